@@ -1,0 +1,6 @@
+def roots(env):
+    return []
+
+
+def discover(env, survey):
+    return []

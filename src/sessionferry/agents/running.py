@@ -1,0 +1,59 @@
+"""An agent as a program on this machine: whether it is in the way, how it is started, and how it is set up."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from sessionferry.changes.plan import Touched
+from sessionferry.environment import Environment
+from sessionferry.errors import SessionsError
+from sessionferry.model import Source
+
+
+class Resume(Struct, frozen=True):
+    arguments: list[str]
+    variables: dict[str, str] = {}
+    """Needed only for a store that the agent would not find by itself."""
+
+
+class Runtime(Protocol):
+    def blocker(self, env: Environment, touched: Sequence[Touched]) -> SessionsError | None:
+        """An AGENT_RUNNING error, with its holders and what to quit, if a running agent would lose such a write."""
+
+    def resume(self, env: Environment, source: Source, model: str | None) -> Resume | None:
+        """The command that goes on with a conversation, from its workspace. Uses only `id`, `path` and `root`."""
+
+    def is_local_model(self, env: Environment, workspace: str, model: str | None) -> bool:
+        """Whether this `Info.model` runs on the person's own machine or network."""
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """One line of `sessions doctor`."""
+
+    level: Literal["ok", "note", "warning"]
+    code: str
+    message: str
+    hint: str | None = None
+
+
+class Setup(Protocol):
+    TESTED_VERSIONS: tuple[str, ...]
+    """One per release line; empty if the real agent was never run."""
+
+    def version(self, env: Environment) -> str | None:
+        """The installed version, or else the one that last wrote to the store."""
+
+    def skill_folders(self, env: Environment, workspace: str | None) -> list[str]:
+        """Where it looks for `NAME/SKILL.md`: the person's own folders, or with a workspace that project's."""
+
+    def skill_install_folders(self, env: Environment) -> list[str]:
+        """One of the person's own skill folders for each installation found."""
+
+    def command_folders(self, env: Environment, workspace: str | None) -> list[str]:
+        """Likewise for slash commands, `NAME.md`."""
+
+    def findings(self, env: Environment) -> list[Finding]:
+        """What only this agent can check: retention, damaged databases, rows that disagree with transcripts."""

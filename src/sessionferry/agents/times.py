@@ -1,0 +1,22 @@
+"""Between the stores' RFC 3339 times and epoch milliseconds."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+
+_YEAR_3000_MS = 32_503_680_000_000
+
+
+def parse_ms(value: object) -> int | None:
+    """From RFC 3339 text or epoch milliseconds; None for anything that is no plausible time."""
+    if isinstance(value, str):
+        try:
+            moment = datetime.fromisoformat(value)
+        except ValueError:
+            return None
+        value = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000
+    return round(value) if isinstance(value, int | float) and 1 < value < _YEAR_3000_MS else None
+
+
+def iso(time_ms: int) -> str:
+    return datetime.fromtimestamp(time_ms / 1000, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,97 @@
+"""What a writer is given, and what it gives back. A writer only spells: it returns steps and touches nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from msgspec import Struct
+
+from sessionferry.changes.plan import Changes
+from sessionferry.environment import Environment
+from sessionferry.model import Source, Turn
+
+
+class Prompt(Struct):
+    """A message in the user's seat: a USER or DELEGATION turn, a COMPACTION summary, or an INJECTED note of ours.
+
+    Each must reach the model in its place. A summary is a plain message here; it never cuts the context.
+    """
+
+    turn: Turn
+
+    def turns(self) -> Iterator[Turn]:
+        yield self.turn
+
+
+class ToolUse(Struct):
+    call: Turn
+    """With one action it becomes the target's own tool; with none it stays a visible call under its own name."""
+    result: Turn
+
+
+class Reply(Struct):
+    """One step of the model: perhaps some text, then calls that were made together."""
+
+    text: Turn | None = None
+    uses: list[ToolUse] = []
+
+    def turns(self) -> Iterator[Turn]:
+        if self.text:
+            yield self.text
+        yield from (use.call for use in self.uses)
+        yield from (use.result for use in self.uses)
+
+
+Message = Prompt | Reply
+
+
+class Draft(Struct, kw_only=True):
+    """History that every vendor's API accepts.
+
+    No text is blank, except that of a prompt with an image. Every call has its result. Call ids are unique, and ids
+    and names match `[A-Za-z0-9_-]`, within 40 and 64 characters. Images have data. Every turn has a time; times
+    never decrease and lie before now. A new conversation starts with a prompt; what is appended may not.
+    """
+
+    messages: list[Message]
+    title: str
+    workspace: str
+    copied_from: str | None
+    """`AGENT:ID`, which the reader gives back as `Info.copied_from`."""
+    estimated_tokens: int
+    """Of the target's whole context afterwards."""
+
+
+class Destination(Struct, kw_only=True):
+    """The store that a hand-off goes into, and what it can take."""
+
+    root: str
+    model: str | None = None
+    """The model that the copy resumes on, where it is known or was asked for."""
+    model_is_local: bool = False
+    context_tokens: int | None = None
+    """What that model can take, where the agent's configuration says."""
+    default_context_tokens: int
+    max_turns: int | None = None
+    """How many turns (each is one record) the agent loads."""
+    takes_result_images: bool = True
+    warnings: list[str] = []
+
+
+class Written(Struct, kw_only=True):
+    id: str
+    path: str
+    changes: Changes
+
+
+class Writer(Protocol):
+    """Each method raises a SessionsError where the write could not work: no store, an unknown schema, no model."""
+
+    def destination(self, env: Environment, workspace: str, store: str | None, model: str | None) -> Destination:
+        """`store` and `model` are the person's choices, or a counterpart's `Source.root`."""
+
+    def plan_new(self, env: Environment, destination: Destination, draft: Draft) -> Written: ...
+
+    def plan_append(self, env: Environment, destination: Destination, target: Source, draft: Draft) -> Written:
+        """Go on from the target's last live turn. Its earlier records stay byte for byte."""

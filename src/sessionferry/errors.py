@@ -1,0 +1,92 @@
+"""Every way in which a command can fail, under the code that scripts see."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Sequence
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Code(StrEnum):
+    meaning: str
+
+    def __new__(cls, value: str, meaning: str = "") -> Code:
+        member = str.__new__(cls, value)
+        member._value_ = value
+        member.meaning = meaning
+        return member
+
+    USAGE = "usage", "The arguments make no sense together"
+    CONFIRMATION_NEEDED = "confirmation_needed", "The command must ask first, and there is no terminal and no `--yes`"
+    CANCELLED = "cancelled", "The person said no, or interrupted"
+    BAD_CONFIG = "bad_config", "A configuration file cannot be understood"
+    NOT_FOUND = "not_found", "No such conversation, turn, file or operation"
+    AMBIGUOUS = "ambiguous", "The id fits several conversations or operations"
+    UNREADABLE = "unreadable", "A conversation or a database cannot be read"
+    UNSUPPORTED = "unsupported", "The agent cannot do this"
+    EMPTY = "empty", "There is nothing to hand off, move or undo"
+    STORE_MISSING = "store_missing", "The agent has never run here"
+    STORE_LOCKED = "store_locked", "Another program holds the database's write lock"
+    UNKNOWN_SCHEMA = "unknown_schema", "The store has a layout that this version does not write"
+    NO_MODEL = "no_model", "The target has no model to resume on"
+    READ_ONLY = "read_only", "A file or folder may not be written"
+    DISK_FULL = "disk_full", "There is not enough free space"
+    FOLDER_MISSING = "folder_missing", "A workspace folder does not exist"
+    EXISTS = "exists", "The new path or id is taken"
+    UNSAFE_PATH = "unsafe_path", "The path may not be moved, or not to there"
+    COLLISION = "collision", "Two workspaces' data cannot be kept apart"
+    HAS_DEPENDENTS = "has_dependents", "Another conversation is built on the one to delete"
+    AGENT_RUNNING = "agent_running", "A running agent would lose or overwrite the change"
+    BUSY = "busy", "Another operation is running or unfinished"
+    CHANGED = "changed", "Something changed after the plan was made"
+    VERIFY_FAILED = "verify_failed", "What was written did not read back right"
+    WOULD_LOSE_WORK = "would_lose_work", "Undoing would delete later work"
+    NEWER_STATE = "newer_state", "The state folder was written by a newer sessionferry"
+    LAUNCH_FAILED = "launch_failed", "The agent, terminal or server could not be started"
+    IO_ERROR = "io_error", "The system refused a read or a write"
+    INTERNAL = "internal", "A bug in sessionferry"
+
+
+class Holder(Struct, frozen=True):
+    """A process that stands in the way."""
+
+    pid: int
+    command: str
+
+
+class SessionsError(Exception):
+    """A failure with a cause (`message`) and a way forward (`hint`)."""
+
+    def __init__(self, code: Code, message: str, hint: str, holders: Sequence[Holder] = ()) -> None:
+        super().__init__(code, message, hint, holders)
+        self.code = code
+        self.message = message
+        self.hint = hint
+        self.holders = list(holders)
+
+    def __str__(self) -> str:
+        return self.message
+
+    @property
+    def exit_status(self) -> int:
+        return 2 if self.code in (Code.USAGE, Code.CONFIRMATION_NEEDED) else 1
+
+
+def explain(error: Exception) -> SessionsError:
+    """Give any failure a code and a hint, so that nobody is shown a traceback."""
+    if isinstance(error, SessionsError):
+        return error
+    if not isinstance(error, OSError):
+        return SessionsError(
+            Code.INTERNAL,
+            f"Unexpected {type(error).__name__}: {error}",
+            "This is a bug in sessionferry. Run again with SESSIONS_DEBUG=1 and report the traceback.",
+        )
+    cause = f"{error.strerror}: {error.filename}" if error.filename else str(error.strerror or error)
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return SessionsError(Code.DISK_FULL, cause, "Free some space, then run the same command again.")
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        return SessionsError(Code.READ_ONLY, cause, "Check the permissions there, then run the same command again.")
+    return SessionsError(Code.IO_ERROR, cause, "Check the path and its disk, then run the same command again.")

@@ -1,0 +1,178 @@
+"""A conversation as every agent's reader returns it: facts about it, and a stream of typed turns."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+
+class Kind(StrEnum):
+    USER = "user"
+    """Typed by the person, and nothing else."""
+    DELEGATION = "delegation"
+    """A subagent's prompt: in the user's seat, but written by the parent's model."""
+    ASSISTANT = "assistant"
+    TOOL_CALL = "toolCall"
+    TOOL_RESULT = "toolResult"
+    COMPACTION = "compaction"
+    """A summary that replaced earlier turns in the model's context."""
+    REASONING = "reasoning"
+    INJECTED = "injected"
+    """Put there by the agent: instructions, reminders, notifications, output of local commands."""
+
+
+UNNUMBERED = frozenset({Kind.REASONING, Kind.INJECTED})
+"""These have no `turnIndex`, and are shown only on request."""
+
+
+class ToolKind(StrEnum):
+    SHELL = "shell"
+    READ = "read"
+    WRITE = "write"
+    EDIT = "edit"
+    SEARCH = "search"
+    WEB = "web"
+    SKILL = "skill"
+    SUBAGENT = "subagent"
+    OTHER = "other"
+
+
+class Shell(Struct, frozen=True, gc=False):
+    command: str
+    workdir: str | None = None
+    description: str | None = None
+
+
+class Read(Struct, frozen=True, gc=False):
+    path: str
+    first_line: int | None = None
+    line_count: int | None = None
+
+
+class Write(Struct, frozen=True, gc=False):
+    path: str
+    content: str
+
+
+class Edit(Struct, frozen=True, gc=False):
+    path: str
+    old: str
+    new: str
+    replace_all: bool = False
+
+
+Action = Shell | Read | Write | Edit
+"""What a call did, in terms that every agent has a tool for."""
+
+
+class ToolCall(Struct, frozen=True):
+    name: str
+    input: dict[str, Any]
+    """As the agent recorded it. Free-text input is wrapped as `{"input": text}`."""
+    kind: ToolKind = ToolKind.OTHER
+    actions: tuple[Action, ...] = ()
+    """The whole call in neutral terms (a patch has one action per hunk), or empty if any of it has none."""
+
+    def as_text(self) -> str:
+        """The name and the input with its strings unescaped, which is what people search for."""
+        return "\n".join([self.name, *(f"{key}: {_flatten(value)}" for key, value in self.input.items())])
+
+
+def _flatten(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list):
+        return " ".join(map(_flatten, value))
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_flatten(inner)}" for key, inner in value.items()) + "}"
+    return msgspec.json.encode(value).decode()
+
+
+class Image(Struct, frozen=True, gc=False):
+    media_type: str
+    base64: str
+    """Empty when the store only says that there was an image or another attachment."""
+
+
+FILLER = "filler"
+"""The `origin` of a turn that a hand-off made up, such as the result of an interrupted call."""
+
+
+class Turn(Struct, gc=False):
+    kind: Kind
+    id: str
+    """From the native record. Unique among all of the agent's turns, except that a fork's copy may keep it."""
+    text: str = ""
+    """Without the agent's wrappers. Empty for a tool call, whose text is `call.as_text()`."""
+    time_ms: int | None = None
+    raw_text: str | None = None
+    """With the wrappers, where there were any."""
+    images: tuple[Image, ...] = ()
+    call: ToolCall | None = None
+    call_id: str = ""
+    """Pairs a call with its result."""
+    failed: bool = False
+    """A result that is an error, or a command's non-zero exit."""
+    skill: str | None = None
+    """The skill or slash command that a prompt invokes, or that a call loads."""
+    subagent_id: str | None = None
+    """On a call or its result: the conversation of the subagent that it started."""
+    origin: str | None = None
+    """On a copy: the `identity` of the turn it was made from, or `FILLER`."""
+
+    @property
+    def body(self) -> str:
+        return self.call.as_text() if self.call else self.text
+
+    def identity(self, agent: str) -> str:
+        """The same for a turn and all copies of it, in whichever agent."""
+        return self.origin or f"{agent}:{self.id}"
+
+
+class Info(Struct, kw_only=True):
+    """What a store says about a conversation, apart from its turns."""
+
+    workspace: str = ""
+    """Empty when unknown."""
+    workspace_confidence: Literal["explicit", "decoded"] = "explicit"
+    workspace_source: Literal["transcript", "store-db", "project-key"] = "transcript"
+    title: str | None = None
+    title_source: str | None = None
+    created_ms: int | None = None
+    updated_ms: int | None = None
+    model: str | None = None
+    """The last one used; `provider/model` where the agent has providers."""
+    parent_id: str | None = None
+    """A subagent's parent."""
+    copied_from: str | None = None
+    """`AGENT:ID` of the conversation that this one was forked or handed off from, where the store says."""
+    is_subagent: bool = False
+    is_automation: bool = False
+    is_headless: bool = False
+    is_archived: bool = False
+    extra: dict[str, str] = {}
+    """This agent's own keys of the `session` JSON, in camelCase."""
+
+
+class Source(Struct, frozen=True, array_like=True, gc=False):
+    """Where one conversation is stored: all that its reader needs, found without parsing it."""
+
+    agent: str
+    id: str
+    path: str
+    """The transcript, or the database that holds it."""
+    root: str
+    """The store that it belongs to."""
+    stamp: str
+    """Changes whenever anything that the reader returns could."""
+    size: int = 0
+    """Roughly the bytes to read, for sharing out work."""
+    facts: Any = None
+    """Plain JSON data that discovery passes to the agent's own reader, such as a title from a database."""
+
+    @property
+    def reference(self) -> str:
+        return f"{self.agent}:{self.id}"

@@ -1,0 +1,130 @@
+r"""Comparing and respelling workspace paths, from any system, as data.
+
+Stores spell one Windows folder in many ways: `D:\x`, `d:/x`, `\\?\D:\x`, `/mnt/d/x`. Nothing here touches the disk.
+"""
+
+from __future__ import annotations
+
+import re
+
+from msgspec import Struct
+
+_DRIVE = re.compile(r"(?P<prefix>[\\/]{2}[?.][\\/])?(?P<drive>[A-Za-z]):(?=[\\/]|$)")
+_SHARE = re.compile(r"(?P<prefix>[\\/]{2}\?[\\/]UNC[\\/])|\\\\|//(?=[^/]+/[^/])", re.IGNORECASE)
+_WSL_DRIVE = re.compile(r"/mnt/(?P<drive>[a-z])(?=/|$)")
+_SHARE_ANCHOR = "//"
+
+
+class _Spelling(Struct):
+    anchor: str
+    """`c:`, `//` for a network share, `/`, or empty for a relative path."""
+    parts: list[str]
+    is_windows: bool = False
+    is_wsl: bool = False
+    extended: bool = False
+    separator: str = "/"
+    upper_drive: bool = False
+
+
+def _parse(path: str) -> _Spelling:
+    windows = _DRIVE.match(path) or _SHARE.match(path)
+    if windows:
+        drive = windows.groupdict().get("drive")
+        rest = path[windows.end() :]
+        return _Spelling(
+            anchor=f"{drive.lower()}:" if drive else _SHARE_ANCHOR,
+            parts=[part for part in re.split(r"[\\/]", rest) if part],
+            is_windows=True,
+            extended=bool(windows["prefix"]),
+            separator="/" if "/" in rest and "\\" not in rest else "\\",
+            upper_drive=not drive or drive.isupper(),
+        )
+    wsl = _WSL_DRIVE.match(path)
+    parts = [part for part in path[wsl.end() if wsl else 0 :].split("/") if part]
+    if wsl:
+        return _Spelling(f"{wsl['drive']}:", parts, is_wsl=True)
+    return _Spelling("/" if path.startswith("/") else "", parts)
+
+
+def is_windows_path(path: str) -> bool:
+    return _parse(path).is_windows
+
+
+def parts_below(path: str, folder: str) -> list[str] | None:
+    """The parts that lead from `folder` down to `path` (none if they are equal), or None if it lies elsewhere."""
+    inner, outer = _parse(path), _parse(folder)
+    if not inner.anchor:
+        return None
+    if inner.anchor != outer.anchor:
+        inner, outer = _as_posix(inner), _as_posix(outer)
+    head, wanted = inner.parts[: len(outer.parts)], outer.parts
+    if inner.is_windows or outer.is_windows:
+        head, wanted = [part.lower() for part in head], [part.lower() for part in wanted]
+    return inner.parts[len(wanted) :] if (inner.anchor, head) == (outer.anchor, wanted) else None
+
+
+def _as_posix(spelling: _Spelling) -> _Spelling:
+    """`/mnt/d` is a drive, but it also lies inside `/mnt`."""
+    return _Spelling("/", ["mnt", spelling.anchor[0], *spelling.parts]) if spelling.is_wsl else spelling
+
+
+def is_within(path: str, folder: str) -> bool:
+    """By whole parts: `/w/app/src` is within `/w/app`, and so is `/w/app`; `/w/app-docker` is not."""
+    return parts_below(path, folder) is not None
+
+
+def is_same(path: str, other: str) -> bool:
+    return parts_below(path, other) == []
+
+
+def is_root(path: str) -> bool:
+    spelling = _parse(path)
+    return len(spelling.parts) <= (2 if spelling.anchor == _SHARE_ANCHOR else 0)
+
+
+def folder_name(path: str) -> str:
+    return next(reversed(_parse(path).parts), path)
+
+
+def workspace_key(path: str) -> str:
+    spelling = _as_posix(_parse(path))
+    return "-".join([spelling.anchor[0], *spelling.parts] if spelling.anchor.endswith(":") else spelling.parts)
+
+
+def spelled_like(path: str, example: str, below: list[str] | None = None) -> str:
+    """`path`, with the parts `below` it, in the example's slashes, drive-letter case and prefix."""
+    wanted, style = _parse(path), _parse(example)
+    parts = wanted.parts + (below or [])
+    on_drive = wanted.anchor.endswith(":")
+    if on_drive and (style.is_wsl or (wanted.is_wsl and not style.is_windows)):
+        return "/".join(["/mnt", wanted.anchor[0], *parts])
+    if not on_drive and not wanted.is_windows:
+        return wanted.anchor + "/".join(parts)
+    if not style.is_windows:
+        style = wanted
+    slash = style.separator
+    if on_drive:
+        start = (slash * 2 + "?" + slash) * style.extended + (
+            wanted.anchor.upper() if style.upper_drive else wanted.anchor
+        )
+    else:
+        start = slash.join(["", "", "?", "UNC"]) if style.extended else slash
+    return start + slash + slash.join(parts)
+
+
+class Relocation(Struct, frozen=True):
+    """A folder's move, applied to the paths that stores hold."""
+
+    old: str
+    new: str
+
+    def covers(self, path: str) -> bool:
+        return is_within(path, self.old)
+
+    def apply(self, path: str) -> str:
+        """Where `path` is afterwards, in its own spelling. A path elsewhere is returned as it is."""
+        below = parts_below(path, self.old)
+        if below is None:
+            return path
+        moved = spelled_like(self.new, path, below)
+        return moved + path[-1] if path.endswith(("/", "\\")) and _parse(path).parts[-1][-1] != "\\" else moved

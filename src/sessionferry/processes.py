@@ -1,0 +1,54 @@
+"""Finding the processes that would lose a write. Everything here only looks."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+
+import psutil
+
+from sessionferry.errors import Holder
+
+
+def running(pid: int) -> psutil.Process | None:
+    """The process behind a pid file, which may have outlived it."""
+    with suppress(psutil.Error, ValueError, OverflowError):
+        process = psutil.Process(pid)
+        if process.status() != psutil.STATUS_ZOMBIE:
+            return process
+    return None
+
+
+def as_holder(process: psutil.Process) -> Holder:
+    # The name only: a command line can hold keys.
+    with suppress(psutil.Error):
+        return Holder(process.pid, process.name())
+    return Holder(process.pid, "")
+
+
+def holding(paths: Collection[str]) -> list[psutil.Process]:
+    """Other processes that have one of these files open."""
+    wanted = {os.path.realpath(path) for path in paths}
+    return matching(lambda process: not wanted.isdisjoint(_open_paths(process)))
+
+
+def matching(test: Callable[[psutil.Process], bool]) -> list[psutil.Process]:
+    """Other processes that pass the test; those that end meanwhile or may not be inspected do not."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.pid != os.getpid() and test(process):
+                found.append(process)
+    return found
+
+
+def _open_paths(process: psutil.Process) -> Iterator[str]:
+    descriptors = f"/proc/{process.pid}/fd"
+    if not os.path.isdir(descriptors):
+        yield from (file.path for file in process.open_files())
+        return
+    # psutil would also stat each file, which is slow and reaches into other programs' data.
+    for name in os.listdir(descriptors):
+        with suppress(OSError):
+            yield os.readlink(f"{descriptors}/{name}")

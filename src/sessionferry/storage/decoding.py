@@ -1,0 +1,88 @@
+"""Typed JSON decoding that puts up with what agents really write."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+Json = bytes | str | msgspec.Raw
+
+_MAX_NOTES = 3
+
+
+class BadRecord(ValueError):
+    """One record cannot be used. The text says why, in words that follow "skipped"."""
+
+
+class Damage(msgspec.Struct):
+    """What a reader had to skip. A record that is met on several passes counts once."""
+
+    places: dict[str, str] = {}
+    unfinished: str | None = None
+    """A file whose last line is incomplete; its agent may still be writing it."""
+
+    def add(self, place: str, reason: object) -> None:
+        self.places[place] = str(reason)
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [f"{place}: skipped {reason}" for place, reason in list(self.places.items())[:_MAX_NOTES]]
+        if len(self.places) > _MAX_NOTES:
+            notes.append(f"and {len(self.places) - _MAX_NOTES} more records")
+        return notes + ([f"{self.unfinished}: skipped an unfinished last line"] if self.unfinished else [])
+
+
+class Decoder(Generic[T]):
+    """Decodes with msgspec, mending lone surrogates, NaN and bad UTF-8 where it objects."""
+
+    def __init__(self, shape: type[T] | Any) -> None:
+        self.strictly = msgspec.json.Decoder(shape).decode
+
+    def decode(self, data: Json) -> T:
+        try:
+            try:
+                return self.strictly(data)  # type: ignore[no-any-return]
+            except msgspec.ValidationError:
+                raise
+            except (msgspec.DecodeError, UnicodeError):
+                return self.strictly(_mended(data))  # type: ignore[no-any-return]
+        except msgspec.ValidationError as error:
+            raise BadRecord(f"a record of the wrong shape ({error})") from None
+        except RecursionError:
+            raise BadRecord("a record nested beyond reason") from None
+        except ValueError:
+            raise BadRecord("a record that is not JSON") from None
+
+    def decode_or(self, data: Json | None, default: Any = None) -> T | Any:
+        """For optional extras, whose loss is not worth a warning."""
+        try:
+            return self.decode(data) if data else default
+        except BadRecord:
+            return default
+
+    def read_or(self, path: str, default: Any = None) -> T | Any:
+        """A small optional file: absent, unreadable and malformed are all the same to the caller."""
+        try:
+            with open(path, "rb") as file:
+                return self.decode_or(file.read(), default)
+        except OSError:
+            return default
+
+
+ANY: Decoder[Any] = Decoder(Any)
+
+
+def valid_unicode(text: str) -> str:
+    """Replace lone surrogates, which Node writes and UTF-8 cannot hold, with U+FFFD."""
+    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def _mended(data: Json) -> bytes:
+    import json
+
+    text = data if isinstance(data, str) else bytes(data).decode("utf-8-sig", "replace")
+    value = json.loads(text, strict=False, parse_constant=lambda _: None)
+    return valid_unicode(json.dumps(value, ensure_ascii=False)).encode()

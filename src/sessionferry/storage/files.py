@@ -1,0 +1,49 @@
+"""Listing, stamping and opening files that may vanish at any moment."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import IO
+
+BLOCK_BYTES = 1 << 20
+
+
+def entries(folder: str) -> list[os.DirEntry[str]]:
+    """A folder's entries; none if it is absent. One that may not be read raises."""
+    try:
+        with os.scandir(folder) as found:
+            return list(found)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def stamp(*paths: str) -> str:
+    """Changes when any of these files changes, appears or goes."""
+    parts = []
+    for path in paths:
+        try:
+            parts.append(stamp_of(os.stat(path)))
+        except OSError:
+            parts.append("-")
+    return " ".join(parts)
+
+
+def stamp_of(status: os.stat_result) -> str:
+    # With ctime, since a rename of a workspace rewrites transcripts but keeps their mtime, and perhaps their size.
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def open_bytes(path: str) -> IO[bytes]:
+    """Open for reading; a `.zst` file reads as its decompressed bytes."""
+    if path.endswith(".zst"):
+        from sessionferry.storage.compression import open_compressed
+
+        return open_compressed(path)
+    return open(path, "rb", buffering=1 << 17)
+
+
+def blocks(path: str) -> Iterator[bytes]:
+    with open_bytes(path) as file:
+        while block := file.read(BLOCK_BYTES):
+            yield block

@@ -1,0 +1,47 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from sessionferry.environment import Environment
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+KEPT_VARIABLES = ("PATH", "CI", "SYSTEMROOT", "PYTEST_", "SESSIONFERRY_TEST_")
+
+
+def isolate(patch, folder):
+    """Point the process at a throwaway home, so that no test can reach a real agent's data."""
+    for name in list(os.environ):
+        if not name.startswith(KEPT_VARIABLES):
+            patch.delenv(name)
+    for names, subfolder in [("HOME USERPROFILE", "home"), ("TMPDIR TEMP TMP", "tmp"), ("XDG_RUNTIME_DIR", "run")]:
+        (folder / subfolder).mkdir(mode=0o700, exist_ok=True)
+        for name in names.split():
+            patch.setenv(name, str(folder / subfolder))
+    patch.setenv("LANG", "C.UTF-8")
+    patch.setattr(tempfile, "tempdir", str(folder / "tmp"))
+    patch.chdir(folder / "home")
+    return folder / "home"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _isolated_session(tmp_path_factory):
+    """Covers the fixtures that outlive a test."""
+    with pytest.MonkeyPatch.context() as patch:
+        isolate(patch, tmp_path_factory.mktemp("session"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def home(monkeypatch, tmp_path):
+    return isolate(monkeypatch, tmp_path)
+
+
+@pytest.fixture
+def env(home):
+    return Environment.current()

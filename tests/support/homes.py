@@ -1,0 +1,54 @@
+"""The recorded homes in `tests/fixtures`, and comparing a home before and after."""
+
+import os
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import apsw
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+RECORDED_HOME = "/home/dev"
+
+
+def restore(home, *fixtures):
+    """Lay recorded homes into `home`. Their workspaces stay under /home/dev, which is never touched."""
+    for fixture in fixtures:
+        shutil.copytree(FIXTURES / fixture, home, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    for dump in list(Path(home).rglob("*.sql")):
+        # The one kind of path that a store follows back into itself.
+        script = dump.read_text(encoding="utf-8").replace(f"'{RECORDED_HOME}/.codex/", f"'{home}/.codex/")
+        with closing(apsw.Connection(str(dump.with_suffix("")))) as database:
+            database.execute(f"PRAGMA synchronous = OFF; {script}; PRAGMA journal_mode = WAL").fetchall()
+        dump.unlink()
+
+
+def query(path, statement, parameters=()):
+    with closing(apsw.Connection(str(path))) as database:
+        return database.execute(statement, parameters).fetchall()
+
+
+def snapshot(folder):
+    """Everything under a folder but sessionferry's own data: files by content, databases by their rows."""
+    found = {}
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name != "sessionferry"]
+        for path in (Path(parent, name) for name in folders + files):
+            name = path.relative_to(folder).as_posix()
+            if name not in (".cache", ".local", ".local/state") and not name.endswith(("-wal", "-shm")):
+                found[name] = _content(path)
+    return found
+
+
+def _content(path):
+    if path.is_symlink():
+        return ("link", os.readlink(path))
+    if not path.is_file():
+        return "folder"
+    content = path.read_bytes()
+    if not content.startswith(b"SQLite format 3"):
+        return content
+    assert query(path, "PRAGMA integrity_check") == [("ok",)]
+    assert query(path, "PRAGMA foreign_key_check") == []
+    tables = query(path, "SELECT name FROM sqlite_schema WHERE type = 'table'")
+    return {table: sorted(query(path, f'SELECT * FROM "{table}"'), key=repr) for (table,) in tables}

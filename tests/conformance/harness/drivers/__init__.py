@@ -1,0 +1,8 @@
+"""One driver per real agent, all with the interface of `base.Driver`."""
+
+from .claude import Claude
+from .codex import Codex
+from .opencode import OpenCode1, OpenCode2
+from .workbuddy import WorkBuddy
+
+DRIVERS = {driver.name: driver for driver in (Claude, Codex, OpenCode1, OpenCode2, WorkBuddy)}

@@ -1,6 +1,96 @@
-def roots(env):
-    return []
+"""Finding Codex's threads: one source each, however many files and rows it has."""
+
+from __future__ import annotations
+
+import os
+import zlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from sessionferry.agents.codex import layout
+from sessionferry.agents.codex.layout import AGENT, Rollout
+from sessionferry.model import Source
+from sessionferry.storage import files
+
+if TYPE_CHECKING:
+    from sessionferry.agents.interface import Survey
+    from sessionferry.environment import Environment
 
 
-def discover(env, survey):
-    return []
+def roots(env: Environment) -> list[str]:
+    root = layout.home(env)
+    return [root] if os.path.isdir(root) else []
+
+
+def discover(env: Environment, survey: Survey) -> Iterator[Source]:
+    root = layout.home(env)
+    found = layout.rollouts(root, survey.warn)
+    if not found:
+        return
+    rows = _rows(env, root, survey)
+    names = _names(root, survey)
+    bases = _bases(root, found, survey)
+    for thread_id, own in layout.by_thread(found.values()).items():
+        row = rows.get(thread_id)
+        live = layout.live_rollout(own, row.path if row else "")
+        try:
+            status = os.stat(live.path)
+        except OSError as error:
+            survey.warn(f"{live.path} cannot be read ({error.strerror}).")
+            continue
+        stamp, facts = files.stamp_of(status), {}
+        if row:
+            stamp, facts = f"{stamp} {row.stamp}", row.facts
+        if thread_id in names:
+            stamp, facts = f"{stamp} {names[thread_id]}", {"indexed_name": names[thread_id], **facts}
+        if live.id in bases:
+            inherited = _inherited_files(live, bases, found)
+            stamp, facts = f"{stamp} {files.stamp(*inherited.values())}", {"bases": inherited, **facts}
+        yield Source(AGENT, thread_id, live.path, root, stamp, status.st_size, facts)
+
+
+def _rows(env: Environment, root: str, survey: Survey) -> dict[str, Source]:
+    copies = layout.databases(env, root)
+    if not copies:
+        return {}
+    from sessionferry.storage import sqlite
+
+    def find(_: list[Source]) -> list[Source]:
+        from sessionferry.agents.codex import catalog
+
+        return catalog.rows(root, copies[0])
+
+    return {row.id: row for row in survey.remembered(f"codex rows {copies[0]}", sqlite.stamp(copies[0]), find)}
+
+
+def _names(root: str, survey: Survey) -> dict[str, str]:
+    path = os.path.join(root, layout.NAMES)
+
+    def find(_: list[Source]) -> list[Source]:
+        from sessionferry.agents.codex import catalog
+
+        return [Source(AGENT, thread_id, "", "", "", facts=name) for thread_id, name in catalog.names(root).items()]
+
+    return {named.id: named.facts for named in survey.remembered(f"codex names {path}", files.stamp(path), find)}
+
+
+def _bases(root: str, found: dict[str, Rollout], survey: Survey) -> dict[str, str]:
+    """Which rollout goes on from which. That never changes, so each file's first line is looked at only once."""
+
+    def find(earlier: list[Source]) -> list[Source]:
+        from sessionferry.agents.codex.lineage import base_id
+
+        known = {link.id: link for link in earlier if link.facts is not None}
+        return [known.get(id) or Source(AGENT, id, "", "", "", facts=base_id(file.path)) for id, file in found.items()]
+
+    stamp = f"{len(found)}:{zlib.crc32(' '.join(found).encode(errors='replace'))}"
+    return {link.id: link.facts for link in survey.remembered(f"codex bases {root}", stamp, find) if link.facts}
+
+
+def _inherited_files(live: Rollout, bases: dict[str, str], found: dict[str, Rollout]) -> dict[str, str]:
+    paths: dict[str, str] = {}
+    rollout_id = bases[live.id]
+    while rollout_id in found and rollout_id not in paths:
+        paths[rollout_id] = found[rollout_id].path
+        rollout_id = bases.get(rollout_id, "")
+    return paths

@@ -1,0 +1,77 @@
+"""What the first pass over a thread keeps: an entry for each turn, and the little that a bookmark needs."""
+
+from __future__ import annotations
+
+from hashlib import blake2b
+
+from msgspec import Struct
+
+from sessionferry.model import Kind
+
+PROMPT_KINDS = (Kind.USER, Kind.DELEGATION)
+
+_HEAD_LENGTH = 80
+
+
+class Entry(Struct, gc=False):
+    """A turn, and where to read it."""
+
+    kind: Kind
+    id: str
+    segment: int
+    offset: int
+    items: tuple[int, ...] = ()
+    """The offsets of the screen's items for a call: what a script ran, or how a command ended."""
+    skill: str | None = None
+    subagent_id: str | None = None
+    is_shown: bool = False
+    is_parents: bool = False
+    """Part of the parent's history, with which a subagent starts."""
+
+
+class Said(Struct, array_like=True, gc=False):
+    """Enough of a message to know its twin by."""
+
+    is_prompt: bool
+    on_screen: bool
+    id: str
+    head: str
+    length: int
+    index: int
+
+    def is_twin_of(self, other: Said) -> bool:
+        if self.is_prompt != other.is_prompt or self.on_screen == other.on_screen:
+            return False
+        if self.id and self.id == other.id:
+            return True
+        if self.head and other.head:
+            return self.head.startswith(other.head) or other.head.startswith(self.head)
+        return self.head == other.head
+
+
+class Progress(Struct):
+    """All that later lines need to know about earlier ones."""
+
+    scope: str
+    """With `counts`, this makes turn ids. It derives from what a fork copies, so inherited turns keep theirs."""
+    counts: dict[str, int] = {}
+    in_task: bool = False
+    in_parents_task: bool = False
+    has_copied_header: bool = False
+    has_reply: bool = False
+    unpaired: list[Said] = []
+    last_reply: Said | None = None
+    spawned: dict[str, str] = {}
+    cwd: str = ""
+    stated_cwd: str = ""
+    model: str = ""
+    provider: str = ""
+    last_time: str = ""
+
+
+def head_of(text: str) -> str:
+    return text.strip()[:_HEAD_LENGTH]
+
+
+def digest(text: str) -> str:
+    return blake2b(text.encode(errors="replace"), digest_size=6).hexdigest()

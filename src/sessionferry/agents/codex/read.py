@@ -1,0 +1,234 @@
+"""Reading a Codex thread, across the rollouts that it inherits from."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby, islice
+
+import msgspec
+from msgspec import Struct
+
+from sessionferry.agents.codex import layout, lineage, prompts
+from sessionferry.agents.codex.catalog import Facts
+from sessionferry.agents.codex.entries import PROMPT_KINDS, Entry, Progress, digest, head_of
+from sessionferry.agents.codex.lineage import Segment
+from sessionferry.agents.codex.outline import Outline
+from sessionferry.agents.codex.records import PAYLOADS, RECORD, Item, Payload, Record, joined, text_of
+from sessionferry.agents.codex.turns import make_turn
+from sessionferry.agents.times import parse_ms
+from sessionferry.environment import Environment
+from sessionferry.model import UNNUMBERED, Info, Kind, Source, Turn
+from sessionferry.storage import files
+from sessionferry.storage.decoding import BadRecord, Damage, valid_unicode
+from sessionferry.storage.jsonl import Position, RecordFile
+
+
+class _Bookmark(Struct):
+    progress: Progress
+    positions: list[Position | str]
+    """For each segment. A compressed one cannot grow, and has its stamp here."""
+
+
+class Thread:
+    def __init__(self, source: Source) -> None:
+        self.damage = Damage()
+        self._source = source
+        self._modified_ms = os.stat(source.path).st_mtime_ns // 1_000_000
+        self._segments = lineage.segments(source, self.damage)
+        self._is_whole = not self.damage.places
+        self._files = [RecordFile(segment.path, RECORD, self.damage) for segment in self._segments]
+        self._header = self._segments[-1].header
+        self._outline = Outline(self._header, Progress(digest(source.id)))
+        self._inherited: list[Position | str] = []
+
+    def scan(self) -> None:
+        for number, segment in enumerate(self._segments):
+            if number:
+                self._outline.begin_segment(number, segment.header)
+            self._scan_segment(segment, self._files[number], 0)
+
+    def scan_after(self, bookmark: _Bookmark) -> bool:
+        *_, position = bookmark.positions
+        if len(bookmark.positions) != len(self._segments) or isinstance(position, str):
+            return False
+        if not all(map(_still_holds, self._segments, bookmark.positions)):
+            return False
+        self._inherited = bookmark.positions[:-1]
+        self._outline = Outline(self._header, bookmark.progress, len(self._segments) - 1)
+        self._scan_segment(self._segments[-1], self._files[-1], position.offset)
+        return not self._outline.revises_earlier_turns
+
+    def _scan_segment(self, segment: Segment, file: RecordFile[Record], start: int) -> None:
+        # By ordinal rather than by byte offset, which other tools leave stale when they edit a parent.
+        last = None if segment.end_ordinal is None else segment.end_ordinal - 1
+        add = self._outline.add
+        try:
+            for offset, record in file.scan(start):
+                if last is not None and (record.ordinal or 0) > last:
+                    return
+                try:
+                    add(offset, record)
+                except BadRecord as reason:
+                    self.damage.add(f"{file.path} at byte {offset}", reason)
+                if last is not None and record.ordinal == last:
+                    return
+        except OSError as error:
+            if not self._outline.entries:
+                raise
+            self.damage.add(f"{file.path} at byte {file.end}", f"the rest ({error.strerror})")
+            self._is_whole = False
+        self._is_whole &= last is None
+
+    @property
+    def info(self) -> Info:
+        header, progress, facts = self._header, self._outline.progress, Facts.of(self._source)
+        recorded = progress.cwd or header.cwd or ""
+        first = next(segment.header for segment in self._segments if segment.header.id == header.id)
+        created = parse_ms(first.timestamp)
+        updated = (None if header.is_bare else parse_ms(progress.last_time)) or self._modified_ms
+        provider = progress.provider or text_of(header.model_provider)
+        parent_id = header.parent_id or facts.parent_id or None
+        is_subagent = header.is_subagent or facts.is_subagent or bool(facts.parent_id)
+        forked_from = None if is_subagent else text_of(header.forked_from_id)
+        title = facts.name.strip() or facts.indexed_name.strip() or None
+        return Info(
+            workspace=recorded or facts.cwd or progress.stated_cwd,
+            workspace_source="store-db" if facts.cwd and not recorded else "transcript",
+            title=title,
+            title_source=title and ("store-db" if facts.name.strip() else "session-index"),
+            created_ms=created or updated,
+            updated_ms=max(updated, created or 0),
+            model=(f"{provider}/{progress.model}" if provider else progress.model) if progress.model else None,
+            parent_id=parent_id,
+            copied_from=f"{layout.AGENT}:{forked_from}" if forked_from else text_of(header.copied_from) or None,
+            is_subagent=is_subagent,
+            is_automation=facts.is_automation or "automation" in (header.source, header.thread_source),
+            is_headless=header.source == "exec",
+            is_archived=layout.is_archived(self._source.path),
+            extra=self._extra(facts, parent_id),
+        )
+
+    def _extra(self, facts: Facts, parent_id: str | None) -> dict[str, str]:
+        header = self._header
+        values = {
+            "threadId": self._source.id,
+            "rolloutPath": self._source.path,
+            "stateDbPath": facts.database,
+            "source": msgspec.json.encode(header.source).decode() if isinstance(header.source, dict) else header.source,
+            "threadSource": header.thread_source,
+            "parentThreadId": parent_id,
+            "agentRole": header.agent_role,
+            "agentNickname": header.agent_nickname,
+        }
+        return {key: valid_unicode(value) for key, value in values.items() if text_of(value)}
+
+    def history(self, brief: bool = False) -> Iterator[Turn]:
+        left_out = UNNUMBERED if brief else ()
+        entries = [entry for entry in self._outline.entries if not (entry.is_parents or entry.kind in left_out)]
+        return self._turns(entries, brief)
+
+    def context(self) -> Iterator[Turn]:
+        entries = self._outline.entries
+        cut = next((at for at in reversed(range(len(entries))) if entries[at].kind is Kind.COMPACTION), None)
+        if cut is not None:
+            yield from self._kept_prompts(entries[:cut], entries[cut])
+        yield from self._turns(entries[cut:])
+
+    def _kept_prompts(self, earlier: list[Entry], compaction: Entry) -> list[Turn]:
+        """Codex keeps the latest prompts, without their images, and puts the summary after them."""
+        typed = list(self._turns([entry for entry in earlier if entry.kind in PROMPT_KINDS], brief=True))
+        compacted = next((record.payload for _, record, _ in self._records([compaction])), None)
+        replacement: list[Payload] | None = PAYLOADS.decode_or(compacted.replacement_history) if compacted else None
+        if replacement is not None:
+            typed = _matching(typed, replacement)
+        return [turn for turn in typed if turn.text.strip()]
+
+    def _turns(self, entries: list[Entry], brief: bool = False) -> Iterator[Turn]:
+        for entry, record, items in self._records(entries, with_items=not brief):
+            if turn := make_turn(entry, record, items, brief):
+                yield turn
+
+    def _records(self, entries: list[Entry], with_items: bool = False) -> Iterator[tuple[Entry, Record, list[Item]]]:
+        for number, group in groupby(entries, lambda entry: entry.segment):
+            file, own = self._files[number], list(group)
+            # A stream each, because going back in a compressed file means reading it from its start.
+            items = {kind: file.fetch(_item_offsets(own, kind)) for kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT)}
+            try:
+                for entry, record in zip(own, file.fetch(entry.offset for entry in own), strict=True):
+                    events = islice(items[entry.kind], len(entry.items)) if with_items and entry.items else ()
+                    yield (
+                        entry,
+                        record,
+                        [event.payload.item for event in events if event.payload and event.payload.item],
+                    )
+            except OSError as error:
+                self.damage.add(file.path, f"the rest ({error.strerror or error})")
+                self._is_whole = False
+
+    def bookmark(self) -> bytes | None:
+        try:
+            live = self._files[-1].position()
+            inherited = self._inherited or [file.position() or files.stamp(file.path) for file in self._files[:-1]]
+        except OSError:
+            return None
+        if not (live and live.offset and self._is_whole):
+            return None
+        return msgspec.msgpack.encode(_Bookmark(self._outline.progress, [*inherited, live]))
+
+
+def _still_holds(segment: Segment, reached: Position | str) -> bool:
+    return reached == files.stamp(segment.path) if isinstance(reached, str) else reached.still_holds(segment.path)
+
+
+def _item_offsets(entries: list[Entry], kind: Kind) -> Iterator[int]:
+    return (offset for entry in entries if entry.kind is kind for offset in entry.items)
+
+
+def _kept_head(message: Payload) -> str:
+    text = prompts.typed_text(message, shown=True) or joined(message.content)
+    return head_of(prompts.shell_escape(text) or prompts.request_in(text))
+
+
+def _matching(turns: list[Turn], kept: list[Payload]) -> list[Turn]:
+    """The turns that the kept messages are copies of. Of several with the same words, the latest count."""
+    wanted = Counter(_kept_head(message) for message in kept if message.role == "user")
+    found = []
+    for turn in reversed(turns):
+        head = head_of(prompts.request_in(turn.text))
+        if wanted[head] > 0:
+            wanted[head] -= 1
+            found.append(turn)
+    return found[::-1]
+
+
+def open(source: Source) -> Thread:
+    thread = Thread(source)
+    thread.scan()
+    return thread
+
+
+def open_after(source: Source, bookmark: bytes) -> Thread | None:
+    try:
+        reached = msgspec.msgpack.decode(bookmark, type=_Bookmark)
+    except msgspec.DecodeError:
+        return None
+    thread = Thread(source)
+    return thread if thread.scan_after(reached) else None
+
+
+def stored_bytes(source: Source) -> Iterator[bytes]:
+    for segment in lineage.segments(source, Damage()):
+        yield from files.blocks(segment.path)
+
+
+def identify(env: Environment, path: str) -> Source | None:
+    try:
+        header = lineage.read_header(path)
+        status = os.stat(path)
+    except OSError:
+        return None
+    if not (header and header.id):
+        return None
+    return Source(layout.AGENT, header.id, path, layout.home(env), files.stamp_of(status), status.st_size)

@@ -1,0 +1,116 @@
+"""The lines of a rollout, as far as they matter here.
+
+Codex has dozens of payload types and keeps adding more, and they reuse field names with other types. So one loose
+shape covers them all, and what is large stays undecoded until it is asked for.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msgspec import Raw, Struct, field
+
+from sessionferry.agents import provenance
+from sessionferry.storage.decoding import Decoder
+
+ACTION_KEY = f"{provenance.KEY}_action"
+"""Beside the mark of a call that we wrote: what it did, where Codex's own tools cannot say that exactly."""
+
+SCRIPT_TOOL = "exec"
+"""The one tool of code mode. Its input is JavaScript that calls the others."""
+
+NOTHING = Raw()
+
+
+class Part(Struct, gc=False):
+    type: Any = None
+    text: str | None = None
+    image_url: Raw = NOTHING
+    name: Any = None
+    encrypted_content: Any = None
+
+
+Content = list[Part] | str | None
+
+
+class Item(Struct, gc=False):
+    """Something that the screen shows, in a paginated rollout."""
+
+    type: Any = None
+    id: Any = None
+    content: Content = None
+    status: Any = None
+    command: Raw = NOTHING
+    aggregated_output: Raw = NOTHING
+    changes: Raw = NOTHING
+    tool: Any = None
+    agent_thread_id: Any = None
+    receiver_thread_ids: Any = None
+
+
+class Settings(Struct, gc=False):
+    cwd: Any = None
+    model: Any = None
+    model_provider_id: Any = None
+
+
+class Labels(Struct, gc=False):
+    content_item_kinds: list[str] | None = None
+
+
+class Payload(Struct, gc=False):
+    type: Any = None
+    id: Any = None
+    role: Any = None
+    content: Content = None
+    labels: Labels | None = field(default=None, name="internal_chat_message_metadata_passthrough")
+    summary: Raw = NOTHING
+    name: Any = None
+    namespace: Any = None
+    call_id: Any = None
+    arguments: Raw = NOTHING
+    input: Raw = NOTHING
+    action: Raw = NOTHING
+    output: Raw = NOTHING
+    message: Any = None
+    replacement_history: Raw = NOTHING
+    item: Item | None = None
+    turn_id: Any = None
+    num_turns: Any = None
+    new_thread_id: Any = None
+    thread_settings: Settings | None = None
+    cwd: Any = None
+    model: Any = None
+
+
+class Metadata(Struct, gc=False):
+    compaction_output: Any = None
+
+
+class Record(Payload, gc=False):
+    """Before September 2025 a line was a bare payload, so a record has a payload's fields too."""
+
+    timestamp: Any = None
+    ordinal: int | None = None
+    payload: Payload | None = None
+    metadata: Metadata | None = None
+    mark: Any = field(default=None, name=provenance.KEY)
+    exact_action: Raw = field(default=NOTHING, name=ACTION_KEY)
+
+
+RECORD: Decoder[Record] = Decoder(Record)
+PAYLOADS: Decoder[list[Payload]] = Decoder(list[Payload])
+CONTENT: Decoder[Content] = Decoder(Content)
+TEXT: Decoder[str] = Decoder(str)
+
+
+def text_of(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def parts_of(content: Content) -> list[Part]:
+    return [Part(text=content)] if isinstance(content, str) else content or []
+
+
+def joined(content: Content) -> str:
+    return "\n".join([part.text for part in parts_of(content) if part.text])

@@ -108,7 +108,7 @@ class Codex(Driver):
     def drawn(self, session_id, cwd, until=""):
         self.trust(cwd)
         with self.terminal(["resume", "--no-daemon", session_id], cwd) as terminal:
-            terminal.wait_for_text("for shortcuts")
+            terminal.wait_until(has_resumed, "the conversation")
             terminal.press("C-t")  # Unfolds the tool calls, which are otherwise one line starting with ▸.
             return terminal.wait_until(lambda screen: until in screen and "\n▸" not in screen, "the unfolded turns")
 
@@ -117,6 +117,11 @@ class Codex(Driver):
         with self.app_server(cwd) as server:
             server.call("thread/resume", threadId=session_id)
             yield server
+
+
+def has_resumed(screen):
+    # The prompt is drawn early, and a key pressed before the conversation has loaded is lost.
+    return "for shortcuts" in screen and "Resuming session" not in screen
 
 
 def send_prompt(server, thread_id, prompt):

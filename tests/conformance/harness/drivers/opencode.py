@@ -60,7 +60,8 @@ class OpenCode(Driver):
         # On standard input, because a prompt given as an argument is stored wrapped in quotes.
         process = self.run(["run", *self.own_server, "--format", "json", *arguments], cwd, prompt)
         events = process.json_lines()
-        assert events and all(event["type"] != "error" for event in events), process.report()
+        assert events, process.report()
+        assert all(event["type"] != "error" for event in events), process.report()
         return events[0]["sessionID"]
 
     def listed(self, cwd):

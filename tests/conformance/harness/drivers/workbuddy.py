@@ -61,7 +61,8 @@ class WorkBuddy(Driver):
         process = self.run(["--print", "-y", "--output-format", "stream-json", *arguments], cwd, prompt)
         # The engine exits with 0 even when it finds no such conversation.
         results = [event for event in process.json_lines() if event["type"] == "result"]
-        assert results and not results[-1]["is_error"], process.report()
+        assert results, process.report()
+        assert not results[-1]["is_error"], process.report()
         return results[-1]["session_id"]
 
     def listed(self, cwd):

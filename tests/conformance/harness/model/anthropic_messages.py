@@ -52,8 +52,8 @@ def read_user_turn(blocks, pairing):
     for block in blocks:
         require(block["type"] in ("text", "image", "document", "tool_result"), "wrong part type", block)
         if block["type"] == "tool_result":
-            require(not past_results, "text before results", block["tool_use_id"])
             yield from read_result(block, pairing)
+            require(not past_results, "text before results", block["tool_use_id"])
             continue
         past_results = True
         if block["type"] == "text":

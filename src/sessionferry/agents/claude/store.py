@@ -1,6 +1,74 @@
-def roots(env):
-    return []
+"""Finding Claude Code's transcripts. There is no index: a file in a project folder is a conversation."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from sessionferry.model import Source
+from sessionferry.storage.files import entries, stamp, stamp_of
+
+if TYPE_CHECKING:
+    from sessionferry.agents.interface import Survey
+    from sessionferry.environment import Environment
+
+NAME = "claude"
+SUFFIX = ".jsonl"
+SUBAGENT_PREFIX = "agent-"
+TITLE_FILE = "custom-title.json"
+META_SUFFIX = ".meta.json"
 
 
-def discover(env, survey):
-    return []
+def default_root(env: Environment) -> str:
+    return env.folder("CLAUDE_CONFIG_DIR", ".claude")
+
+
+def roots(env: Environment) -> list[str]:
+    root = default_root(env)
+    return [root] if os.path.isdir(root) else []
+
+
+def discover(env: Environment, survey: Survey) -> Iterator[Source]:
+    root = default_root(env)
+    for project in _listing(os.path.join(root, "projects"), survey).values():
+        listing = _listing(project.path, survey)
+        for name, entry in listing.items():
+            if name.endswith(SUFFIX):
+                has_side_folder = name.removesuffix(SUFFIX) in listing
+                title = stamp(os.path.join(entry.path.removesuffix(SUFFIX), TITLE_FILE)) if has_side_folder else "-"
+                yield from _source(root, entry, title, survey)
+            elif name != "memory":
+                yield from _subagents(root, os.path.join(entry.path, "subagents"), survey)
+
+
+def _subagents(root: str, folder: str, survey: Survey) -> Iterator[Source]:
+    listing = _listing(folder, survey)
+    for name, entry in listing.items():
+        if name.startswith(SUBAGENT_PREFIX):
+            if name.endswith(SUFFIX):
+                # All that is read of the meta file is fixed when it is made, so it needs no stat.
+                has_meta = name.removesuffix(SUFFIX) + META_SUFFIX in listing
+                yield from _source(root, entry, "meta" if has_meta else "-", survey)
+        elif name != "model-calls" and entry.is_dir(follow_symlinks=False):
+            yield from _subagents(root, entry.path, survey)
+
+
+def _source(root: str, entry: os.DirEntry[str], side_stamp: str, survey: Survey) -> list[Source]:
+    try:
+        status = entry.stat()
+        if not entry.is_file():
+            return []
+    except OSError as error:
+        survey.warn(f"{entry.path}: skipped ({error.strerror})")
+        return []
+    conversation_id = entry.name.removesuffix(SUFFIX)
+    return [Source(NAME, conversation_id, entry.path, root, f"{stamp_of(status)} {side_stamp}", status.st_size)]
+
+
+def _listing(folder: str, survey: Survey) -> dict[str, os.DirEntry[str]]:
+    try:
+        return {entry.name: entry for entry in entries(folder)}
+    except OSError as error:
+        survey.warn(f"{folder}: skipped ({error.strerror})")
+        return {}

@@ -1,0 +1,176 @@
+"""Reading a Claude Code transcript."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+
+import msgspec
+from msgspec import Struct
+
+from sessionferry.agents.claude import spills, store
+from sessionferry.agents.claude.layout import side_folder
+from sessionferry.agents.claude.outline import Facts, Outline
+from sessionferry.agents.claude.queued import Queue
+from sessionferry.agents.claude.records import ROW, TREE_TYPES
+from sessionferry.agents.claude.tree import Node, Role, Tree, Window, once_each
+from sessionferry.agents.claude.turns import TurnMaker
+from sessionferry.agents.times import parse_ms
+from sessionferry.environment import Environment
+from sessionferry.model import Info, Source, Turn
+from sessionferry.storage.decoding import Damage, Decoder
+from sessionferry.storage.files import stamp
+from sessionferry.storage.jsonl import Position, RecordFile, lines
+
+_LINES_TO_IDENTIFY = 200
+
+
+class _Bookmark(Struct, array_like=True):
+    position: Position
+    window: Window
+    facts: Facts
+    queue: Queue
+
+
+class _Labels(Struct, rename="camel"):
+    """What `custom-title.json` or a subagent's meta file says."""
+
+    custom_title: str | None = None
+    description: str | None = None
+    agent_type: str | None = None
+
+
+class _Preserved(Struct, rename="camel"):
+    uuids: list[str] = []
+    head_uuid: str | None = None
+    tail_uuid: str | None = None
+
+
+class _Compaction(Struct, rename="camel"):
+    preserved_messages: _Preserved | None = None
+    preserved_segment: _Preserved | None = None
+
+
+_LABELS = Decoder(_Labels)
+_COMPACTION = Decoder(_Compaction)
+
+
+class Transcript:
+    def __init__(self, source: Source, after: _Bookmark | None = None) -> None:
+        self.damage = Damage()
+        self._source = source
+        self._start = after.position.offset if after else 0
+        self._file = RecordFile(source.path, ROW, self.damage)
+        self.outline = (
+            Outline(Tree(after.window), after.facts, after.queue) if after else Outline(Tree(), Facts(), Queue())
+        )
+        self.outline.take(self._file.scan(self._start))
+        self.branch = self.outline.tree.branch()
+        self.info = _describe(source, self.outline)
+
+    def history(self, brief: bool = False) -> Iterator[Turn]:
+        return self._turns(self.branch, brief)
+
+    def context(self) -> Iterator[Turn]:
+        boundaries = [at for at, node in enumerate(self.branch) if node.role is Role.BOUNDARY]
+        if not boundaries or self.branch[boundaries[-1]].offset < self._start:
+            return self.history()
+        earlier, (boundary, *later) = self.branch[: boundaries[-1]], self.branch[boundaries[-1] :]
+        after_summary = next((at + 1 for at, node in enumerate(later) if node.role is Role.SUMMARY), 0)
+        return self._turns([*later[:after_summary], *self._preserved(boundary, earlier), *later[after_summary:]], False)
+
+    def bookmark(self) -> bytes | None:
+        position, window = self._file.position(), self.outline.tree.window()
+        if position is None or window is None or self.outline.summaries:
+            return None
+        return msgspec.msgpack.encode(_Bookmark(position, window, self.outline.facts, self.outline.queue))
+
+    def _preserved(self, boundary: Node, earlier: list[Node]) -> list[Node]:
+        (row,) = self._file.fetch([boundary.offset])
+        compaction = _COMPACTION.decode_or(row.compact_metadata, _Compaction())
+        if compaction.preserved_messages:
+            kept = set(compaction.preserved_messages.uuids)
+            return [node for node in earlier if node.uuid in kept]
+        segment, uuids = compaction.preserved_segment, [node.uuid for node in earlier]
+        if segment and segment.head_uuid in uuids and segment.tail_uuid in uuids:
+            return earlier[uuids.index(segment.head_uuid) : uuids.index(segment.tail_uuid) + 1]
+        return []
+
+    def _turns(self, nodes: list[Node], brief: bool) -> Iterator[Turn]:
+        maker = TurnMaker(self._source.path, self.info.is_subagent, brief)
+        offsets = [
+            node.offset
+            for node in once_each(nodes)
+            if node.offset >= self._start and not (brief and node.role is Role.ASIDE)
+        ]
+        queued_before = self.outline.queued_before
+        for offset, row in zip(offsets, self._file.fetch(offsets), strict=True):
+            if offset in queued_before:
+                yield from maker.of_queued(queued_before[offset], row)
+            yield from maker.of_row(row)
+
+
+def open(source: Source) -> Transcript:
+    return Transcript(source)
+
+
+def open_after(source: Source, bookmark: bytes) -> Transcript | None:
+    try:
+        mark = msgspec.msgpack.decode(bookmark, type=_Bookmark)
+    except msgspec.DecodeError:
+        return None
+    if not mark.position.still_holds(source.path):
+        return None
+    old_leaf = Tree(mark.window).leaf
+    transcript = Transcript(source, mark)
+    last_old = next((node for node in reversed(transcript.branch) if node.offset < mark.position.offset), None)
+    is_certain = transcript.outline.tree.is_certain and not transcript.outline.summaries
+    return transcript if is_certain and last_old == old_leaf else None
+
+
+def stored_bytes(source: Source) -> Iterator[bytes]:
+    return spills.with_spilled_bytes(source.path)
+
+
+def identify(env: Environment, path: str) -> Source | None:
+    if not os.path.isfile(path) or path.endswith(".zst"):
+        return None
+    for _, line in islice(lines(path, Damage()), _LINES_TO_IDENTIFY):
+        row = ROW.decode_or(line)
+        if row and row.type in TREE_TYPES and row.uuid and row.parent_uuid != "":
+            name = os.path.splitext(os.path.basename(path))[0]
+            return Source(store.NAME, name, path, store.default_root(env), stamp(path), os.path.getsize(path))
+    return None
+
+
+def _describe(source: Source, outline: Outline) -> Info:
+    facts, folder = outline.facts, side_folder(source.path)
+    is_subagent = bool(facts.is_sidechain) or source.id.startswith(store.SUBAGENT_PREFIX)
+    stem = source.path.removesuffix(store.SUFFIX)
+    labels = _LABELS.read_or(
+        stem + store.META_SUFFIX if is_subagent else os.path.join(stem, store.TITLE_FILE), _Labels()
+    )
+    titles = [
+        (facts.custom_title or labels.custom_title, "custom-title"),
+        (facts.ai_title, "ai-title"),
+        (outline.summary_title, "summary"),
+        (labels.description, "description"),
+    ]
+    title, title_source = next(((text, name) for text, name in titles if text and text.strip()), (None, None))
+    parent_id = facts.session_id if folder == stem else os.path.basename(folder)
+    updated_ms = parse_ms(facts.last_time) or os.stat(source.path).st_mtime_ns // 1_000_000
+    extra = {"entrypoint": facts.entrypoint, "agentType": labels.agent_type}
+    return Info(
+        workspace=facts.relocated_cwd or facts.first_cwd or "",
+        title=title,
+        title_source=title_source,
+        created_ms=parse_ms(facts.first_time) or updated_ms,
+        updated_ms=updated_ms,
+        model=facts.model,
+        parent_id=parent_id if is_subagent and parent_id != source.id else None,
+        copied_from=facts.copied_from,
+        is_subagent=is_subagent,
+        is_headless=(facts.entrypoint or "").startswith("sdk-"),
+        extra={key: value for key, value in extra.items() if value},
+    )

@@ -1,0 +1,54 @@
+"""Tool output that was too large for the transcript, and lies in a file beside it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from sessionferry.agents.claude.layout import side_folder
+from sessionferry.storage.files import blocks
+
+START = "<persisted-output>"
+_MAX_BYTES = 64 << 20
+_POINTER_BYTES = 2048
+_POINTER = r"saved to: .{0,1500}?[\\/]([\w-]+)[\\/]+([\w-]+)[\\/]+tool-results[\\/]+(\w[\w.-]*)"
+_IN_TEXT, _IN_BYTES = re.compile(_POINTER, re.ASCII), re.compile(_POINTER.encode())
+
+
+def whole_output(transcript: str, result: str) -> str | None:
+    """What a result only previews, if it is such a result and its file is still there."""
+    pointer = _IN_TEXT.search(result, 0, _POINTER_BYTES) if result.startswith(START) else None
+    if pointer and (path := _locate(transcript, *pointer.groups())):
+        with suppress(OSError), open(path, "rb") as file:
+            return file.read().decode(errors="replace")
+    return None
+
+
+def with_spilled_bytes(transcript: str) -> Iterator[bytes]:
+    """The transcript, then each file that it points to."""
+    pointers: set[tuple[bytes, ...]] = set()
+    overlap = b""
+    for block in blocks(transcript):
+        yield block
+        pointers.update(_IN_BYTES.findall(overlap + block[:_POINTER_BYTES]), _IN_BYTES.findall(block))
+        overlap = block[-_POINTER_BYTES:]
+    for pointer in sorted(pointers):
+        if path := _locate(transcript, *map(bytes.decode, pointer)):
+            yield b"\n"
+            with suppress(OSError):
+                yield from blocks(path)
+
+
+def _locate(transcript: str, project_name: str, session_id: str, name: str) -> str | None:
+    """The recorded path goes stale when a store moves, and could lead anywhere, so only its last parts are used."""
+    own = side_folder(transcript)
+    project = os.path.dirname(own)
+    # A fork's output stays with the conversation that it came from.
+    for folder in (own, os.path.join(project, session_id), os.path.join(project, os.pardir, project_name, session_id)):
+        path = os.path.join(os.path.realpath(folder), "tool-results", name)
+        with suppress(OSError):
+            if os.path.isfile(path) and os.path.realpath(path) == path and os.path.getsize(path) <= _MAX_BYTES:
+                return path
+    return None

@@ -1,0 +1,156 @@
+"""From rows to turns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from sessionferry.agents import provenance
+from sessionferry.agents.claude import prompts, spills, tools
+from sessionferry.agents.claude.queued import Queued
+from sessionferry.agents.claude.records import CONTENT, NO_MODEL, TEXT, Block, Origin, Outcome, Row, as_blocks
+from sessionferry.agents.claude.store import SUBAGENT_PREFIX
+from sessionferry.agents.times import parse_ms
+from sessionferry.model import Image, Kind, Turn
+from sessionferry.storage.decoding import Decoder
+
+_RESUME_FILLER = "No response requested."
+_MEDIA_TYPES = ("image", "document")
+_UUID_LENGTH = 36
+
+
+class _Media(Struct):
+    media_type: str = "application/octet-stream"
+    data: str = ""
+
+
+class _Rendered(Struct):
+    content: str = ""
+
+
+_MEDIA = Decoder(_Media)
+_RENDERED = Decoder(list[_Rendered])
+
+
+class TurnMaker:
+    def __init__(self, transcript: str, is_subagent: bool, brief: bool) -> None:
+        self._transcript = transcript
+        self._prompt_kind = Kind.DELEGATION if is_subagent else Kind.USER
+        self._brief = brief
+
+    def of_row(self, row: Row) -> Iterator[Turn]:
+        row_id, time_ms = _short_id(row), parse_ms(row.timestamp)
+        for position, turn in self._reply(row) if row.type == "assistant" else self._message(row):
+            turn.id, turn.time_ms = f"{row_id}.{position}" if position else row_id, time_ms
+            yield provenance.restore(turn, row.mark) if row.mark else turn
+
+    def of_queued(self, queued: list[Queued], next_row: Row) -> Iterator[Turn]:
+        for position, item in enumerate(queued):
+            if turn := self._prompt([Block("text", item.text)]):
+                turn.id, turn.time_ms = f"{_short_id(next_row)}.q{position}", parse_ms(item.time)
+                yield turn
+
+    def _reply(self, row: Row) -> Iterator[tuple[int, Turn]]:
+        for position, block in enumerate(row.blocks):
+            if block.type == "tool_use":
+                call = None if self._brief else tools.call_of(block, row.workdir)
+                skill = tools.skill_loaded_by(block)
+                yield position, Turn(Kind.TOOL_CALL, "", call=call, call_id=block.id or "", skill=skill)
+            elif block.type == "text" and block.text and not block.text.isspace():
+                is_filler = block.text == _RESUME_FILLER and row.message and row.message.model == NO_MODEL
+                kind = Kind.INJECTED if is_filler or row.is_api_error_message else Kind.ASSISTANT
+                yield position, Turn(kind, "", block.text)
+            elif block.type == "thinking" and not (self._brief or row.mark):
+                if (text := TEXT.decode_or(block.thinking, "")).strip():
+                    yield position, Turn(Kind.REASONING, "", text)
+
+    def _message(self, row: Row) -> Iterator[tuple[int, Turn]]:
+        if row.type != "user":
+            if turn := self._aside(row):
+                yield 0, turn
+            return
+        blocks = row.blocks
+        results = [block for block in blocks if block.type == "tool_result"]
+        for position, block in enumerate(results):
+            yield position, self._result(block, row)
+        if len(results) < len(blocks) and (turn := self._prompt(blocks, _stated_kind(row), row.origin)):
+            yield len(results), turn
+
+    def _aside(self, row: Row) -> Turn | None:
+        attachment = row.attachment
+        if row.type == "system" and row.subtype == "local_command":
+            return self._prompt(as_blocks(CONTENT.decode_or(row.content)))
+        if row.type != "attachment" or not attachment:
+            return None
+        if attachment.type == "queued_command":
+            is_injected = attachment.is_meta or attachment.command_mode == "task-notification"
+            blocks = as_blocks(CONTENT.decode_or(attachment.prompt))
+            return self._prompt(blocks, Kind.INJECTED if is_injected else None, attachment.origin)
+        text = "\n\n".join(part.content for part in _RENDERED.decode_or(row.rendered, []))
+        return Turn(Kind.INJECTED, "", text) if text.strip() and not row.mark else None
+
+    def _prompt(self, blocks: list[Block], kind: Kind | None = None, origin: Origin | str | None = None) -> Turn | None:
+        """With a `kind`, the text is taken as it stands."""
+        pieces = _texts(blocks)
+        whole = "\n\n".join(pieces)
+        has_media = any(block.type in _MEDIA_TYPES for block in blocks)
+        if not (has_media or whole.strip()):
+            return None
+        turn = Turn(kind or Kind.INJECTED, "", whole, images=() if self._brief else _images(blocks))
+        author = origin.kind if isinstance(origin, Origin) else origin
+        if kind or author not in (None, "human"):
+            return turn
+        if author is None and whole.startswith(prompts.SUMMARY_START):
+            turn.kind = Kind.COMPACTION
+            return turn
+        typed = prompts.typed_in(pieces)
+        if typed.text or has_media:
+            turn.kind, turn.text, turn.skill = self._prompt_kind, typed.text, typed.skill
+            turn.raw_text = whole if whole != typed.text else None
+        elif author == "human":  # They typed what looks like a wrapper.
+            turn.kind = self._prompt_kind
+        return turn
+
+    def _result(self, block: Block, row: Row) -> Turn:
+        turn = Turn(Kind.TOOL_RESULT, "", call_id=block.tool_use_id or "", failed=bool(block.is_error))
+        if isinstance(row.tool_use_result, Outcome) and isinstance(row.tool_use_result.agent_id, str):
+            turn.subagent_id = SUBAGENT_PREFIX + row.tool_use_result.agent_id
+        if self._brief:
+            return turn
+        content = CONTENT.decode_or(block.content)
+        if content is None and bytes(block.content) not in (b"", b"null"):
+            content = bytes(block.content).decode(errors="replace")
+        blocks = as_blocks(content)
+        turn.text = recorded = "\n".join(_texts(blocks))
+        turn.images = _images(blocks)
+        if not row.mark:
+            turn.text = spills.whole_output(self._transcript, recorded) or prompts.without_reminders(recorded)
+            turn.raw_text = recorded if turn.text != recorded else None
+        return turn
+
+
+def _stated_kind(row: Row) -> Kind | None:
+    if row.is_compact_summary:
+        return Kind.COMPACTION
+    if row.is_meta:
+        return Kind.INJECTED
+    return Kind.USER if row.mark else None
+
+
+def _short_id(row: Row) -> str:
+    uuid = row.uuid or ""
+    return uuid[:8] + uuid[-8:] if len(uuid) == _UUID_LENGTH else uuid
+
+
+def _texts(blocks: list[Block]) -> list[str]:
+    return [block.text for block in blocks if block.text and block.type == "text"]
+
+
+def _images(blocks: list[Block]) -> tuple[Image, ...]:
+    return tuple(_image(block) for block in blocks if block.type in _MEDIA_TYPES)
+
+
+def _image(block: Block) -> Image:
+    media = _MEDIA.decode_or(block.source, _Media())
+    return Image(media.media_type, media.data if block.type == "image" else "")

@@ -1,0 +1,83 @@
+"""Telling what the person typed from what Cursor wraps around it."""
+
+from __future__ import annotations
+
+import re
+
+from sessionferry.agents.times import parse_ms
+from sessionferry.model import Image, Kind, Turn
+
+UNSEEN_ATTACHMENT = Image("application/octet-stream", "")
+
+# Cursor keeps adding context tags, and all but three are in snake case.
+_OPENING_TAG = re.compile(r"<(rules|timestamp|system-reminder|[a-z]{1,30}(?:_[a-z]{1,30}){1,6})(?: [^<>]{0,400})?>")
+_ATTACHMENT = re.compile(r"^\[(?:Image|File: [^\n]{1,300})\]$", re.MULTILINE)
+_TIMESTAMP = re.compile(
+    r"<timestamp>\w+, (\w{3})\w* (\d\d?), (\d{4}),? (\d\d?):(\d\d)\s([AP])M(?: \(UTC(?:([+-])(\d\d?)(?::(\d\d))?)?\))?"
+)
+_MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
+_SLASH_COMMAND = re.compile(r"/([\w:-]+)(?:\s|$)")
+_ATTACHED_SKILL = re.compile(r"^(?:Skill Name|--- Cursor Command): ([\w:/-]+)", re.MULTILINE)
+_MACHINE_MADE = (
+    "Briefly inform the user about the task result",
+    "Perform any necessary follow-up actions",
+    "The beginning of the above subagent result",
+)
+
+
+def typed_prompt(text: str, time_ms: int | None, images: tuple[Image, ...] = ()) -> Turn:
+    """From text without wrappers, as the editor stores it."""
+    text = text.strip() or ("[Image]" if images else "")
+    if text.startswith(_MACHINE_MADE):
+        return Turn(Kind.INJECTED, "", text, time_ms)
+    command = _SLASH_COMMAND.match(text)
+    return Turn(Kind.USER, "", text, time_ms, images=images, skill=command[1] if command else None)
+
+
+def wrapped_prompt(raw: str, images: tuple[Image, ...] = ()) -> Turn:
+    """From a user message as the model got it."""
+    query, loose, context = _split(raw)
+    if query is None and "user_info" in context:
+        return Turn(Kind.INJECTED, "", raw.strip())
+    images = images or tuple(UNSEEN_ATTACHMENT for _ in _ATTACHMENT.finditer(loose))
+    skill = _ATTACHED_SKILL.search(context.get("manually_attached_skills", "") + context.get("cursor_commands", ""))
+    text = (loose if query is None else query).strip() or (f"/{skill[1]}" if skill else "")
+    turn = typed_prompt(text, _time(context.get("timestamp", "")), images)
+    if not turn.text:
+        return Turn(Kind.INJECTED, "", raw.strip(), turn.time_ms)
+    turn.raw_text = raw if raw.strip() != turn.text else None
+    if skill and turn.kind is Kind.USER:
+        turn.skill = turn.skill or skill[1]
+    return turn
+
+
+def _split(raw: str) -> tuple[str | None, str, dict[str, str]]:
+    """The query, the text outside all tags, and the context blocks by tag. An attached file may quote any tag."""
+    query, position = None, 0
+    loose: list[str] = []
+    context: dict[str, str] = {}
+    while tag := _OPENING_TAG.search(raw, position):
+        name, closing = tag[1], f"</{tag[1]}>"
+        end = raw.rfind(closing, tag.end()) if name == "user_query" else raw.find(closing, tag.end())
+        if end < 0 and name != "user_query":
+            break
+        end = len(raw) if end < 0 else end
+        loose.append(raw[position : tag.start()])
+        position = min(end + len(closing), len(raw))
+        if name == "user_query":
+            query = (query or "") + re.sub(r"</user_query>\s*<user_query>", "", raw[tag.end() : end])
+        else:
+            context[name] = raw[tag.start() : end]
+    if query is None and (start := raw.find("<user_query>", position)) >= 0:  # After a tag that is never closed.
+        query = raw[start:].removeprefix("<user_query>").rsplit("</user_query>", 1)[0]
+    return query, "".join([*loose, raw[position:]]), context
+
+
+def _time(block: str) -> int | None:
+    found = _TIMESTAMP.match(block)
+    if not found or found[1] not in _MONTHS:
+        return None
+    month, day, year, hour, minute, half, sign, zone_hours, zone_minutes = found.groups()
+    date = f"{year}-{_MONTHS.index(month) // 3 + 1:02}-{int(day):02}"
+    zone = f"{sign or '+'}{int(zone_hours or 0):02}:{zone_minutes or '00'}"
+    return parse_ms(f"{date}T{int(hour) % 12 + (12 if half == 'P' else 0):02}:{minute}{zone}")

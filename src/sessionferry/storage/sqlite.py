@@ -45,6 +45,12 @@ def writing(path: str) -> Iterator[Database]:
         yield database
 
 
+def leave_log_on_close(database: Database) -> None:
+    """For a mere probe: closing would otherwise fold a write-ahead log that holds commits into the database file."""
+    if os.path.exists(log := database.filename + "-wal") and os.path.getsize(log):
+        database.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+
+
 @contextmanager
 def _connected(path: str, flags: int) -> Iterator[Database]:
     try:
@@ -72,6 +78,16 @@ def _explain(path: str, error: apsw.Error) -> SessionsError:
         case _:
             hint = "Check that the agent itself can open it; some rebuild a damaged database when they start."
             return SessionsError(Code.UNREADABLE, f"{path} cannot be read ({error}).", hint)
+
+
+def back_up(path: str, target: str) -> None:
+    """Copy through SQLite, which sees the write-ahead log too, into an existing empty file."""
+    with (
+        reading(path) as database,
+        _connected(target, apsw.SQLITE_OPEN_READWRITE) as copy,
+        copy.backup("main", database, "main") as backup,
+    ):
+        backup.step()
 
 
 def quoted(name: str) -> str:

@@ -62,7 +62,8 @@ class TurnMaker:
                 kind = Kind.INJECTED if is_filler or row.is_api_error_message else Kind.ASSISTANT
                 yield position, Turn(kind, "", block.text)
             elif block.type == "thinking" and not (self._brief or row.mark):
-                if (text := TEXT.decode_or(block.thinking, "")).strip():
+                text = TEXT.decode_or(block.thinking, "")
+                if text.strip():
                     yield position, Turn(Kind.REASONING, "", text)
 
     def _message(self, row: Row) -> Iterator[tuple[int, Turn]]:

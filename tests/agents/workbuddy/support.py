@@ -1,6 +1,7 @@
 """The recorded home's conversations by name, and small made-up transcripts."""
 
 import json
+from pathlib import Path
 
 from sessionferry.agents.interface import Survey
 from sessionferry.agents.workbuddy import layout, read, store
@@ -48,3 +49,17 @@ def save(root, session_id, records, workspace="/w/app", ensure_ascii=False):
 def register(root, session_id, workspace):
     columns = "id, cwd, user_id, created_at, updated_at"
     sql(root, f"INSERT INTO sessions ({columns}) VALUES (?, ?, ?, 5, 5)", session_id, workspace, USER_ID)
+
+
+def records_in(path):
+    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
+
+
+def put(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
+    return path
+
+
+def load(path):
+    return json.loads(path.read_bytes())

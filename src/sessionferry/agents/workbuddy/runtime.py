@@ -1,0 +1,115 @@
+"""The running apps and engines, and how to open a conversation."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from urllib.parse import quote
+
+import psutil
+from msgspec import Struct
+
+from sessionferry import paths, processes
+from sessionferry.agents.running import Resume
+from sessionferry.agents.workbuddy import layout, store
+from sessionferry.agents.workbuddy.editions import CHINA, INTERNATIONAL, STANDALONE, Edition, edition_of
+from sessionferry.changes.plan import Touched
+from sessionferry.environment import Environment
+from sessionferry.errors import Code, Holder, SessionsError
+from sessionferry.model import Source
+from sessionferry.storage import files
+from sessionferry.storage.decoding import Decoder
+
+_PROGRAM_NAMES = {CHINA: "workbuddy", INTERNATIONAL: "workbuddyai"}
+_OPENERS = {"darwin": ["open"], "win32": ["cmd", "/c", "start"]}
+_FRESH_HEARTBEAT_MS = 120_000
+
+
+class _PidFile(Struct, rename="camel"):
+    pid: int
+    session_id: str = ""
+    cwd: str = ""
+    last_heartbeat: float = 0
+
+
+_PID_FILE: Decoder[_PidFile] = Decoder(_PidFile)
+
+
+def blocker(env: Environment, touched: Sequence[Touched]) -> SessionsError | None:
+    for root in dict.fromkeys(item.root for item in touched):
+        edition = edition_of(env, root)
+        if edition.is_app and (apps := _apps(env, edition)):
+            hint = f"Quit {edition.label} fully, from the tray too. From inside it, run this with --wait in a terminal."
+            return SessionsError(
+                Code.AGENT_RUNNING, f"{edition.label} is running and would lose the change.", hint, apps
+            )
+        if engines := list(_engines(env, root, [item for item in touched if item.root == root and not item.is_new])):
+            message = "CodeBuddy has an affected conversation open."
+            return SessionsError(Code.AGENT_RUNNING, message, "Quit it there, or add --wait.", engines)
+    return None
+
+
+def _apps(env: Environment, edition: Edition) -> list[Holder]:
+    found = processes.matching(lambda process: _is_app(process, edition) and _lives_in(process, env.home))
+    return [Holder(process.pid, edition.label) for process in found]
+
+
+def _is_app(process: psutil.Process, edition: Edition) -> bool:
+    name = process.name().lower().removesuffix(".exe")
+    if name == "electron":  # As on macOS.
+        return f"/{edition.label}.app/Contents/MacOS/" in process.exe()
+    return name.replace(" ", "") == _PROGRAM_NAMES[edition]
+
+
+def _lives_in(process: psutil.Process, home: str) -> bool:
+    """Someone else's app has a store of its own."""
+    try:
+        variables = process.environ()
+    except psutil.AccessDenied:
+        return process.username() == psutil.Process().username()
+    its_home = variables.get("USERPROFILE") or variables.get("HOME")
+    return not its_home or os.path.realpath(its_home) == os.path.realpath(home)
+
+
+def _engines(env: Environment, root: str, touched: list[Touched]) -> Iterator[Holder]:
+    for entry in files.entries(os.path.join(root, "sessions")):
+        engine: _PidFile | None = _PID_FILE.read_or(entry.path)
+        if engine and any(_works_on(engine, item) for item in touched) and (process := _alive(env, engine)):
+            yield processes.as_holder(process)
+
+
+def _works_on(engine: _PidFile, item: Touched) -> bool:
+    if item.id is None:
+        return paths.is_within(engine.cwd, item.workspace)
+    # An engine that serves a client registers as `interactive-PID`, whichever conversations it has loaded.
+    is_unnamed = engine.session_id.endswith(f"-{engine.pid}") or not engine.session_id
+    return engine.session_id == item.id or (is_unnamed and paths.is_same(engine.cwd, item.workspace))
+
+
+def _alive(env: Environment, engine: _PidFile) -> psutil.Process | None:
+    """Stale files pile up and pids are reused; but after the machine has slept, a live heartbeat is old too."""
+    if process := processes.running(engine.pid):
+        with suppress(psutil.Error):
+            is_fresh = env.now_ms() - engine.last_heartbeat < _FRESH_HEARTBEAT_MS
+            if is_fresh or process.create_time() * 1000 <= engine.last_heartbeat:
+                return process
+    return None
+
+
+def resume(env: Environment, source: Source, model: str | None) -> Resume | None:
+    if layout.parent_id(source.path) or source.root not in store.roots(env):
+        return None
+    edition = edition_of(env, source.root)
+    if edition.is_app:
+        # Never the bare engine: on an app's root it deletes every transcript that is over 30 days old.
+        url = f"{edition.url_scheme}://chat/{quote(source.id, safe='')}"
+        return Resume([*_OPENERS.get(env.platform, ["xdg-open"]), url])
+    finds_it = env.folder(STANDALONE.variable, STANDALONE.folder) == source.root
+    arguments = ["codebuddy", "--resume", source.id, *(["--model", model] if model else [])]
+    return Resume(arguments, {} if finds_it else {STANDALONE.variable: source.root})
+
+
+def is_local_model(env: Environment, workspace: str, model: str | None) -> bool:
+    """Only `models.json` could tell, and that holds API keys and is never read."""
+    return False

@@ -1,0 +1,100 @@
+import json
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+from msgspec.structs import replace
+
+from sessionferry.agents.workbuddy import runtime
+from sessionferry.changes.plan import Touched
+from sessionferry.errors import Code
+
+from .support import REPORT, SHOP, save, sources
+
+stands_in = pytest.mark.skipif(sys.platform != "linux", reason="A renamed `sleep` stands in for the app")
+
+
+@contextmanager
+def running(program, home):
+    program.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(shutil.which("sleep"), program)
+    with subprocess.Popen([program, "60"], env={"HOME": str(home)}) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def touching(root, session_id="s", workspace=SHOP, is_new=False):
+    return [Touched(agent="workbuddy", root=str(root), id=session_id, workspace=workspace, is_new=is_new)]
+
+
+@stands_in
+@pytest.mark.parametrize(
+    ("program", "blocked"),
+    [
+        ("WorkBuddy.exe", ".workbuddy"),
+        ("WorkBuddyAI.exe", ".workbuddy-ai"),
+        ("WorkBuddy.app/Contents/MacOS/Electron", ".workbuddy"),
+        ("WorkBuddy AI.app/Contents/MacOS/Electron", ".workbuddy-ai"),
+        ("Other.app/Contents/MacOS/Electron", None),
+    ],
+)
+def test_a_running_app_blocks_any_write_to_its_own_root(env, home, tmp_path, program, blocked):
+    with running(tmp_path / program, home) as app:
+        for folder in (".workbuddy", ".workbuddy-ai", ".codebuddy"):
+            error = runtime.blocker(env, touching(home / folder, is_new=True))
+            expected = (Code.AGENT_RUNNING, [app.pid]) if folder == blocked else None
+            assert (error and (error.code, [holder.pid for holder in error.holders])) == expected
+
+
+@stands_in
+def test_someone_elses_app_blocks_nothing(env, root, tmp_path):
+    with running(tmp_path / "WorkBuddy", tmp_path / "someone"):
+        assert runtime.blocker(env, touching(root)) is None
+
+
+@stands_in
+def test_a_live_engine_blocks_its_conversation_and_its_folder(env, root, home, tmp_path):
+    def announce(**changed):
+        record = {"pid": engine.pid, "sessionId": "s", "cwd": SHOP, "lastHeartbeat": env.now_ms()} | changed
+        (root / "sessions" / f"{engine.pid}.json").write_text(json.dumps(record))
+
+    (root / "sessions").mkdir()
+    (root / "sessions" / "1.json").write_text("{torn")
+    with running(tmp_path / "codebuddy", home) as engine:
+        announce()
+        assert runtime.blocker(env, touching(root)).holders[0].pid == engine.pid
+        assert runtime.blocker(env, touching(root, None, "/home/dev/code"))
+        assert not runtime.blocker(env, touching(root, "other"))
+        assert not runtime.blocker(env, touching(root, None, "/home/dev/code/shop"))
+        announce(sessionId=f"interactive-{engine.pid}")
+        assert runtime.blocker(env, touching(root, "other"))
+        assert not runtime.blocker(env, touching(root, is_new=True))
+        announce(lastHeartbeat=5)  # Written by an earlier owner of the pid.
+        assert not runtime.blocker(env, touching(root))
+        announce()
+    assert not runtime.blocker(env, touching(root))
+
+
+@pytest.mark.parametrize(
+    ("platform", "opener"), [("linux", ["xdg-open"]), ("darwin", ["open"]), ("win32", ["cmd", "/c", "start"])]
+)
+@pytest.mark.parametrize("scheme", ["workbuddy", "workbuddy-ai"])
+def test_an_apps_task_is_opened_by_its_link(env, root, home, platform, opener, scheme):
+    root.rename(home / f".{scheme}")
+    resume = runtime.resume(replace(env, platform=platform), sources(env)[REPORT], "any")
+    assert resume.arguments == [*opener, f"{scheme}://chat/{REPORT}"]
+
+
+def test_the_bare_engine_is_never_pointed_at_an_apps_root(env, root, home):
+    save(home / ".codebuddy", "s", [])
+    resume = runtime.resume(env, sources(env)["s"], None)
+    assert (resume.arguments, resume.variables) == (["codebuddy", "--resume", "s"], {})
+    inside_the_app = replace(env, variables={"CODEBUDDY_CONFIG_DIR": str(root)})
+    resume = runtime.resume(inside_the_app, sources(env)["s"], None)
+    assert resume.variables == {"CODEBUDDY_CONFIG_DIR": str(home / ".codebuddy")}
+    elsewhere = replace(env, variables={"CODEBUDDY_CONFIG_DIR": str(root.rename(home / "data"))})
+    assert runtime.resume(elsewhere, sources(elsewhere)[REPORT], None).arguments[-1] == f"workbuddy://chat/{REPORT}"

@@ -15,7 +15,7 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from sessionferry.agents.cursor.locations import AGENT, BLOBS, COMPOSER, TAB, path_of
+from sessionferry.agents.cursor.locations import AGENT, BLOBS, COMPOSER, TAB, checksum, path_of
 from sessionferry.agents.cursor.values import dig, items, present, string
 from sessionferry.agents.times import parse_ms
 from sessionferry.model import Source
@@ -91,7 +91,7 @@ def sdk_chats(root: str, index: str, previous: list[Source]) -> Iterator[Source]
             headless=True,
         )
         if chat_id and "root" in facts:
-            yield Source(AGENT, chat_id, path, root, _checksum(facts), _size(path), facts)
+            yield Source(AGENT, chat_id, path, root, checksum(facts), _size(path), facts)
 
 
 def _texts(database: sqlite.Database, table: str, wanted: list[str]) -> list[list[str]]:
@@ -100,10 +100,6 @@ def _texts(database: sqlite.Database, table: str, wanted: list[str]) -> list[lis
     selected = ", ".join(f"CAST({name} AS BLOB)" if name in existing else "NULL" for name in wanted)
     rows = database.execute(f"SELECT {selected} FROM {table}") if existing else ()
     return [[(value or b"").decode(errors="replace") for value in row] for row in rows]
-
-
-def _checksum(value: object) -> str:
-    return str(zlib.crc32(ascii(value).encode()))
 
 
 def _item(database: sqlite.Database, key: str) -> Any:
@@ -130,7 +126,7 @@ def window(root: str, path: str, previous: list[Source]) -> Iterator[Source]:
         panes = b" ".join(value or b"" for (value,) in database.execute(query, (_PANES_KEY,)))
         for tab_id, tab in tabs(database).items():
             facts = present(stores=[[TAB, path]], workspace=workspace)
-            yield Source(AGENT, tab_id, path, root, _checksum(tab), 0, facts)
+            yield Source(AGENT, tab_id, path, root, checksum(tab), 0, facts)
     mentioned = [chat for chat in items(listing, "selectedComposerIds") if string(chat)]
     mentioned += [chat.decode() for chat in re.findall(rb"workbench\.panel\.aichat\.view\.([\w-]+)", panes)]
     owned = {chat: {"window": os.path.basename(folder), **facts} for chat, facts in _heads(listing).items()}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import zlib
 
 from sessionferry.environment import Environment
 
@@ -71,3 +72,8 @@ def path_of(uri: object) -> str:
     if re.match(r"/[A-Za-z]:(/|$)", uri):
         return uri[1:].replace("/", "\\")
     return uri if re.match(r"/|\\\\|[A-Za-z]:[\\/]", uri) else ""
+
+
+def checksum(value: object) -> str:
+    """For the stamp of something that has no file of its own."""
+    return str(zlib.crc32(ascii(value).encode()))

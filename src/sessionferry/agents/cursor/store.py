@@ -16,18 +16,19 @@ Discovery's own are `window` (the editor's id of a workspace), `folder` (under `
 from __future__ import annotations
 
 import os
-import zlib
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
 from sessionferry.agents.cursor import locations
-from sessionferry.agents.cursor.locations import AGENT, TRANSCRIPT
+from sessionferry.agents.cursor.locations import AGENT, TRANSCRIPT, checksum
 from sessionferry.agents.interface import Survey
 from sessionferry.environment import Environment
 from sessionferry.model import Source
 from sessionferry.storage import files
 
 _MAX_NESTING = 8
+_NAME = attrgetter("name")
 
 
 def roots(env: Environment) -> list[str]:
@@ -68,17 +69,17 @@ def _entries(folder: str, survey: Survey) -> list[os.DirEntry[str]]:
         survey.warn(f"{folder} cannot be read ({error.strerror}).")
         return []
     # Cursor's own names are ASCII, and a name that is not even Unicode could not be printed.
-    return sorted((entry for entry in found if entry.name.isprintable()), key=lambda entry: entry.name)
+    return sorted([entry for entry in found if entry.name.isprintable()], key=_NAME)
 
 
 def _transcripts(root: str, folder: str, facts: dict[str, Any], survey: Survey) -> Iterator[tuple[int, Source]]:
     """`ID.jsonl`, `ID/ID.jsonl` and `ID/subagents/CHILD.jsonl`, or `.txt` in their place; each with its mtime."""
-    found = _entries(folder, survey)
-    names = {entry.name for entry in found}
-    for entry in found:
+    for entry in _entries(folder, survey):
         stem, _, suffix = entry.name.rpartition(".")
         try:
-            if stem and (suffix == "jsonl" or (suffix == "txt" and f"{stem}.jsonl" not in names)):
+            if stem and (
+                suffix == "jsonl" or (suffix == "txt" and not os.path.exists(f"{folder}{os.sep}{stem}.jsonl"))
+            ):
                 status = entry.stat()
                 own = {**facts, "stores": [[TRANSCRIPT, entry.path]]}
                 stamp = files.stamp_of(status)
@@ -107,7 +108,7 @@ def _cli_chats(root: str, survey: Survey) -> list[Source]:
 
         return catalogs.cli_chats(root, stamps, previous)
 
-    return survey.remembered(f"{AGENT}:chats:{root}", str(zlib.crc32(ascii(stamps).encode())), find)
+    return survey.remembered(f"{AGENT}:chats:{root}", checksum(stamps), find)
 
 
 def _sdk_chats(root: str, project: str, survey: Survey) -> Iterator[Source]:
@@ -174,8 +175,9 @@ def _link_subagents(sources: dict[str, Source]) -> None:
             if child in sources and child != source.id:
                 sources[child].facts.setdefault("parent", source.id)
     for source in sources.values():
-        ancestor = sources.get(source.facts.get("parent"))
-        if ancestor and source.facts["stores"][-1][0] == TRANSCRIPT:
+        if not (ancestor := sources.get(source.facts.get("parent"))):
+            continue
+        if source.facts["stores"][-1][0] == TRANSCRIPT:
             ancestor.facts.setdefault("children", []).append([source.id, source.facts["stores"][-1][1]])
         for _ in range(_MAX_NESTING):
             if not ancestor or "workspace" in source.facts:
@@ -196,13 +198,15 @@ def _with_projects(sources: list[Source], known_paths: set[str], home: str) -> l
         for folder in unplaced:
             slug = locations.slug(os.path.basename(folder))
             projects[folder] = [slug, _trusted_path(folder), by_slug.get(slug, []), str(home)]
+    marks = {folder: checksum(project) for folder, project in projects.items()}
     finished = []
     for source in sources:
         facts = source.facts
-        if "folder" in facts and "workspace" not in facts:
-            facts["project"] = projects[facts["folder"]]
-        outside = [facts.get("workspace") or facts.get("project"), facts.get("parent"), facts.get("children")]
-        stamp = f"{source.stamp} {zlib.crc32(ascii(outside).encode())}"
+        place = facts.get("workspace")
+        if not place and "folder" in facts:
+            facts["project"], place = projects[facts["folder"]], marks[facts["folder"]]
+        children = checksum(facts["children"]) if "children" in facts else ""
+        stamp = f"{source.stamp} {checksum(place)} {facts.get('parent')} {children}"
         finished.append(Source(AGENT, source.id, source.path, source.root, stamp, source.size, facts))
     return finished
 

@@ -1,0 +1,58 @@
+"""The patch text that OpenAI's models write for `apply_patch`, to and from neutral actions."""
+
+from __future__ import annotations
+
+import re
+
+from sessionferry.model import Action, Edit, Write
+
+_FILE_HEADING = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to): (.+)\n?", re.MULTILINE)
+_HUNK_HEADING = re.compile(r"^@@.*\n?", re.MULTILINE)
+_END = re.compile(r"^\*\*\* End (?:Patch|of File)\s*", re.MULTILINE)
+
+
+def actions_of(patch: str) -> tuple[Action, ...]:
+    """Empty if any of it, such as a deletion or a move, has no neutral form."""
+    _, *sections = _FILE_HEADING.split(_END.sub("", patch))
+    actions: list[Action] = []
+    for verb, path, body in zip(sections[::3], sections[1::3], sections[2::3], strict=True):
+        if verb == "Add File":
+            actions.append(Write(path.strip(), "".join(line[1:] + "\n" for line in _lines(body))))
+        elif verb == "Update File" and (edits := edits_of(path.strip(), body)):
+            actions.extend(edits)
+        else:
+            return ()
+    return tuple(actions)
+
+
+def edits_of(path: str, diff: str) -> list[Edit]:
+    """One for each hunk, of a patch or of a unified diff. Empty if a hunk does not say where it goes."""
+    hunks = [_lines(hunk) for hunk in _HUNK_HEADING.split(diff) if hunk]
+    edits = [Edit(path, _side(hunk, "-"), _side(hunk, "+")) for hunk in hunks]
+    return edits if all(edit.old for edit in edits) else []
+
+
+def _side(hunk: list[str], sign: str) -> str:
+    return "\n".join(line[1:] for line in hunk if line[:1] in ("", " ", sign))
+
+
+def patch_for(action: Write | Edit) -> str:
+    if isinstance(action, Write):
+        body = f"*** Add File: {action.path}\n{_signed('+', action.content)}"
+    else:
+        body = f"*** Update File: {action.path}\n@@\n{_signed('-', action.old)}{_signed('+', action.new)}"
+    return f"*** Begin Patch\n{body}*** End Patch\n"
+
+
+def unified_diff(edit: Edit) -> str:
+    """An edit does not say where in its file it is, so the hunk starts at line 1."""
+    heading = f"@@ -1,{len(_lines(edit.old))} +1,{len(_lines(edit.new))} @@\n"
+    return heading + _signed("-", edit.old) + _signed("+", edit.new)
+
+
+def _signed(sign: str, text: str) -> str:
+    return "".join(f"{sign}{line}\n" for line in _lines(text))
+
+
+def _lines(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n") if text else []

@@ -20,6 +20,8 @@ class CreateFile(_Step):
     path: str
     content: bytes
     private: bool = True
+    cited_in: str | None = None
+    """For a file that others may come to share: undo keeps it while a newer transcript in this folder names it."""
 
 
 class AppendToFile(_Step):

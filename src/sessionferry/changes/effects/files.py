@@ -9,7 +9,9 @@ from collections.abc import Iterable, Iterator
 from sessionferry.changes import disk, tree_copy
 from sessionferry.changes.effects.base import Effect, Later, S, changed
 from sessionferry.changes.steps import AppendToFile, CopyFile, CreateFile, PatchFile
+from sessionferry.storage.decoding import Damage
 from sessionferry.storage.files import blocks, open_bytes
+from sessionferry.storage.jsonl import lines
 from sessionferry.storage.patches import Patches, PatchMismatch
 
 
@@ -46,6 +48,21 @@ class Create(_NewFile[CreateFile]):
                 disk.temporary_name(path), [self.step.content], disk.PRIVATE_FILE if self.step.private else 0o666
             )
             disk.move(disk.temporary_name(path), path)
+
+    def revert(self) -> None:
+        if not (
+            self.step.cited_in and os.path.exists(self.step.path) and _is_cited(self.step.path, self.step.cited_in)
+        ):
+            super().revert()
+
+
+def _is_cited(path: str, folder: str) -> bool:
+    name, since = os.path.basename(path).encode(), os.path.getmtime(path)
+    transcripts = (
+        os.path.join(at, file) for at, _, files in os.walk(folder) for file in files if file.endswith(".jsonl")
+    )
+    newer = (file for file in transcripts if os.path.isfile(file) and os.path.getmtime(file) >= since)
+    return any(name in line for file in newer for _, line in lines(file, Damage()))
 
 
 class Copy(_NewFile[CopyFile]):

@@ -35,6 +35,7 @@ class Header(Struct):
     source: Any = None
     thread_source: Any = None
     model_provider: Any = None
+    originator: Any = None
     cli_version: Any = None
     history_mode: Any = None
     history_base: Base | None = None

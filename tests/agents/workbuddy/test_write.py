@@ -8,7 +8,7 @@ import pytest
 from sessionferry.agents.workbuddy import write
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Kind, Shell
-from tests.support.drafts import Composer, draft_of, rich_draft
+from tests.support.drafts import PIXEL, Composer, draft_of, rich_draft
 from tests.support.homes import snapshot
 from tests.support.plans import apply_changes, undo_changes
 
@@ -52,6 +52,13 @@ def test_marked_text_is_taken_as_it_stands_and_a_summary_cuts_nothing(env, root)
     assert said(opened(env, written.id).context()) == said(message.turn for message in messages)
 
 
+def test_a_results_image_is_told_from_text_that_looks_like_one(env, root):
+    say, lookalike = Composer(), '[{"type":"image_blob_ref"}]'
+    reply = say.reply(None, (Shell("shot"), "Saved", {"images": (PIXEL,)}), (Shell("cat"), lookalike))
+    written, _ = hand_off(env, draft_of([say.prompt("Look"), reply], SHOP))
+    assert essence(opened(env, written.id).history())[1:] == essence(reply.turns())
+
+
 def test_a_command_keeps_the_folder_that_it_ran_in(env, root):
     say = Composer()
     reply = say.reply(None, (Shell("ls", f"{SHOP}/a b"), ""), (Shell("ls", SHOP), ""))
@@ -79,10 +86,7 @@ def test_undo_works_after_the_app_has_opened_the_task(env, root):
     written, operation = hand_off(env, rich_draft("/w/new"))
     sql(root, "UPDATE sessions SET updated_at = 9, status = 'active' WHERE id = ?", written.id)
     undo_changes(env, operation)
-    after = snapshot(root)
-    assert {name: after[name] for name in after if "blobs/" not in name} == {
-        name: before[name] for name in before if "blobs/" not in name
-    }
+    assert snapshot(root) == before
 
 
 def test_undo_keeps_an_image_that_a_later_conversation_shares(env, root):

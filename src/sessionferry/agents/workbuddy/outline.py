@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from typing import NamedTuple
+from array import array
 
 from msgspec import Struct
 
@@ -11,7 +10,8 @@ from sessionferry.agents.times import parse_ms
 from sessionferry.agents.workbuddy.records import CHAINED, Record, text_at
 
 _GLOBAL_ID_LENGTH = 16
-_REMEMBERED_KEYS = 24
+_REMEMBERED_KEYS = 32
+_START = -1
 
 
 class Header(Struct, array_like=True):
@@ -43,75 +43,90 @@ class Header(Struct, array_like=True):
                 self.copied_from = f"workbuddy:{forked_from}"
 
 
-class Link(NamedTuple):
-    offset: int
-    parent: int | None
-    """A place in `Outline.links`."""
-    id: str | None
-    key: str
-    has_parent_id: bool
-    starts_context: bool
-
-
 class Tip(Struct, array_like=True):
-    """The end of the live branch, for going on from there."""
+    """The end of the live branch: with the header, all that reading on from there needs."""
 
-    id: str | None
-    has_parent_id: bool
-    recent_keys: dict[str, int]
+    id: str | None = None
+    has_parent_id: bool = False
+    recent_keys: dict[str, int] = {}
+    """How often each has occurred, the latest last."""
 
 
 class Outline:
-    """A parent is always an earlier link, so no transcript can make a cycle."""
+    """A few numbers per chained record, by its place. A parent is always earlier, so there can be no cycle."""
 
-    def __init__(self, session_id: str, header: Header, tip: Tip | None = None) -> None:
+    def __init__(self, session_id: str, header: Header, tip: Tip) -> None:
         self.header = header
-        self.links: list[Link] = []
+        self.tip = tip
+        self.offsets = array("q")
+        self.context_starts: set[int] = set()
         self.is_certain = True
-        """False if, going on from a tip, a record refers to something before it."""
+        """False if, going on from an earlier tip, a record may have changed what came before."""
         self._session_id = session_id
-        self._tip = tip
-        self._places: dict[str | None, int | None] = {}
-        self._head: int | None = None
-        if tip:
-            self._append(Link(-1, None, tip.id, "", tip.has_parent_id, False))
+        self._parents = array("q")
+        self._occurrences = array("q")
+        self._head = _START
+        # By the id's hash, which takes half the memory in a transcript of a million records.
+        self._places: dict[int, int] = {}
 
     def add(self, offset: int, record: Record) -> None:
         if record.cwd and not self.header.cwd:
             self.header.cwd = record.cwd
         if record.type in CHAINED:
             self.header.note_turn(record)
-            parent_id = record.parent_id or record.logical_parent_id
-            parent = self._parent(record, parent_id)
-            self._append(Link(offset, parent, record.id, self._key(record), bool(parent_id), record.starts_context))
+            self._link(offset, record)
         elif record.type == "resend-fork-notice":
             self.is_certain = False
-            self._head = self._places[record.id] = self._find(record.parent_id) if record.parent_id else None
+            self._head = self._places[hash(record.id)] = self._find(record.parent_id) if record.parent_id else _START
+            self.tip.id = record.parent_id
         else:
             self.header.note_bookkeeping(record)
 
-    def _append(self, link: Link) -> None:
-        self._head = self._places[link.id] = len(self.links)
-        self.links.append(link)
+    def branch(self) -> array[int]:
+        places, place = array("q"), self._head
+        while place != _START:
+            places.append(place)
+            place = self._parents[place]
+        places.reverse()
+        return places
 
-    def _parent(self, record: Record, parent_id: str | None) -> int | None:
-        if self._head is None:
-            return self._find(parent_id) if parent_id else None
-        head = self.links[self._head]
-        if record.id and record.id == head.id:
+    def turn_id(self, place: int, record: Record) -> str:
+        """Neighbouring records can share a key; from the second on they are numbered."""
+        occurrence = self._occurrences[place]
+        return self._key(record) if occurrence == 1 else f"{self._key(record)}.{occurrence}"
+
+    def _link(self, offset: int, record: Record) -> None:
+        parent_id = record.parent_id or record.logical_parent_id
+        self._parents.append(self._parent(record, parent_id))
+        self._occurrences.append(self._count(self._key(record)))
+        self._head = self._places[hash(record.id)] = len(self.offsets)
+        self.offsets.append(offset)
+        self.tip.id, self.tip.has_parent_id = record.id or self.tip.id, bool(parent_id)
+        if record.starts_context:
+            self.context_starts.add(self._head)
+
+    def _parent(self, record: Record, parent_id: str | None) -> int:
+        if record.id and record.id == self.tip.id:
             return self._head
         if parent_id:
-            return self._find(parent_id)
-        if record.role == "user" and head.has_parent_id and not record.is_summary:
+            return self._head if parent_id == self.tip.id else self._find(parent_id)
+        if record.role == "user" and self.tip.has_parent_id and not record.is_summary:
             self.is_certain = False  # Rewound to before the first prompt.
-            return None
+            return _START
         return self._head
 
-    def _find(self, record_id: str) -> int | None:
+    def _find(self, record_id: str) -> int:
         """The engine ends the history at a lost record; here it costs that record only."""
-        if record_id not in self._places:
+        if hash(record_id) not in self._places:
             self.is_certain = False
-        return self._places.get(record_id, self._head)
+        return self._places.get(hash(record_id), self._head)
+
+    def _count(self, key: str) -> int:
+        recent = self.tip.recent_keys
+        count = recent[key] = recent.pop(key, 0) + 1
+        if len(recent) > _REMEMBERED_KEYS:
+            del recent[next(iter(recent))]
+        return count
 
     def _key(self, record: Record) -> str:
         """`/branch` gives its copies new record ids, but keeps their time and the id of their request."""
@@ -122,31 +137,3 @@ class Outline:
         if record.id and len(record.id) >= _GLOBAL_ID_LENGTH:
             return record.id
         return f"{self._session_id}-{record.id or 'turn'}"
-
-    def branch(self) -> list[Link]:
-        links, place = [], self._head
-        while place is not None and (link := self.links[place]).offset >= 0:
-            links.append(link)
-            place = link.parent
-        return links[::-1]
-
-    def turn_ids(self, branch: list[Link]) -> list[str]:
-        """Neighbouring records can share a key; from the second on they are numbered."""
-        seen = self._earlier_keys()
-        ids = []
-        for link in branch:
-            count = seen[link.key] = seen.get(link.key, 0) + 1
-            ids.append(link.key if count == 1 else f"{link.key}.{count}")
-        return ids
-
-    def tip(self, branch: list[Link]) -> Tip | None:
-        if self._head is None:
-            return None
-        counts = Counter(self._earlier_keys())
-        counts.update(link.key for link in branch)
-        recent = [*self._earlier_keys(), *(link.key for link in branch[-_REMEMBERED_KEYS:])][-_REMEMBERED_KEYS:]
-        head = self.links[self._head]
-        return Tip(head.id, head.has_parent_id, {key: counts[key] for key in recent})
-
-    def _earlier_keys(self) -> dict[str, int]:
-        return dict(self._tip.recent_keys) if self._tip else {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -36,30 +36,29 @@ class Transcript:
         self.damage = Damage()
         self._source = source
         self._file = RecordFile(source.path, RECORD, self.damage)
-        self.outline = Outline(source.id, after.header, after.tip) if after else Outline(source.id, Header())
+        header, tip = (after.header, after.tip) if after else (Header(), Tip())
+        self.outline = Outline(source.id, header, tip)
         for offset, record in self._file.scan(after.position.offset if after else 0):
             self.outline.add(offset, record)
-        self.branch = self.outline.branch()
-        self.info = _info(source, self.outline.header)
+        self._branch = self.outline.branch()
+        self.info = _info(source, header)
 
     def history(self, brief: bool = False) -> Iterator[Turn]:
-        return self._turns(0, brief)
+        return self._turns(self._branch, brief)
 
     def context(self) -> Iterator[Turn]:
-        start = max((place for place, link in enumerate(self.branch) if link.starts_context), default=0)
-        return self._turns(start, brief=False)
+        starts = (at for at, place in enumerate(self._branch) if place in self.outline.context_starts)
+        return self._turns(self._branch[max(starts, default=0) :], brief=False)
 
     def bookmark(self) -> bytes | None:
-        position, tip = self._file.position(), self.outline.tip(self.branch)
-        return msgspec.msgpack.encode(_Bookmark(position, self.outline.header, tip)) if position and tip else None
+        position = self._file.position()
+        return msgspec.msgpack.encode(_Bookmark(position, self.outline.header, self.outline.tip)) if position else None
 
-    def _turns(self, start: int, brief: bool) -> Iterator[Turn]:
-        reader = TurnReader(self._source, self.damage, brief)
-        offsets = [link.offset for link in self.branch[start:]]
-        turn_ids = self.outline.turn_ids(self.branch)[start:]
+    def _turns(self, places: Sequence[int], brief: bool) -> Iterator[Turn]:
+        reader, offsets = TurnReader(self._source, self.damage, brief), self.outline.offsets
         try:
-            for offset, record, turn_id in zip(offsets, self._file.fetch(offsets), turn_ids, strict=True):
-                if turn := reader.read(offset, record, turn_id):
+            for place, record in zip(places, self._file.fetch(offsets[place] for place in places), strict=True):
+                if turn := reader.read(offsets[place], record, self.outline.turn_id(place, record)):
                     yield turn
         except OSError as error:
             self.damage.add(self._source.path, f"the rest of the file ({error})")

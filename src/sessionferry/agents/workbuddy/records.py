@@ -83,13 +83,14 @@ class Block(Struct, gc=False):
 
 
 class ToolResult(Struct, gc=False, rename="camel"):
-    content: Raw = Raw()
+    content: Any = None
     raw_response: Any = None
     sub_agent: Any = None
 
 
 RECORD: Decoder[Record] = Decoder(Record)
 CONTENT: Decoder[str | Block | list[Block] | None] = Decoder(str | Block | list[Block] | None)
+BLOCKS: Decoder[list[Block]] = Decoder(list[Block])
 TOOL_RESULT: Decoder[ToolResult] = Decoder(ToolResult)
 
 

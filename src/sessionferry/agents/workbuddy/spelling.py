@@ -63,7 +63,11 @@ class Speller:
         return name
 
     def _add_result(self, use: ToolUse, name: str, step: Json) -> None:
-        details: Json = {"content": use.result.text}
+        text = use.result.text
+        details: Json = {"content": text}
+        if use.result.images:
+            blocks = [{"type": "text", "text": text}] * bool(text) + [self._blob(image) for image in use.result.images]
+            details["content"], text = blocks, msgspec.json.encode(blocks).decode()
         if use.result.failed:
             details["rawResponse"] = {"is_error": True}
         self._add_record(
@@ -73,7 +77,7 @@ class Speller:
             callId=use.call.call_id,
             name=name,
             status="completed",
-            output={"type": "text", "text": use.result.text},
+            output={"type": "text", "text": text},
         )
 
     def _add_record(self, turn: Turn, record_type: str, data: Json, **payload: Any) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from sessionferry.agents import provenance
 from sessionferry.agents.times import parse_ms
 from sessionferry.agents.workbuddy import attachments, layout, prompts, tools
-from sessionferry.agents.workbuddy.records import TOOL_RESULT, Block, Record, ToolResult, blocks_of, text_at
+from sessionferry.agents.workbuddy.records import BLOCKS, TOOL_RESULT, Block, Record, ToolResult, blocks_of, text_at
 from sessionferry.model import Kind, Source, ToolKind, Turn
 from sessionferry.storage.decoding import BadRecord, Damage
 
@@ -90,8 +90,11 @@ class TurnReader:
         turn.failed = record.status == "incomplete" or (isinstance(response, dict) and bool(response.get("is_error")))
         blocks = blocks_of(record.output)
         turn.text = _text(blocks)
-        if '"image_blob_ref"' in turn.text and record.mark is None:
-            blocks = blocks_of(details.content)
+        # An output with images is a list of blocks, stored as JSON text. Marked text only looks like one.
+        if '"image_blob_ref"' in turn.text and (record.mark is None or isinstance(details.content, list)):
+            listed = BLOCKS.decode_or(turn.text, [])
+            if any(map(attachments.is_image, listed)):
+                blocks, turn.text = listed, _text(listed)
         turn.images = attachments.images_in(blocks, self._source.root)
         if record.mark is None and (output := self._unwrapped_output(turn.text)):
             turn.text, turn.raw_text = output, turn.text

@@ -30,7 +30,6 @@ def destination(env: Environment, workspace: str, store: str | None, model: str 
         model=model,
         default_context_tokens=DEFAULT_CONTEXT_TOKENS,
         max_turns=MAX_TURNS,
-        takes_result_images=False,
     )
     with registry_of(root) as registry:
         if registry:
@@ -70,7 +69,7 @@ def plan_new(env: Environment, destination: Destination, draft: Draft) -> Writte
     path = layout.transcript_path(root, workspace, session_id)
     transcript = CreateFile(path, encode_lines(speller.records + title))
     changes = Changes(
-        steps=[*_new_blobs(speller), transcript, *_registered(env, destination, session_id, workspace, draft)],
+        steps=[*_new_blobs(speller, root), transcript, *_registered(env, destination, session_id, workspace, draft)],
         touched=[Touched(agent=store.NAME, root=root, id=session_id, workspace=workspace, is_new=True)],
         summary=[f"{edition_of(env, root).label}: create a conversation in {workspace}"],
     )
@@ -81,11 +80,11 @@ def plan_append(env: Environment, destination: Destination, target: Source, draf
     size, ends_with_newline = _ending(target.path)
     existing = read.open(target)
     workspace = existing.info.workspace or draft.workspace
-    parent_id = next((link.id for link in reversed(existing.branch) if link.id), None)
-    speller = _spelled(draft, Speller(env, target.root, target.id, workspace, parent_id))
+    speller = _spelled(draft, Speller(env, target.root, target.id, workspace, existing.outline.tip.id))
     addition = AppendToFile(target.path, size, (b"" if ends_with_newline else b"\n") + encode_lines(speller.records))
+    rows = _registered(env, destination, target.id, workspace, draft)
     changes = Changes(
-        steps=[*_new_blobs(speller), addition, *_registered(env, destination, target.id, workspace, draft)],
+        steps=[*_new_blobs(speller, target.root), addition, *rows],
         touched=[Touched(agent=store.NAME, root=target.root, id=target.id, workspace=workspace)],
         summary=[f"{edition_of(env, target.root).label}: add the missing turns to {target.id}"],
     )
@@ -98,8 +97,10 @@ def _spelled(draft: Draft, speller: Speller) -> Speller:
     return speller
 
 
-def _new_blobs(speller: Speller) -> list[Step]:
-    return [CreateFile(path, content) for path, content in speller.blobs.items() if not os.path.exists(path)]
+def _new_blobs(speller: Speller, root: str) -> list[Step]:
+    """An image is stored once, under its hash, for all conversations."""
+    missing = {path: content for path, content in speller.blobs.items() if not os.path.exists(path)}
+    return [CreateFile(path, content, cited_in=os.path.join(root, "projects")) for path, content in missing.items()]
 
 
 def _ending(path: str) -> tuple[int, bool]:

@@ -1,0 +1,54 @@
+"""Reading only what was appended must give what reading afresh gives."""
+
+from pathlib import Path
+
+import pytest
+
+from sessionferry.agents.codex import read
+
+from .rollouts import CART, FORK, OTHER, RECORDED, event, exchange, message, opened, sources, write_rollout
+
+
+def splits_that_need_a_fresh_read(env, thread_id):
+    source = sources(env)[thread_id]
+    path = Path(source.path)
+    lines = path.read_bytes().splitlines(keepends=True)
+    whole = read.open(source)
+    expected, refused = list(whole.history(brief=True)), []
+    for cut in range(1, len(lines) + 1):
+        path.write_bytes(b"".join(lines[:cut]))
+        start = read.open(source)
+        earlier, bookmark = list(start.history(brief=True)), start.bookmark()
+        path.write_bytes(b"".join(lines))
+        if rest := read.open_after(source, bookmark):
+            assert earlier + list(rest.history(brief=True)) == expected, cut
+            again = read.open_after(source, rest.bookmark())
+            assert (rest.info, again.info, list(again.history())) == (whole.info, whole.info, [])
+        else:
+            refused.append(lines[cut])
+    return refused
+
+
+@pytest.mark.parametrize("thread_id", RECORDED)
+def test_only_a_cut_inside_a_prompt_needs_a_fresh_read(env, recorded, thread_id):
+    for next_line in splits_that_need_a_fresh_read(env, thread_id):
+        assert any(sign in next_line for sign in (b'"UserMessage"', b'"user_message"', b"<skill>"))
+
+
+def test_records_that_reach_back_are_noticed(env):
+    compacted = {"type": "compacted", "payload": {"message": "Summary"}}
+    undo = event("thread_rolled_back", num_turns=1)
+    write_rollout(
+        env, [*exchange("a", "A"), message("assistant", "Summary"), compacted, *exchange("b", "B"), undo, undo]
+    )
+    assert splits_that_need_a_fresh_read(env, OTHER)
+
+
+def test_a_fork_goes_on_when_its_base_grows_but_not_when_that_is_rewritten(env, recorded):
+    bookmark, base = opened(env, FORK).bookmark(), Path(sources(env)[CART].path)
+    with base.open("ab") as file:
+        file.write(b'{"ordinal":43,"type":"event_msg","payload":{"type":"agent_message","message":"Later"}}\n')
+    assert list(read.open_after(sources(env)[FORK], bookmark).history()) == []
+    base.write_bytes(base.read_bytes().replace(b"cart.py", b"trap.py"))
+    assert read.open_after(sources(env)[FORK], bookmark) is None
+    assert read.open_after(sources(env)[FORK], b"nonsense") is None

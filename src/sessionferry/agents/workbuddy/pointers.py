@@ -17,9 +17,8 @@ from sessionferry import paths
 from sessionferry.agents.workbuddy import layout
 from sessionferry.agents.workbuddy.selection import Filed
 from sessionferry.paths import Relocation
-from sessionferry.storage.decoding import ANY, Damage
-from sessionferry.storage.fields import FieldRewriter, Rules, only_text
-from sessionferry.storage.jsonl import lines
+from sessionferry.storage.decoding import ANY
+from sessionferry.storage.fields import FieldRewriter, Rules, only_text, patch_lines
 from sessionferry.storage.patches import Patch, Patches
 
 _SPILL_NOTICE = b"Full output saved to: "
@@ -63,16 +62,19 @@ class Repointer:
         rules = self._record_rules(is_own=path == self._journey.source.path)
         spill_rules = dict.fromkeys(_SPILL_FIELDS + _SPILL_FIELDS_OF_THE_VIEW, only_text(self._spill_path))
         plain, with_spill = FieldRewriter(rules), FieldRewriter({**rules, **spill_rules})
-        patches: list[Patch] = []
         size, lacks_newline = 0, False
-        for offset, line in lines(path, Damage()):
+
+        def patches_of(line: bytes, offset: int) -> list[Patch]:
+            nonlocal size, lacks_newline
             if not line.endswith(b"\n") and ANY.decode_or(line) is None:
-                break
-            patches += (with_spill if _SPILL_NOTICE in line else plain).patches(line, offset)
+                return []
             size, lacks_newline = offset + len(line), not line.endswith(b"\n")
             if b'"trackedFileBackups"' in line:
                 self._note_backups(ANY.decode_or(line))
-        return Rewritten(Patches.of(patches), size, lacks_newline)
+            return (with_spill if _SPILL_NOTICE in line else plain).patches(line, offset)
+
+        patches = patch_lines(path, patches_of, end=os.path.getsize(path))
+        return Rewritten(patches, size, lacks_newline)
 
     def meta(self, path: str) -> Patches:
         return _patches(path, {"cwd": only_text(self._cwd), "*": only_text(self._id)})

@@ -1,0 +1,158 @@
+"""What is special to Codex: forks that point into their parents by byte offset, and its two history modes."""
+
+import shutil
+
+import pytest
+
+from sessionferry.agents.codex import layout, move, runtime, write
+from sessionferry.agents.moving import Migration, Rename
+from sessionferry.changes.plan import Touched
+from sessionferry.environment import Environment
+from sessionferry.errors import Code
+from sessionferry.paths import Relocation
+from tests.agents.codex.rollouts import OTHER, compress, opened, prompts, sources
+from tests.conformance.harness import FOLDER_PROMPT, AssistantText, Shell, ToolResult, UserText
+from tests.conformance.harness.drivers.codex import send_prompt
+from tests.support.drafts import rich_draft
+from tests.support.plans import apply_changes, undo_changes
+
+INHERITED = ["What is the total?", "echo 4$((1+1))", "It is 42."]
+OWN = ["Try it in cents.", "It is 4200."]
+TOOLS_DRAWN = [
+    "pytest -q tests/test_refund.py",
+    "1 failed: expected 1050, got 1049",
+    "def cents(amount):",
+    "return round(amount * 100)",
+    "Refunds are rounded, not cut.",
+    "lookup_ticket",
+    "SHOP-42 is waiting for review",
+]
+
+
+@pytest.fixture
+def env(sandbox):
+    return Environment(home=str(sandbox.home), variables=sandbox.env)
+
+
+@pytest.fixture
+def shop(sandbox):
+    return sandbox.workspace("work/shop")
+
+
+@pytest.fixture
+def parent(codex, shop):
+    return codex.start(shop, INHERITED[0], [Shell(INHERITED[1]), INHERITED[2]])
+
+
+@pytest.fixture
+def fork(codex, shop, parent):
+    return codex.fork(parent, shop, OWN[0], [OWN[1]])
+
+
+def rename(env, old, new, keep_source=False):
+    changes = move.plan_rename(
+        env, Rename(relocation=Relocation(str(old), str(new)), folder_now=str(old), keep_source=keep_source)
+    )
+    (shutil.copytree if keep_source else shutil.move)(old, new)
+    return apply_changes(env, changes)
+
+
+def check_fork(codex, thread_id, folder):
+    """Listed, drawn, sent whole and at work in the folder. Each of these can fail alone."""
+    assert thread_id in [entry.id for entry in codex.listed(folder)]
+    screen = codex.drawn(thread_id, folder, until=OWN[1])
+    assert [text for text in INHERITED + OWN if text not in screen] == []
+    ran_in, request = codex.next_command_folder(thread_id, folder)
+    assert ran_in == folder
+    assert request.texts(AssistantText) == [INHERITED[2], OWN[1]]
+    assert [text for text in request.texts(UserText) if text[0] != "<"] == [INHERITED[0], OWN[0], FOLDER_PROMPT]
+
+
+def undo_last_turn(codex, thread_id, folder):
+    with codex.scripted(["Gone."]), codex.kept_open(thread_id, folder) as server:
+        send_prompt(server, thread_id, "Delete everything.")
+        (last, *_) = server.call("thread/turns/list", threadId=thread_id, sortDirection="desc")["data"]
+        server.call("thread/revert", threadId=thread_id, beforeTurnId=last["id"])
+
+
+@pytest.mark.parametrize("name", ["a much longer name 商店", pytest.param("s", marks=pytest.mark.matrix)])
+def test_a_fork_after_a_rename(env, codex, shop, fork, name):
+    rename(env, shop, shop.with_name(name))
+    check_fork(codex, fork, shop.with_name(name))
+
+
+def test_a_fork_after_a_rename_is_undone(env, codex, shop, fork):
+    undo_changes(env, rename(env, shop, shop.with_name("store")))
+    shop.with_name("store").rename(shop)
+    check_fork(codex, fork, shop)
+
+
+def test_a_fork_after_a_rename_that_keeps_the_source(env, codex, shop, parent, fork):
+    copy = shop.with_name("second shop")
+    rename(env, shop, copy, keep_source=True)
+    (copied_fork,) = (id for id in sources(env) if id != fork and OWN[0] in prompts(env, id))
+    check_fork(codex, copied_fork, copy)
+    assert {entry.id for entry in codex.listed(shop)} == {parent, fork}
+
+
+def test_a_fork_with_an_undone_turn_after_a_migration_that_deletes_it(env, sandbox, codex, shop, fork):
+    undo_last_turn(codex, fork, shop)
+    target = sandbox.workspace("work/the other shop")
+    changes = move.plan_migration(
+        env, Migration(source=sources(env)[fork], workspace=str(target), id_seed=OTHER)
+    ).changes
+    changes.extend(move.plan_deletion(env, sources(env)[fork]))
+    apply_changes(env, changes)
+    check_fork(codex, OTHER, target)
+
+
+@pytest.mark.matrix
+def test_a_fork_elsewhere_after_its_parent_moved(env, sandbox, codex, shop, parent):
+    elsewhere = sandbox.workspace("work/elsewhere")
+    with codex.scripted([OWN[1]]), codex.app_server(elsewhere) as server:
+        fork = server.call("thread/fork", threadId=parent, cwd=str(elsewhere))["thread"]["id"]
+        send_prompt(server, fork, OWN[0])
+    rename(env, shop, shop.with_name("s"))
+    check_fork(codex, fork, elsewhere)
+
+
+@pytest.mark.matrix
+def test_a_renamed_fork_after_codex_rebuilt_its_database(env, sandbox, codex, shop, fork):
+    rename(env, shop, shop.with_name("store"))
+    for path in sandbox.home.glob(".codex/state_5.sqlite*"):
+        path.unlink()
+    check_fork(codex, fork, shop.with_name("store"))
+
+
+def test_an_open_thread_is_in_the_way(env, codex, shop, parent):
+    touched = [Touched(agent="codex", root=layout.home(env), id=parent, workspace=str(shop))]
+    with codex.kept_open(parent, shop):
+        error = runtime.blocker(env, touched)
+        assert error.code == Code.AGENT_RUNNING
+        assert error.holders
+    assert runtime.blocker(env, touched) is None
+
+
+@pytest.mark.parametrize("into", ["new", "legacy", pytest.param("compressed", marks=pytest.mark.matrix)])
+def test_written_calls_are_drawn_with_their_output(env, codex, shop, into):
+    with codex.scripted(["Hello."]), codex.app_server(shop) as server:
+        mode = "legacy" if into == "legacy" else "paginated"
+        existing = send_prompt(
+            server, server.call("thread/start", cwd=str(shop), historyMode=mode)["thread"]["id"], "Hi"
+        )
+    if into == "compressed":
+        compress(sources(env)[existing].path)
+    draft, destination = rich_draft(shop), write.destination(env, str(shop), None, None)
+    if into == "new":
+        written = write.plan_new(env, destination, draft)
+    else:
+        written = write.plan_append(env, destination, sources(env)[existing], draft)
+    apply_changes(env, written.changes)
+
+    assert written.id in [entry.id for entry in codex.listed(shop)]
+    screen = codex.drawn(written.id, shop, until="The receipt shows 10.50")
+    assert [text for text in TOOLS_DRAWN if text not in screen] == []
+    ran_in, request = codex.next_command_folder(written.id, shop)
+    assert (ran_in, len(request.texts(ToolResult))) == (shop, 6)
+    marked = [turn.origin for turn in opened(env, written.id).history() if turn.origin]
+    assert marked == [turn.origin for message in draft.messages for turn in message.turns()]

@@ -10,10 +10,12 @@ from msgspec import Struct
 from sessionferry.agents.claude import layout, store
 from sessionferry.agents.claude.records import ROW
 from sessionferry.environment import Environment
-from sessionferry.paths import Relocation
+from sessionferry.paths import Relocation, spelled_like
 from sessionferry.storage.decoding import Damage
 from sessionferry.storage.files import entries
 from sessionferry.storage.jsonl import lines
+
+_WINDOWS_SPELLINGS = (r"C:\x", r"\\?\C:\x", "/mnt/c/x")
 
 
 class Stored(Struct, frozen=True):
@@ -49,7 +51,7 @@ def look_at(path: str) -> Stored:
                 first = row
     if first is None:
         return Stored(path, relocated or "", None, is_headless=False)
-    return Stored(path, relocated or first.cwd, first.session_id, (first.entrypoint or "").startswith("sdk-"))
+    return Stored(path, relocated or first.cwd or "", first.session_id, (first.entrypoint or "").startswith("sdk-"))
 
 
 def transcripts_in(folder: str, prefix: str = "") -> list[Stored]:
@@ -71,9 +73,11 @@ def folders_near(env: Environment, root: str, relocation: Relocation) -> list[st
 
     The new end counts because people rename project folders by hand.
     """
+    ends = [relocation.old, relocation.new]
+    spellings = {*ends, *(spelled_like(path, example) for path in ends for example in _WINDOWS_SPELLINGS)}
     starts = tuple(
         os.path.basename(layout.project_folder(env, root, path))[: layout.NAME_LIMIT].lower() + "-"
-        for path in (relocation.old, relocation.new)
+        for path in spellings
     )
     projects = entries(os.path.join(root, "projects"))
     return sorted(entry.path for entry in projects if f"{entry.name.lower()}-".startswith(starts) and entry.is_dir())

@@ -52,8 +52,8 @@ class _Compaction(Struct, rename="camel"):
     preserved_segment: _Preserved | None = None
 
 
-_LABELS = Decoder(_Labels)
-_COMPACTION = Decoder(_Compaction)
+_LABELS: Decoder[_Labels] = Decoder(_Labels)
+_COMPACTION: Decoder[_Compaction] = Decoder(_Compaction)
 
 
 class Transcript:

@@ -123,10 +123,10 @@ class _RowDecoder(Decoder[Row]):
         return Row(envelope.type)
 
 
-_ENVELOPE = Decoder(_Envelope)
+_ENVELOPE: Decoder[_Envelope] = Decoder(_Envelope)
 ROW = _RowDecoder(Row)
 CONTENT: Decoder[Content] = Decoder(Content)
-TEXT = Decoder(str)
+TEXT: Decoder[str] = Decoder(str)
 
 
 def as_blocks(content: Content) -> list[Block]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from itertools import takewhile
+from collections import defaultdict
+from itertools import filterfalse, takewhile
 
 from sessionferry.agents.claude import copies, inventory, layout, memory, retention, shared_files, store
 from sessionferry.agents.claude.inventory import Stored, is_same_folder
@@ -33,6 +34,7 @@ class Renaming:
         self._staying = [stored for stored in nearby if stored.workspace and not self._goes(stored)]
         self._conversations = [stored for stored in self._going if not stored.is_subagent]
         self._configured = shared_files.configured_workspaces(self._config_file)
+        self._neighbours = self._find_neighbours()
         self._new_ids = {stored.id: env.new_uuid() for stored in self._conversations if rename.keep_source}
         self._folder_moves = self._find_folder_moves()
         self._rewriter = Rewriter(rename.relocation, self._find_entry_moves(), self._new_ids)
@@ -80,11 +82,14 @@ class Renaming:
             moves[name(stored.folder), stored.id] = (name(self._target_folder(stored)), new_id)
         return moves
 
-    def _others_in(self, folder: str) -> list[str]:
-        """The workspaces that have this project folder and do not move."""
-        others = {stored.workspace for stored in self._staying if stored.folder == folder}
-        others |= {path for path in self._configured if self._folder_of(path) == folder and not self._is_moved(path)}
-        return sorted(others)
+    def _find_neighbours(self) -> dict[str, set[str]]:
+        """For each project folder, the workspaces that have it and do not move."""
+        neighbours = defaultdict(set)
+        for stored in self._staying:
+            neighbours[stored.folder].add(stored.workspace)
+        for path in filterfalse(self._is_moved, self._configured):
+            neighbours[self._folder_of(path)].add(path)
+        return neighbours
 
     def _plan_memory(self) -> Changes:
         changes = Changes()
@@ -100,7 +105,7 @@ class Renaming:
                     f"Claude Code would keep the memory of two of these folders in one place: {new}",
                     "Choose another name, or rename in two steps by way of a third name.",
                 )
-            is_shared = bool(self._others_in(old))
+            is_shared = bool(self._neighbours[old])
             if not is_shared or any(stored.folder == old for stored in self._going):
                 source, target = os.path.join(old, memory.FOLDER), os.path.join(new, memory.FOLDER)
                 changes.extend(memory.plan_transfer(source, target, self._rename.keep_source or is_shared))
@@ -117,9 +122,7 @@ class Renaming:
         before, after = (memory.repository_of(os.path.dirname(path)) for path in (old, new))
         if before == after:
             return []
-        return [
-            f"Claude Code keeps memory per git repository: {new} will use that of {after or new}, not of {before or old}"
-        ]
+        return [f"Claude Code keeps memory per git repository: {new} will have that of {after or new}"]
 
     def _plan_moves(self) -> Changes:
         changes = Changes()
@@ -160,7 +163,7 @@ class Renaming:
         return [
             old
             for old, new in self._folder_moves.items()
-            if os.path.isdir(old) and not (old in targets or is_same_folder(old, new) or self._others_in(old))
+            if os.path.isdir(old) and not (old in targets or is_same_folder(old, new) or self._neighbours[old])
         ]
 
     def _plan_copies(self) -> Changes:
@@ -185,10 +188,9 @@ class Renaming:
             changes.summary.append(self._line("the folder's trust and settings"))
         if not stays_in_use:
             prompts = shared_files.plan_prompt_move(self._root, self._relocation)
-        elif self._conversations:
-            prompts = shared_files.plan_prompt_copy(self._root, self._relocation, self._new_ids)
         else:
-            prompts = Changes()
+            ids = {stored.id: self._new_ids.get(stored.id, stored.id) for stored in self._conversations}
+            prompts = shared_files.plan_prompt_copy(self._root, self._relocation, ids)
         if prompts.steps:
             prompts.summary.append(self._line("the prompt history"))
         changes.extend(prompts)
@@ -201,7 +203,7 @@ class Renaming:
             f"Claude Code uses one folder, {os.path.basename(folder)}, for {workspace} and {', '.join(others)}: "
             "their conversations are kept apart, but their memory is shared."
             for workspace, folder in sorted(pairs)
-            if (others := [other for other in self._others_in(folder) if not is_same(other, workspace)])
+            if (others := [other for other in sorted(self._neighbours[folder]) if not is_same(other, workspace)])
         ]
 
     def _line(self, what: str) -> str:

@@ -31,7 +31,7 @@ class _Session(Struct, rename="camel"):
     proc_start: Any = None
 
 
-_SESSION = Decoder(_Session)
+_SESSION: Decoder[_Session] = Decoder(_Session)
 
 
 def blocker(env: Environment, touched: Sequence[Touched]) -> SessionsError | None:

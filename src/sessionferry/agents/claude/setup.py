@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
+from typing import Literal
 
 from sessionferry.agents.claude import retention, settings, store
 from sessionferry.agents.interface import Survey
@@ -70,7 +71,7 @@ def _period(root: str) -> Finding:
     if days >= _LONG_ENOUGH_DAYS:
         return Finding(level="ok", code="retention", message=f"Claude Code keeps conversations for {days} days.")
     message = f"Claude Code deletes conversations that have not been used for {days} days."
-    level = "warning" if days <= retention.DEFAULT_DAYS else "note"
+    level: Literal["warning", "note"] = "warning" if days <= retention.DEFAULT_DAYS else "note"
     return Finding(level=level, code="retention", message=message, hint=retention.remedy(root))
 
 

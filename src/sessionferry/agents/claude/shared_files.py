@@ -13,17 +13,18 @@ from sessionferry.changes.plan import Changes
 from sessionferry.changes.steps import AddLine, EditSharedFile, RenameKey, ReplaceValue, SharedEdit
 from sessionferry.paths import Relocation
 from sessionferry.storage.decoding import Damage, Decoder
-from sessionferry.storage.fields import FieldRewriter, only_text
+from sessionferry.storage.fields import FieldRewriter
 from sessionferry.storage.jsonl import lines
 
 _PROMPTS_RECALLED = 100
 
 
-class _Prompt(msgspec.Struct, gc=False):
+class _Prompt(msgspec.Struct, gc=False, rename="camel"):
     project: str
+    session_id: str | None = None
 
 
-_PROMPT = Decoder(_Prompt)
+_PROMPT: Decoder[_Prompt] = Decoder(_Prompt)
 
 
 def configured_workspaces(config_file: str) -> list[str]:
@@ -55,12 +56,14 @@ def plan_prompt_move(root: str, relocation: Relocation) -> Changes:
 
 
 def plan_prompt_copy(root: str, relocation: Relocation, ids: Mapping[str, str]) -> Changes:
-    rewriter = FieldRewriter({"project": relocation.apply, "sessionId": only_text(lambda id: ids.get(id, id))})
+    """Where the old folder keeps its prompts: those of the conversations in `ids`, which maps old to new."""
+    rewriter = FieldRewriter({"project": relocation.apply, "sessionId": ids.get})
     prompts = _prompts(root)
     copies = [
         rewriter.rewrite(line).decode("utf-8-sig", "replace").strip()
         for old, _ in _moves(list(prompts), relocation)
         for line in prompts[old][-_PROMPTS_RECALLED:]
+        if _PROMPT.decode(line).session_id in ids
     ]
     return _edit_prompts(root, [AddLine(line) for line in copies])
 
@@ -92,4 +95,7 @@ def _table(config: dict[str, Any], key: str) -> dict[str, Any]:
 
 
 def _adds_to(old: object, new: object) -> bool:
-    return isinstance(old, dict) and isinstance(new, dict) and not old.keys() <= new.keys()
+    """Whether a merge would change `new`, which takes only what it lacks or has left empty."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return any(key not in new or _adds_to(value, new[key]) for key, value in old.items())
+    return new in (None, [], "") and bool(old)

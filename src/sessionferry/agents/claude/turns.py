@@ -29,8 +29,8 @@ class _Rendered(Struct):
     content: str = ""
 
 
-_MEDIA = Decoder(_Media)
-_RENDERED = Decoder(list[_Rendered])
+_MEDIA: Decoder[_Media] = Decoder(_Media)
+_RENDERED: Decoder[list[_Rendered]] = Decoder(list[_Rendered])
 
 
 class TurnMaker:

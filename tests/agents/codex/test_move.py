@@ -134,6 +134,13 @@ def test_forks_in_other_folders_stay_attached_and_are_locked(env, recorded):
     assert {Path(lock).stem for lock in changes.locks} == {*IN_SHOP, OTHER, ANOTHER}
 
 
+def test_a_thread_whose_header_is_damaged_moves_by_its_row(env, recorded):
+    path = Path(sources(env)[LEGACY].path)
+    path.write_bytes(path.read_bytes()[40:])
+    rename(env)
+    assert workspaces(env)[LEGACY] == NEW
+
+
 def test_threads_can_be_left_where_they_are(env, recorded):
     rename(env, leave=frozenset({FORK}))
     assert (workspaces(env)[CART], workspaces(env)[FORK]) == (NEW, SHOP)

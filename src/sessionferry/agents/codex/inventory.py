@@ -64,8 +64,9 @@ class Inventory:
         """The threads that work in the folder now, or started there."""
         found = []
         for thread_id, own in self.threads.items():
-            started_in = [header.cwd for file in own if (header := self.headers.get(file.id)) and header.cwd]
-            if started_in and (any(map(relocation.covers, started_in)) or relocation.covers(self.workspace(thread_id))):
+            folders = [header.cwd for file in own if (header := self.headers.get(file.id)) and header.cwd]
+            folders.append(self.workspace(thread_id) if folders else self.registered_workspace(thread_id))
+            if any(map(relocation.covers, folders)):
                 found.append(thread_id)
         return sorted(found)
 

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from sessionferry import paths
-from sessionferry.agents import provenance
-from sessionferry.agents.codex import patch_text, tools
+from sessionferry.agents import patch_text, provenance
+from sessionferry.agents.codex import tools
 from sessionferry.agents.codex.records import ACTION_KEY
 from sessionferry.agents.times import iso
 from sessionferry.agents.writing import Draft, Prompt, Reply, ToolUse

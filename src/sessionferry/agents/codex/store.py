@@ -75,16 +75,20 @@ def _names(root: str, survey: Survey) -> dict[str, str]:
 
 
 def _bases(root: str, found: dict[str, Rollout], survey: Survey) -> dict[str, str]:
-    """Which rollout goes on from which. That never changes, so each file's first line is looked at only once."""
+    """Which rollout goes on from which. That never changes, so each file's first line is looked at only once.
+
+    Each answer is remembered as a source whose `path` is the base's id.
+    """
 
     def find(earlier: list[Source]) -> list[Source]:
         from sessionferry.agents.codex.lineage import base_id
 
-        known = {link.id: link for link in earlier if link.facts is not None}
-        return [known.get(id) or Source(AGENT, id, "", "", "", facts=base_id(file.path)) for id, file in found.items()]
+        known = {link.id: link.path for link in earlier}
+        bases = {id: known[id] if id in known else base_id(file.path) for id, file in found.items()}
+        return [Source(AGENT, id, base, "", "") for id, base in bases.items() if base is not None]
 
     stamp = f"{len(found)}:{zlib.crc32(' '.join(found).encode(errors='replace'))}"
-    return {link.id: link.facts for link in survey.remembered(f"codex bases {root}", stamp, find) if link.facts}
+    return {link.id: link.path for link in survey.remembered(f"codex bases {root}", stamp, find) if link.path}
 
 
 def _inherited_files(live: Rollout, bases: dict[str, str], found: dict[str, Rollout]) -> dict[str, str]:

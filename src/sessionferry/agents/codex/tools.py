@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from sessionferry.agents.codex import patch_text
+from sessionferry.agents import patch_text
 from sessionferry.agents.codex.records import SCRIPT_TOOL, TEXT, Item, Payload, text_of
 from sessionferry.model import Action, Edit, Read, Shell, ToolCall, ToolKind, Write
 from sessionferry.storage.decoding import ANY, Decoder

@@ -12,6 +12,8 @@ from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.storage.locking import try_lock
 
+_OTHER_OPEN_FILES = 128
+
 
 @contextmanager
 def exclusive(env: Environment) -> Iterator[None]:
@@ -27,8 +29,10 @@ def exclusive(env: Environment) -> Iterator[None]:
 @contextmanager
 def holding(paths: Iterable[str]) -> Iterator[None]:
     """Hold agents' own lock files, so that they refuse to open what we are changing. Leaves no new file behind."""
+    paths = sorted(set(paths))
+    _allow_open_files(len(paths))
     with ExitStack() as stack:
-        for path in sorted(set(paths)):
+        for path in paths:
             for folder in disk.missing_folders(os.path.dirname(path)):
                 os.mkdir(folder, disk.PRIVATE_FOLDER)
                 stack.callback(_tidy, folder)
@@ -41,6 +45,17 @@ def holding(paths: Iterable[str]) -> Iterator[None]:
             if is_new:
                 stack.callback(_tidy, path)
         yield
+
+
+def _allow_open_files(count: int) -> None:
+    """Each lock is an open file. macOS allows 256 unless asked, and a workspace can have more threads than that."""
+    if sys.platform != "win32":
+        import resource
+
+        allowed, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= allowed < count + _OTHER_OPEN_FILES:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (count + _OTHER_OPEN_FILES, ceiling))
 
 
 def _tidy(path: str) -> None:

@@ -141,6 +141,19 @@ def test_a_thread_whose_header_is_damaged_moves_by_its_row(env, recorded):
     assert workspaces(env)[LEGACY] == NEW
 
 
+def test_a_folder_may_have_more_threads_than_files_may_be_open(env):
+    resource = pytest.importorskip("resource")
+    for number in range(80):
+        write_rollout(env, [], f"{OTHER[:-2]}{number:02}")
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (64, limits[1]))
+    try:
+        rename(env, "/w/app", "/w/shop")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert set(workspaces(env).values()) == {"/w/shop"}
+
+
 def test_threads_can_be_left_where_they_are(env, recorded):
     rename(env, leave=frozenset({FORK}))
     assert (workspaces(env)[CART], workspaces(env)[FORK]) == (NEW, SHOP)

@@ -87,25 +87,31 @@ class Copy(_NewFile[CopyFile]):
 
 class Append(Effect[AppendToFile]):
     def prepare(self) -> None:
-        status = os.stat(self.step.path)
-        if status.st_size != self.step.size:
+        if os.path.getsize(self.step.path) != self.step.size:
             raise changed(self.step.path)
-        self.receipt.mtime_ns = status.st_mtime_ns
 
     def apply(self) -> None:
-        tail = self._tail(self.step.path)
-        if tail is None or not (self.step.content.startswith(tail) or tail == self.step.content + tail[-1:]):
+        tail, content = self._tail(self.step.path), self.step.content
+        if tail is None or not (content.startswith(tail) or tail.startswith(content)):
             raise changed(self.step.path)
-        disk.append(self.step.path, self.step.content[len(tail) :])
+        disk.append(self.step.path, content[len(tail) :])
 
     def obstacle(self, later: Later) -> str | None:
         path = later.where(self.step.path)
         tail = self._tail(path) if os.path.exists(path) else None
-        return None if tail is not None and self.step.content.startswith(tail) else f"{path} has changed since"
+        if tail is not None and (self.step.content.startswith(tail) or self._was_overtaken(tail)):
+            return None
+        return f"{path} has changed since"
 
     def revert(self) -> None:
         # The mtime stays fresh: an old one could have the agent delete the file for age at its next start.
-        disk.truncate(self.step.path, self.step.size)
+        if (tail := self._tail(self.step.path)) and self.step.content.startswith(tail):
+            disk.truncate(self.step.path, self.step.size)
+
+    def _was_overtaken(self, tail: bytes) -> bool:
+        """We were cut off before one whole record, and the agent has gone on from there."""
+        first_record = self.step.content.lstrip().partition(b"\n")[0]
+        return self.journal.operation.is_unfinished and first_record not in tail
 
     def _tail(self, path: str) -> bytes | None:
         """What follows the old end, up to one byte more than ours; None if the file has shrunk."""

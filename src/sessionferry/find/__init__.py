@@ -1,0 +1,1 @@
+"""Finding what was said, in any agent, as evidence with its source."""

@@ -1,0 +1,44 @@
+"""Counting a turn once, however many forks and hand-offs hold it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Protocol, TypeVar
+
+from sessionferry.index.records import Entry, TurnRef
+
+
+class Placed(Protocol):
+    @property
+    def row(self) -> int: ...
+
+    @property
+    def turn(self) -> TurnRef: ...
+
+
+P = TypeVar("P", bound=Placed)
+
+
+def once_each(found: Iterable[P], entries: Mapping[int, Entry]) -> list[P]:
+    """Newest conversation first, then in turn order. Of a turn's copies only the nearest to the original stays."""
+    by_row: dict[int, list[P]] = {}
+    for item in found:
+        by_row.setdefault(item.row, []).append(item)
+    seniors_first = sorted(by_row, key=lambda row: _seniority(entries[row]))
+    holder: dict[str, int] = {}
+    for row in seniors_first:
+        prefix = entries[row].agent + ":"
+        for item in by_row[row]:
+            if item.turn.origin is None:
+                holder.setdefault(prefix + item.turn.id, row)
+    for row in seniors_first:
+        prefix = entries[row].agent + ":"
+        by_row[row] = [
+            item for item in by_row[row] if holder.setdefault(item.turn.origin or prefix + item.turn.id, row) == row
+        ]
+    return [item for row in entries if row in by_row for item in sorted(by_row[row], key=lambda item: item.turn.index)]
+
+
+def _seniority(entry: Entry) -> tuple[bool, bool, int, int, str]:
+    # Some forks do not say that they are one. They start when their original does, and usually end later.
+    return entry.is_subagent, entry.is_copy, entry.created_ms, entry.updated_ms, entry.id

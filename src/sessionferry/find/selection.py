@@ -1,0 +1,112 @@
+"""Which conversations a query is about."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import TypeVar
+
+from msgspec import Struct
+
+from sessionferry import paths
+from sessionferry.agents import AGENTS, agent_named
+from sessionferry.environment import Environment
+from sessionferry.errors import Code, SessionsError
+from sessionferry.index.access import consult
+from sessionferry.index.database import Index
+from sessionferry.index.records import Entry, Session
+from sessionferry.progress import Progress
+
+T = TypeVar("T")
+
+DAY_MS = 86_400_000
+
+
+class Filters(Struct, frozen=True, kw_only=True):
+    """All that are given must hold."""
+
+    provider: str | None = None
+    """An agent's name; None or `all` for all."""
+    days: float | None = None
+    """Updated within this many days."""
+    workspace: str | None = None
+    """That folder and those below it, or a workspace key."""
+    query: str | None = None
+    """A caseless part of the title, id, workspace or first prompt."""
+    session_id: str | None = None
+    include_automation: bool = False
+    """Declared automation, and subagents."""
+    include_subagents: bool = False
+
+    @property
+    def agents(self) -> list[str]:
+        return list(AGENTS) if self.provider in (None, "all") else [agent_named(str(self.provider)).name]
+
+
+class Selection(Struct):
+    index: Index
+    entries: dict[int, Entry]
+    """By row, newest first."""
+    hidden: int
+    """Subagents and automation that pass the filters, but were not asked for."""
+    warnings: list[str]
+
+
+def with_selection(env: Environment, filters: Filters, query: Callable[[Selection], T], progress: Progress) -> T:
+    def select(index: Index, warnings: list[str]) -> T:
+        passing = _passing(env, index, filters)
+        shown = {entry.row: entry for entry in passing if _is_shown(entry, filters)}
+        return query(Selection(index, shown, len(passing) - len(shown), warnings + _damage(index, filters)))
+
+    return consult(env, filters.agents, select, progress)
+
+
+def _passing(env: Environment, index: Index, filters: Filters) -> list[Entry]:
+    entries = index.entries(filters.agents)
+    if filters.session_id is not None:
+        entries = [entry for entry in entries if filters.session_id in (entry.id, f"{entry.agent}:{entry.id}")]
+    if filters.days is not None:
+        since = env.now_ms() - filters.days * DAY_MS
+        entries = [entry for entry in entries if entry.updated_ms >= since]
+    if filters.workspace:
+        is_wanted = _workspace_test(env, filters.workspace)
+        entries = [entry for entry in entries if is_wanted(entry.workspace)]
+    if filters.query:
+        entries = [entry for entry in entries if _mentions(index.session(entry.row), filters.query.casefold())]
+    return entries
+
+
+def _is_shown(entry: Entry, filters: Filters) -> bool:
+    if not (entry.is_automation or entry.is_subagent) or filters.include_automation or filters.session_id:
+        return True
+    return filters.include_subagents and not entry.is_automation
+
+
+def _workspace_test(env: Environment, wanted: str) -> Callable[[str], bool]:
+    folders = (
+        {wanted} if paths.is_windows_path(wanted) else {env.absolute(wanted), os.path.realpath(env.absolute(wanted))}
+    )
+    return cache(
+        lambda path: paths.workspace_key(path) == wanted or any(paths.is_within(path, each) for each in folders)
+    )
+
+
+def _mentions(session: Session, needle: str) -> bool:
+    texts = (session.session_id, session.workspace_key, session.workspace_path, session.title, session.first_user_query)
+    return any(needle in text.casefold() for text in texts if text)
+
+
+def _damage(index: Index, filters: Filters) -> list[str]:
+    damaged = list(index.all_details(filters.agents, only_with_notes=True))
+    if len(damaged) > 1:
+        return [
+            f"Parts of {len(damaged)} conversations could not be read and were skipped; `sessions stats` lists them."
+        ]
+    return [note for details in damaged for note in details.notes[:1]]
+
+
+def limited(items: list[T], limit: int) -> list[T]:
+    if limit < 0:
+        raise SessionsError(Code.USAGE, "A limit cannot be negative.", "Give a count, or 0 for all.")
+    return items[:limit] if limit else items

@@ -1,0 +1,182 @@
+"""One conversation's turns, numbered and masked, for `show` and `export`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from sessionferry.environment import Environment
+from sessionferry.errors import Code, SessionsError
+from sessionferry.find.lookup import locate, open_conversation, require_not_excluded
+from sessionferry.find.masking import shown_session
+from sessionferry.index.digest import summarize
+from sessionferry.index.records import Session
+from sessionferry.model import FILLER, UNNUMBERED, Edit, Kind, Shell, Source, ToolCall, Turn, Write
+from sessionferry.redact import mask_counted, mask_data
+
+_ROLE_OF_KIND = {
+    Kind.USER: "user",
+    Kind.DELEGATION: "user",
+    Kind.ASSISTANT: "assistant",
+    Kind.REASONING: "assistant",
+    Kind.TOOL_CALL: "tool",
+    Kind.TOOL_RESULT: "tool",
+    Kind.COMPACTION: "system",
+    Kind.INJECTED: "system",
+}
+
+
+class FileChange(Struct, rename="camel"):
+    path: str
+    old: str | None
+    """None for a file that is written whole."""
+    new: str
+
+
+class ExportedTool(Struct, rename="camel", omit_defaults=True):
+    name: str
+    kind: str
+    summary: str
+    """The command, the path or the like, on one line."""
+    input: dict[str, Any]
+    changes: list[FileChange] = []
+
+
+class ExportedImage(Struct, rename="camel"):
+    media_type: str
+    data: str
+    """Base64; empty if the store does not hold it."""
+
+
+class ExportedTurn(Struct, kw_only=True, rename="camel", omit_defaults=True):
+    turn_index: int | None = None
+    """Reasoning and injected context have none."""
+    turn_id: str
+    role: str
+    kind: str
+    timestamp_ms: int | None = None
+    text: str
+    raw_text: str
+    """With the agent's wrappers."""
+    tool: ExportedTool | None = None
+    call_id: str | None = None
+    failed: bool = False
+    images: list[ExportedImage] = []
+    subagent_id: str | None = None
+    copy_of: str | None = None
+    """`AGENT:TURN_ID` of the turn that a hand-off or a fork copied."""
+
+
+class Export(Struct, rename="camel"):
+    session: Session
+    turns: list[ExportedTurn]
+    masked: int
+    """How many secrets were masked."""
+    warnings: list[str]
+
+
+class Transcript:
+    """Streams, so that a conversation of any size can be printed."""
+
+    def __init__(self, env: Environment, source: Source, redact: bool = True) -> None:
+        self._conversation = open_conversation(source)
+        require_not_excluded(env, source, self._conversation)
+        self._redact = redact
+        self.session = shown_session(summarize(source, self._conversation), redact)
+        self.masked = 0
+        """In the turns given out so far."""
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._conversation.damage.notes
+
+    def turns(self, raw: bool = False, start: int = 0, stop: int | None = None) -> Iterator[ExportedTurn]:
+        """From turn index `start` up to `stop`. With `raw`, also the reasoning and injected context ahead of each."""
+        index = 0
+        for turn in self._conversation.history():
+            if stop is not None and index >= stop and stop < self.session.turn_count:
+                return
+            is_numbered = turn.kind not in UNNUMBERED
+            if index >= start and (raw or is_numbered):
+                yield self._exported(turn, index if is_numbered else None)
+            index += is_numbered
+
+    def index_of(self, turn: int | str) -> int:
+        """A turn's index, given that or its id."""
+        count = self.session.turn_count
+        if isinstance(turn, int) or (turn.isascii() and turn.isdigit() and len(turn) < 10):
+            if 0 <= int(turn) < count:
+                return int(turn)
+        else:
+            numbered = (each for each in self._conversation.history(brief=True) if each.kind not in UNNUMBERED)
+            for index, each in enumerate(numbered):
+                if each.id == turn:
+                    return index
+        hint = f"It has turns 0 to {count - 1}." if count else "It has no turns."
+        raise SessionsError(Code.NOT_FOUND, f"Conversation {self.session.session_id} has no turn {turn}.", hint)
+
+    def around(self, turn: int | str | None, context: int = 0, raw: bool = False) -> Iterator[ExportedTurn]:
+        if turn is None:
+            return self.turns(raw)
+        index = self.index_of(turn)
+        return self.turns(raw, max(0, index - context), index + context + 1)
+
+    def _exported(self, turn: Turn, index: int | None) -> ExportedTurn:
+        tool = self._tool(turn.call) if turn.call else None
+        text, count = self._masked(turn.text)
+        raw_text, raw_count = (text, count) if turn.raw_text is None else self._masked(turn.raw_text)
+        self.masked += max(count, raw_count)
+        if tool:
+            text = raw_text = ToolCall(tool.name, tool.input).as_text()
+        return ExportedTurn(
+            turn_index=index,
+            turn_id=turn.id,
+            role=_ROLE_OF_KIND[turn.kind],
+            kind=turn.kind.value,
+            timestamp_ms=turn.time_ms,
+            text=text,
+            raw_text=raw_text,
+            tool=tool,
+            call_id=turn.call_id or None,
+            failed=turn.failed,
+            images=[ExportedImage(image.media_type, image.base64) for image in turn.images],
+            subagent_id=turn.subagent_id,
+            copy_of=None if turn.origin == FILLER else turn.origin,
+        )
+
+    def _tool(self, call: ToolCall) -> ExportedTool:
+        arguments, count = mask_data(call.input) if self._redact else (call.input, 0)
+        self.masked += count
+        changes = [
+            FileChange(action.path, self._masked(action.old)[0], self._masked(action.new)[0])
+            if isinstance(action, Edit)
+            else FileChange(action.path, None, self._masked(action.content)[0])
+            for action in call.actions
+            if isinstance(action, Edit | Write)
+        ]
+        subjects = dict.fromkeys(each.command if isinstance(each, Shell) else each.path for each in call.actions)
+        subject = self._masked(", ".join(subjects))[0] or next(
+            (v for v in arguments.values() if isinstance(v, str)), ""
+        )
+        return ExportedTool(call.name, call.kind.value, " ".join(subject[:1000].split())[:200], arguments, changes)
+
+    def _masked(self, text: str) -> tuple[str, int]:
+        return mask_counted(text) if self._redact else (text, 0)
+
+
+def export(
+    session: str,
+    *,
+    turn: int | str | None = None,
+    context: int = 0,
+    raw: bool = False,
+    redact: bool = True,
+    env: Environment | None = None,
+) -> Export:
+    """A whole conversation, or one turn with `context` turns on each side. `raw` adds reasoning and injected text."""
+    env = env or Environment.current()
+    transcript = Transcript(env, locate(env, session), redact)
+    turns = list(transcript.around(turn, context, raw))
+    return Export(transcript.session, turns, transcript.masked, transcript.warnings)

@@ -1,0 +1,82 @@
+"""Turn texts packed for an exact scan: case-folded in one block, with the originals compressed beside it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from sessionferry.index.records import Shelf, TurnRef
+
+_SEPARATOR = b"\xff"  # Never part of UTF-8, so no match can span two turns.
+_CHUNK_CHARACTERS = 1 << 20
+_REFS = msgspec.msgpack.Decoder(list[TurnRef])
+
+
+def fold(text: str) -> bytes:
+    return text.casefold().encode(errors="replace")
+
+
+class Chunk(Struct, array_like=True, gc=False):
+    shelf: Shelf
+    folded: bytes
+    refs: bytes
+    texts: bytes
+
+
+class Packer:
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
+        self._chunks: list[Chunk] = []
+        self._refs: list[TurnRef] = []
+        self._texts: list[str] = []
+        self._length = 0
+
+    def add(self, ref: TurnRef, text: str) -> None:
+        self._refs.append(ref)
+        self._texts.append(text)
+        self._length += len(text)
+        if self._length >= _CHUNK_CHARACTERS:
+            self._flush()
+
+    def finish(self) -> list[Chunk]:
+        if self._refs:
+            self._flush()
+        return self._chunks
+
+    def _flush(self) -> None:
+        from sessionferry.storage.compression import zstd
+
+        folded = _SEPARATOR.join(map(fold, self._texts))
+        texts = zstd.compress(_SEPARATOR.join(text.encode(errors="replace") for text in self._texts), level=1)
+        self._chunks.append(Chunk(self._shelf, folded, msgspec.msgpack.encode(self._refs), texts))
+        self._refs, self._texts, self._length = [], [], 0
+
+
+def positions_with(folded: bytes, wanted: Sequence[Sequence[bytes]]) -> list[int]:
+    """Which of a chunk's turns hold all needles of at least one group."""
+    groups = [group for group in wanted if all(needle in folded for needle in group)]
+    if not groups:
+        return []
+    texts = folded.split(_SEPARATOR)
+    found: set[int] = set()
+    for group in groups:
+        positions: Sequence[int] = range(len(texts))
+        for needle in group:
+            positions = [position for position in positions if needle in texts[position]]
+        found.update(positions)
+    return sorted(found)
+
+
+def unpack_refs(refs: bytes) -> list[TurnRef]:
+    return _REFS.decode(refs)
+
+
+def unpack_texts(texts: bytes) -> list[bytes]:
+    from sessionferry.storage.compression import zstd
+
+    try:
+        return zstd.decompress(texts).split(_SEPARATOR)
+    except zstd.ZstdError as error:
+        raise msgspec.DecodeError(str(error)) from None

@@ -1,0 +1,157 @@
+"""Reading one conversation into what the index keeps of it. This is the work that worker processes do."""
+
+from __future__ import annotations
+
+import msgspec
+from msgspec import Struct
+
+from sessionferry import paths
+from sessionferry.agents import AGENTS
+from sessionferry.agents.interface import Conversation
+from sessionferry.config import Exclusions
+from sessionferry.errors import explain
+from sessionferry.index.chunks import Chunk, Packer
+from sessionferry.index.records import Details, Session, SkillUse, Tally, TurnRef
+from sessionferry.model import FILLER, UNNUMBERED, Info, Kind, Source
+
+BOOKMARK_FROM_BYTES = 2 << 20
+"""Smaller conversations are read again whole, which is quick and needs no assumption about what changed."""
+
+FIRST_PROMPT_CHARACTERS = 4000
+AUTOMATION_PHRASES = ("You are running as an automated worker", "Hard requirements for your FINAL answer")
+
+_PROMPTS = frozenset({Kind.USER, Kind.DELEGATION})
+_SHELVED = _PROMPTS | {Kind.ASSISTANT}
+
+
+class Job(Struct, array_like=True):
+    source: Source
+    earlier: Details | None
+    exclusions: Exclusions
+
+    @property
+    def size(self) -> int:
+        read_before = self.earlier.source.size if self.earlier and self.earlier.bookmark else 0
+        return self.source.size - read_before if self.source.size >= read_before else self.source.size
+
+
+class Digest(Struct, array_like=True):
+    details: Details
+    chunks: list[Chunk] = []
+    uses: list[SkillUse] = []
+    is_addition: bool = False
+    """The chunks and uses follow those that the index has."""
+
+
+def digest(job: Job) -> Digest:
+    try:
+        return _digest(job)
+    except FileNotFoundError:
+        return Digest(Details(job.source, is_unreadable=True, notes=[f"{job.source.path}: vanished while being read"]))
+    except Exception as error:  # Even a bug in one reader must not hide all other conversations.
+        note = f"{job.source.path}: skipped {job.source.id} ({explain(error).message})"
+        return Digest(Details(job.source, is_unreadable=True, notes=[note]))
+
+
+def _digest(job: Job) -> Digest:
+    source, earlier = job.source, job.earlier
+    reader = AGENTS[source.agent].reader()
+    conversation = reader.open_after(source, earlier.bookmark) if earlier and earlier.bookmark else None
+    if conversation is None:
+        conversation, earlier = reader.open(source), None
+    if job.exclusions and job.exclusions.cover(source, conversation.info):
+        return Digest(Details(msgspec.structs.replace(source, facts=None, stamp=""), is_excluded=True))
+    tally = earlier.tally if earlier and earlier.tally else Tally()
+    chunks, uses = _go_through(conversation, tally)
+    damage = conversation.damage
+    earlier_notes = earlier.notes[: len(earlier.notes) - earlier.unfinished] if earlier else []
+    details = Details(
+        source,
+        session=describe(source, conversation.info, tally) if tally.turns else None,
+        tally=tally,
+        bookmark=conversation.bookmark() if source.size >= BOOKMARK_FROM_BYTES else None,
+        skipped_records=len(damage.places) + (earlier.skipped_records if earlier else 0),
+        notes=earlier_notes[:10] + damage.notes,
+        unfinished=damage.unfinished is not None,
+    )
+    return Digest(details, chunks, uses, is_addition=earlier is not None)
+
+
+def _go_through(conversation: Conversation, tally: Tally) -> tuple[list[Chunk], list[SkillUse]]:
+    prompts, replies = Packer("prompts"), Packer("replies")
+    uses = []
+    for turn in conversation.history(brief=True):
+        kind = turn.kind
+        if kind in UNNUMBERED:
+            continue
+        index = tally.turns
+        tally.turns += 1
+        if turn.time_ms:
+            tally.first_ms = tally.first_ms or turn.time_ms
+            tally.last_ms = turn.time_ms
+            if turn.origin is None:
+                tally.last_own_ms = turn.time_ms
+        if (kind in _SHELVED or turn.skill) and turn.origin != FILLER:
+            ref = TurnRef(index, turn.id, turn.origin, turn.time_ms, kind)
+            if turn.skill:
+                uses.append(SkillUse(turn.skill, ref))
+            if kind in _PROMPTS:
+                _count_prompt(tally, index, turn.text)
+                prompts.add(ref, turn.text)
+            elif kind in _SHELVED:
+                replies.add(ref, turn.text)
+    return prompts.finish() + replies.finish(), uses
+
+
+def _count_prompt(tally: Tally, index: int, text: str) -> None:
+    tally.user_turns += 1
+    if tally.first_prompt_index is None:
+        tally.first_prompt_index = index
+        tally.is_automated = any(phrase in text for phrase in AUTOMATION_PHRASES)
+        tally.first_prompt = text[:FIRST_PROMPT_CHARACTERS]
+        if len(text) > FIRST_PROMPT_CHARACTERS:  # Half a secret would no longer be recognised and masked.
+            tally.first_prompt = tally.first_prompt.rstrip(_TOKEN_CHARACTERS) or tally.first_prompt
+
+
+_TOKEN_CHARACTERS = "".join(map(chr, range(0x21, 0x7F)))
+
+
+def describe(source: Source, info: Info, tally: Tally) -> Session:
+    session = Session(
+        schema_version=1,
+        provider=source.agent,
+        session_id=source.id,
+        file_path=source.path,
+        workspace_key=paths.workspace_key(info.workspace),
+        workspace_path=info.workspace,
+        workspace_path_confidence=info.workspace_confidence,
+        workspace_path_source=info.workspace_source,
+        title=info.title or None,
+        title_source=info.title_source if info.title else None,
+        created_at_ms=info.created_ms or tally.first_ms,
+        updated_at_ms=info.updated_ms or tally.last_ms,
+        is_automation=info.is_automation or tally.is_automated,
+        is_subagent=info.is_subagent,
+        is_headless=info.is_headless,
+        is_archived=info.is_archived,
+        first_user_query=tally.first_prompt or None,
+        turn_count=tally.turns,
+        user_turn_count=tally.user_turns,
+        model=info.model,
+        parent_session_id=info.parent_id,
+        copied_from=info.copied_from,
+    )
+    for key, value in info.extra.items():
+        if key in _FIELD_OF_KEY:
+            setattr(session, _FIELD_OF_KEY[key], value)
+    return session
+
+
+_FIELD_OF_KEY = dict(zip(Session.__struct_encode_fields__, Session.__struct_fields__, strict=True))
+
+
+def summarize(source: Source, conversation: Conversation) -> Session:
+    """The facts of a conversation that is open anyway, or that lies outside the stores."""
+    tally = Tally()
+    _go_through(conversation, tally)
+    return describe(source, conversation.info, tally)

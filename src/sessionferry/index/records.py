@@ -1,0 +1,119 @@
+"""What the index holds about a conversation."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+from sessionferry.model import Source
+
+Shelf = Literal["prompts", "replies"]
+"""Typed text and model-written text lie apart, so that searching the first reads little."""
+
+
+class Session(Struct, kw_only=True, rename="camel", omit_defaults=True, gc=False):
+    """A conversation's facts. What is unknown is left out of the JSON."""
+
+    schema_version: int
+    provider: str
+    session_id: str
+    file_path: str
+    workspace_key: str
+    workspace_path: str
+    workspace_path_confidence: str
+    workspace_path_source: str | None = None
+    title: str | None = None
+    title_source: str | None = None
+    created_at_ms: int | None = None
+    updated_at_ms: int | None = None
+    is_automation: bool
+    is_subagent: bool
+    is_headless: bool = False
+    is_archived: bool = False
+    first_user_query: str | None = None
+    turn_count: int
+    user_turn_count: int
+    model: str | None = None
+    parent_session_id: str | None = None
+    copied_from: str | None = None
+    # Each agent's own names for things, which readers supply as `Info.extra`.
+    chat_id: str | None = None
+    jsonl_path: str | None = None
+    meta_json_path: str | None = None
+    store_db_path: str | None = None
+    mode: str | None = None
+    thread_id: str | None = None
+    rollout_path: str | None = None
+    state_db_path: str | None = None
+    source: str | None = None
+    thread_source: str | None = None
+    parent_thread_id: str | None = None
+    agent_role: str | None = None
+    agent_nickname: str | None = None
+
+    @property
+    def reference(self) -> str:
+        return f"{self.provider}:{self.session_id}"
+
+    @property
+    def heading(self) -> str:
+        """The title, or else the start of the first prompt."""
+        words = " ".join((self.title or self.first_user_query or "(untitled)").split())
+        return words if len(words) <= 100 else words[:99] + "…"
+
+
+class Entry(Struct, gc=False):
+    """The little that filtering and ordering need, which is quick to load for every conversation."""
+
+    row: int
+    agent: str
+    id: str
+    workspace: str
+    created_ms: int
+    updated_ms: int
+    is_subagent: bool
+    is_automation: bool
+    is_copy: bool
+    user_turns: int
+
+
+class TurnRef(Struct, array_like=True, gc=False):
+    index: int
+    id: str
+    origin: str | None
+    time_ms: int | None
+    kind: str
+
+
+class SkillUse(Struct, array_like=True, gc=False):
+    name: str
+    turn: TurnRef
+
+
+class Tally(Struct, array_like=True, gc=False):
+    """What is learned by going through the turns, kept so that appended turns can be added to it."""
+
+    turns: int = 0
+    user_turns: int = 0
+    first_prompt: str | None = None
+    first_prompt_index: int | None = None
+    is_automated: bool = False
+    first_ms: int | None = None
+    last_ms: int | None = None
+    last_own_ms: int | None = None
+    """Of the newest turn that is no copy."""
+
+
+class Details(Struct, array_like=True, gc=False):
+    source: Source
+    session: Session | None = None
+    """None for a conversation that is empty, unreadable or excluded."""
+    tally: Tally | None = None
+    bookmark: bytes | None = None
+    skipped_records: int = 0
+    notes: list[str] = []
+    """What was skipped, in words."""
+    unfinished: bool = False
+    is_unreadable: bool = False
+    is_excluded: bool = False

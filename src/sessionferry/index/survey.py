@@ -1,0 +1,48 @@
+"""Asking the agents' stores what they hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+import msgspec
+
+from sessionferry.agents import AGENTS
+from sessionferry.agents.interface import Survey
+from sessionferry.environment import Environment
+from sessionferry.errors import SessionsError, explain
+from sessionferry.index.database import Index
+from sessionferry.model import Source
+
+_SOURCES = msgspec.msgpack.Decoder(list[Source])
+
+
+class RememberingSurvey(Survey):
+    def __init__(self, index: Index, may_remember: bool) -> None:
+        super().__init__()
+        self._index = index
+        self._may_remember = may_remember
+
+    def remembered(self, key: str, stamp: str, find: Callable[[list[Source]], list[Source]]) -> list[Source]:
+        known_stamp, packed = self._index.memo(key) or (None, b"")
+        known = _SOURCES.decode(packed) if packed else []
+        if known_stamp == stamp:
+            return known
+        try:
+            found = find(known)
+        except SessionsError as error:
+            self.warn(error.message)
+            return known
+        # Facts hold titles, and at this point nobody knows yet whose are private.
+        if self._may_remember or not any(source.facts for source in found):
+            self._index.set_memo(key, stamp, msgspec.msgpack.encode(found))
+        return found
+
+
+def discover(env: Environment, survey: Survey, agents: Iterable[str]) -> list[Source]:
+    sources: list[Source] = []
+    for name in agents:
+        try:
+            sources.extend(AGENTS[name].store.discover(env, survey))
+        except (OSError, UnicodeError, SessionsError) as error:
+            survey.warn(f"{AGENTS[name].label}: {explain(error).message}")
+    return sources

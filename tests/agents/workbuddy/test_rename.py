@@ -131,6 +131,12 @@ def test_subfolders_move_but_neighbours_and_sharers_stay(env, root):
     assert "/w/a-b in the same history folder" in changes.warnings[0]
 
 
+def test_a_row_without_a_transcript_moves_and_is_named(env, root):
+    register(root, "pending", "/w/app")
+    assert [touched.id for touched in rename(env, "/w/app", "/w/new").touched] == ["pending", None]
+    assert sql(root, "SELECT cwd FROM sessions WHERE id = 'pending'") == [("/w/new",)]
+
+
 def test_old_and_new_may_share_their_history_folder(env, root):
     path = save(root, "s", HELLO, "/w/a-b")
     rename(env, "/w/a-b", "/w/a/b")

@@ -11,7 +11,7 @@ from sessionferry.agents.workbuddy import runtime
 from sessionferry.changes.plan import Touched
 from sessionferry.errors import Code
 
-from .support import REPORT, SHOP, save, sources
+from .support import REPORT, SHOP, save, sources, sql
 
 stands_in = pytest.mark.skipif(sys.platform != "linux", reason="A renamed `sleep` stands in for the app")
 
@@ -48,6 +48,14 @@ def test_a_running_app_blocks_any_write_to_its_own_root(env, home, tmp_path, pro
             error = runtime.blocker(env, touching(home / folder, is_new=True))
             expected = (Code.AGENT_RUNNING, [app.pid]) if folder == blocked else None
             assert (error and (error.code, [holder.pid for holder in error.holders])) == expected
+
+
+@stands_in
+def test_a_running_app_has_no_say_in_a_folder_that_it_does_not_know(env, root, home, tmp_path):
+    sql(root, "INSERT INTO workspaces VALUES ('/w/opened', 1)")
+    with running(tmp_path / "WorkBuddy", home):
+        assert runtime.blocker(env, touching(root, None, "/w/other")) is None
+        assert runtime.blocker(env, touching(root, None, "/w/opened")).code is Code.AGENT_RUNNING
 
 
 @stands_in

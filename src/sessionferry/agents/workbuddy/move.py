@@ -16,6 +16,7 @@ from sessionferry.changes.steps import Step
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Source
+from sessionferry.paths import Relocation
 from sessionferry.storage import files
 from sessionferry.storage.jsonl import encode_lines
 from sessionferry.storage.sqlite import Row
@@ -33,6 +34,15 @@ def plan_rename(env: Environment, rename: Rename) -> Changes:
             in_root.next_steps += _next_steps(env, root, rename.relocation.new)
         changes.extend(in_root)
     return changes
+
+
+def knows_workspace(env: Environment, root: str, workspace: str) -> bool:
+    """Whether renaming it would change anything under this root."""
+    trial = Rename(relocation=Relocation(workspace, f"{workspace}~"), folder_now=workspace)
+    try:
+        return bool(_rename_in(env, root, trial).touched)
+    except SessionsError:
+        return True
 
 
 def _rename_in(env: Environment, root: str, rename: Rename) -> Changes:

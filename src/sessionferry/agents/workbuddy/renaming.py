@@ -30,6 +30,7 @@ class RootRename:
         self._registry = registry
         self._label = edition_of(env, root).label
         self._changes = Changes()
+        self._changed_ids: set[str | None] = set()
         self._rows = _session_rows(registry)
         listed = {session_id: row["cwd"] for session_id, row in self._rows.items()}
         # The new place too: someone may have renamed the history folder by hand, and nothing else.
@@ -96,6 +97,7 @@ class RootRename:
             agent=NAME, root=self._root, id=session_id, workspace=workspace, is_new=self._rename.keep_source
         )
         self._changes.touched.append(touched)
+        self._changed_ids.add(session_id)
 
     def _targets(self, folder: str) -> list[str]:
         """The history folders that this one's conversations go to."""
@@ -173,6 +175,8 @@ class RootRename:
 
     def _move_row(self, registry: Registry, row: Row, workspace: str) -> None:
         registry.changes.append(UpdateRow("sessions", {"id": row["id"]}, {"cwd": row["cwd"]}, {"cwd": workspace}))
+        if row["id"] not in self._changed_ids:
+            self._touch(row["id"], row["cwd"])
         if not is_deleted(row) and not row.get("is_playground"):
             registry.add_workspace(workspace, self._env.now_ms())
 

@@ -39,15 +39,23 @@ _PID_FILE: Decoder[_PidFile] = Decoder(_PidFile)
 def blocker(env: Environment, touched: Sequence[Touched]) -> SessionsError | None:
     for root in dict.fromkeys(item.root for item in touched):
         edition = edition_of(env, root)
-        if edition.is_app and (apps := _apps(env, edition)):
+        here = [item for item in touched if item.root == root]
+        if edition.is_app and (apps := _apps(env, edition)) and any(_is_written(env, item) for item in here):
             hint = f"Quit {edition.label} fully, from the tray too. From inside it, run this with --wait in a terminal."
             return SessionsError(
                 Code.AGENT_RUNNING, f"{edition.label} is running and would lose the change.", hint, apps
             )
-        if engines := list(_engines(env, root, [item for item in touched if item.root == root and not item.is_new])):
+        if engines := list(_engines(env, root, [item for item in here if not item.is_new])):
             message = "CodeBuddy has an affected conversation open."
             return SessionsError(Code.AGENT_RUNNING, message, "Quit it there, or add --wait.", engines)
     return None
+
+
+def _is_written(env: Environment, item: Touched) -> bool:
+    """Every rename asks about its folder, and the app has no say in one that it has never seen."""
+    from sessionferry.agents.workbuddy.move import knows_workspace
+
+    return bool(item.id) or item.is_new or knows_workspace(env, item.root, item.workspace)
 
 
 def _apps(env: Environment, edition: Edition) -> list[Holder]:

@@ -37,7 +37,7 @@ def finish(env: Environment, journal: Journal, verify: Verify | None = None, pro
     """Go on with an operation that was cut off."""
     with locks.holding(journal.changes.locks):
         try:
-            if len(journal.changes.steps) not in journal.receipts:
+            if not journal.is_deleting:
                 _build(env, journal, verify, progress)
         except Exception as error:
             raise _unfinished(journal, error) from error

@@ -126,6 +126,11 @@ class Journal:
         journal.set_status("running")
         return journal
 
+    @property
+    def is_deleting(self) -> bool:
+        """The steps are all taken and verified, and the deletions have begun."""
+        return len(self.changes.steps) in self.receipts
+
     def set_status(self, status: Status) -> None:
         changed = msgspec.structs.replace(self.operation, status=status)
         disk.write_atomically(self._path("operation.json"), msgspec.json.format(msgspec.json.encode(changed)) + b"\n")

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import re
 import tomllib
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from typing import Any
 
-from sessionferry.changes.steps import AddLine, EditSharedFile, RenameKey, ReplaceValue, SharedEdit
+from sessionferry.changes.steps import AddLine, AddToList, EditSharedFile, RenameKey, ReplaceValue, SharedEdit
 from sessionferry.errors import Code, SessionsError
 from sessionferry.storage import fields
 
@@ -30,7 +30,11 @@ def unedited(step: EditSharedFile, content: bytes, before: bytes) -> bytes:
             content = head + tail if found else content
         elif isinstance(edit, ReplaceValue):
             opposites.append(ReplaceValue(edit.selector, edit.new, edit.old))
-        elif not edit.keep_old and edit.new not in _table(_parse(step, before), edit.parent):
+        elif (
+            isinstance(edit, RenameKey)
+            and not edit.keep_old
+            and edit.new not in _table(_parse(step, before), edit.parent)
+        ):
             opposites.append(RenameKey(edit.parent, edit.new, edit.old))
     return _apply(step, opposites, content)
 
@@ -40,6 +44,8 @@ def _apply(step: EditSharedFile, edits: Sequence[SharedEdit], content: bytes) ->
     for edit in edits:
         if isinstance(edit, RenameKey):
             content = _rename_key(step, edit, content)
+        elif isinstance(edit, AddToList):
+            content = _add_to_list(edit, content)
         elif isinstance(edit, AddLine) and not content.endswith(_line(edit)):
             content += (b"\n" if content and not content.endswith(b"\n") else b"") + _line(edit)
     return content
@@ -59,7 +65,7 @@ def _replace_values(step: EditSharedFile, edits: Iterable[ReplaceValue], content
     return b"\n".join(map(rewriter.rewrite, content.split(b"\n") if step.syntax == "jsonl" else [content]))
 
 
-def _lookup(pairs: dict[str, str]) -> Any:
+def _lookup(pairs: dict[str, str]) -> Callable[[Any], Any]:
     return fields.only_text(lambda value: pairs.get(value, value))
 
 
@@ -140,10 +146,22 @@ def _rename_toml_key(edit: RenameKey, content: bytes) -> bytes:
 
 
 def _merge_toml_key(edit: RenameKey, table: dict[str, Any], content: bytes) -> bytes:
+    return _with_tomlkit(content, lambda document: _fill_in(_table(document, edit.parent), edit.new, table[edit.old]))
+
+
+def _add_to_list(edit: AddToList, content: bytes) -> bytes:
+    def add(document: Any) -> None:
+        if edit.value not in document.setdefault(edit.key, []):
+            document[edit.key].append(edit.value)
+
+    return _with_tomlkit(content, add)
+
+
+def _with_tomlkit(content: bytes, change: Callable[[Any], None]) -> bytes:
     import tomlkit
 
     text = content.decode()
     mark = "\ufeff" if text.startswith("\ufeff") else ""
     document = tomlkit.parse(text.removeprefix(mark))
-    _fill_in(_table(document, edit.parent), edit.new, table[edit.old])
+    change(document)
     return (mark + tomlkit.dumps(document)).encode()

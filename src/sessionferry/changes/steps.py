@@ -109,13 +109,20 @@ class AddLine(Struct, frozen=True, tag_field="edit", tag=True):
     line: str
 
 
-SharedEdit = ReplaceValue | RenameKey | AddLine
+class AddToList(Struct, frozen=True, tag_field="edit", tag=True):
+    """To a top-level list of strings in TOML."""
+
+    key: str
+    value: str
+
+
+SharedEdit = ReplaceValue | RenameKey | AddLine | AddToList
 
 
 class EditSharedFile(_Step):
     """Edit a small file that running agents write too: re-read, change, replace only if unchanged, else retry.
 
-    TOML takes `RenameKey` only. `AddLine` creates the file if need be.
+    TOML takes `RenameKey` and `AddToList` only. `AddLine` creates the file if need be.
     """
 
     path: str

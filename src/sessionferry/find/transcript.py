@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
@@ -67,6 +68,16 @@ class ExportedTurn(Struct, kw_only=True, rename="camel", omit_defaults=True):
     subagent_id: str | None = None
     copy_of: str | None = None
     """`AGENT:TURN_ID` of the turn that a hand-off or a fork copied."""
+    cut_characters: int = 0
+    """Left out of `text`, if that was asked for."""
+
+    def shortened(self, limit: int) -> ExportedTurn:
+        """With tool text cut after `limit` characters; 0 cuts nothing."""
+        if self.role != "tool" or not 0 < limit < len(self.text):
+            return self
+        return replace(
+            self, text=self.text[:limit], raw_text=self.raw_text[:limit], cut_characters=len(self.text) - limit
+        )
 
 
 class Export(Struct, rename="camel"):

@@ -110,9 +110,8 @@ class Index:
             execute("INSERT INTO uses VALUES (?, ?)", (row, msgspec.msgpack.encode(digest.uses)))
 
     def memo(self, key: str) -> tuple[str, bytes] | None:
-        found: tuple[str, bytes] | None
         found = self._database.execute("SELECT stamp, packed FROM memos WHERE key = ?", (key,)).get
-        return found
+        return (found[0], found[1]) if found else None
 
     def set_memo(self, key: str, stamp: str, packed: bytes = b"") -> None:
         self._database.execute("REPLACE INTO memos VALUES (?, ?, ?)", (key, stamp, packed))
@@ -124,6 +123,9 @@ class Index:
             FROM conversations WHERE is_listed AND agent IN ({_marks(agents)}) ORDER BY updated_ms DESC, key
         """
         return list(starmap(Entry, self._database.execute(query, tuple(agents))))
+
+    def ids(self) -> set[str]:
+        return {id_ for (id_,) in self._database.execute("SELECT id FROM conversations")}
 
     def details(self, row: int) -> Details:
         return _DETAILS.decode(self._database.execute("SELECT packed FROM details WHERE row = ?", (row,)).get or b"")

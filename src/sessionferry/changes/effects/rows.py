@@ -21,10 +21,8 @@ class Change(Effect[ChangeRows]):
             tables = _Tables(database)
             deleted = [(change.table, change.key) for change in self.step.changes if isinstance(change, DeleteRow)]
             for number, change in enumerate(self.step.changes):
-                if (
-                    not tables.is_in_place(change)
-                    or ((change.table, change.key) in deleted
-                    and isinstance(change, InsertRow))
+                if not tables.is_in_place(change) or (
+                    (change.table, change.key) in deleted and isinstance(change, InsertRow)
                 ):
                     continue
                 if isinstance(change, InsertRow) and not change.shared:

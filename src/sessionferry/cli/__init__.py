@@ -1,0 +1,1 @@
+"""The `sessions` command: parse, call, render."""

@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+import os
+from argparse import ArgumentParser, Namespace
+
+from sessionferry.cli import options
+from sessionferry.cli.outcomes import plan_then_do
+from sessionferry.cli.terminal import Terminal
+from sessionferry.operations.outcome import Outcome
+from sessionferry.progress import Progress
+from sessionferry.undoing import abandon, undo
+
+EXAMPLES = ("sessions undo", "sessions undo 20261225-101500-9c1e --yes")
+
+
+def configure(parser: ArgumentParser) -> None:
+    operation_help = "an id from `sessions log` (default: the last that is not undone)"
+    parser.add_argument("operation", nargs="?", metavar="OPERATION", help=operation_help)
+    abandon_help = "close an unfinished operation as it stands, if it can be neither finished nor undone"
+    parser.add_argument("--abandon", action="store_true", help=abandon_help)
+    options.add_consent(parser)
+    options.add_format(parser)
+
+
+def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> int:
+    env, chosen = terminal.env, arguments.operation
+    if os.name == "nt":  # Windows does not rename a folder that a process stands in.
+        os.chdir(env.home)
+
+    def act(dry_run: bool) -> Outcome:
+        nonlocal chosen
+        if arguments.abandon:
+            outcome = abandon(chosen, dry_run, env)
+        else:
+            outcome = undo(chosen, dry_run=dry_run, wait=arguments.wait, env=env, progress=progress)
+        chosen = outcome.operation_id  # What was agreed to, even if another operation comes in meanwhile.
+        return outcome
+
+    return plan_then_do(arguments, terminal, act, must_ask=True)

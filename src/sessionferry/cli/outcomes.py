@@ -1,0 +1,64 @@
+"""Showing a plan, asking for consent, and reporting what was done."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable
+
+from sessionferry.cli.terminal import Terminal
+from sessionferry.errors import Code
+from sessionferry.operations.guard import PASSING, Blocked
+from sessionferry.operations.outcome import Outcome
+
+
+def plan_then_do(arguments: Namespace, terminal: Terminal, act: Callable[[bool], Outcome], must_ask: bool) -> int:
+    """`act` takes `dry_run`."""
+    if arguments.dry_run:
+        plan = act(True)
+        _report(terminal, plan)
+        return 1 if plan.blocked else 0
+    plan_was_shown = False
+    if must_ask and not arguments.yes:
+        plan = act(True)
+        if plan.blocked and not (arguments.wait and Code(plan.blocked.code) in PASSING):
+            raise plan.blocked.as_error()
+        if plan.steps:
+            _show_plan(terminal, plan, terminal.remark if terminal.wants_json else terminal.say)
+            terminal.confirm("Finish it?" if plan.resumed else "Go ahead?")
+            plan_was_shown = True
+    _report(terminal, act(False), plan_was_shown)
+    return 0
+
+
+def show_blocked(terminal: Terminal, blocked: Blocked) -> None:
+    holders = "".join(f"\n  {holder.command} (pid {holder.pid})" for holder in blocked.holders)
+    terminal.remark(blocked.error + holders, "Blocked:", "red")
+    terminal.remark(blocked.hint, "Hint:", "cyan")
+
+
+def _show_plan(terminal: Terminal, outcome: Outcome, say: Callable[[str], None]) -> None:
+    say(outcome.title + (" (interrupted earlier)" if outcome.resumed else ""))
+    for step in outcome.steps:
+        say(f"  - {step}")
+    terminal.warn(outcome.warnings)
+
+
+def _report(terminal: Terminal, outcome: Outcome, plan_was_shown: bool = False) -> None:
+    if terminal.wants_json:
+        terminal.warn([] if plan_was_shown else outcome.warnings)
+        terminal.json(outcome)
+        return
+    if not plan_was_shown:
+        _show_plan(terminal, outcome, terminal.say)
+    if outcome.dry_run:
+        terminal.say("Dry run: nothing was changed.", "dim")
+        if outcome.blocked:
+            show_blocked(terminal, outcome.blocked)
+        return
+    terminal.say("Done." if outcome.operation_id else "Nothing to do.", "green", "bold")
+    if outcome.session_id:
+        terminal.say(f"New conversation: {outcome.session_id}\nResume it: sessions open {outcome.session_id} --launch")
+    for step in outcome.next_steps:
+        terminal.say(f"Next: {step}")
+    if outcome.can_undo:
+        terminal.say(f"To reverse it: sessions undo {outcome.operation_id}", "dim")

@@ -1,0 +1,95 @@
+"""From the words on the command line to a command and its arguments."""
+
+from __future__ import annotations
+
+import argparse
+from itertools import groupby, pairwise, takewhile
+from typing import Any, NoReturn
+
+from sessionferry import __version__
+from sessionferry.agents import AGENTS
+from sessionferry.cli.commands import COMMANDS, Command, command_named
+from sessionferry.errors import Code, SessionsError
+
+
+class _Formatter(argparse.RawDescriptionHelpFormatter):
+    def __init__(self, prog: str) -> None:
+        # With a width of its own argparse does not import shutil, which every query would pay for.
+        super().__init__(prog, max_help_position=28, width=100)
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**{"formatter_class": _Formatter, "allow_abbrev": False, **settings})
+
+    def error(self, message: str) -> NoReturn:
+        raise SessionsError(Code.USAGE, message[:1].upper() + message[1:], f"See `{self.prog} --help`.")
+
+
+def configured(command: Command, parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    module = command.load()
+    parser.description = command.summary + "."
+    parser.epilog = "examples:\n" + "\n".join(f"  {example}" for example in module.EXAMPLES)
+    module.configure(parser)
+    return parser
+
+
+def parse(words: list[str]) -> tuple[Command, argparse.Namespace] | str:
+    """The command to run, or the text to print instead. Only that one command's code is imported."""
+    agent = words[0] if words and words[0] in AGENTS else None
+    name, *rest = words[bool(agent) :] or ["--help"]
+    if name == "help" and rest:
+        name, rest = rest[0], ["--help"]
+    if name in ("help", "-h", "--help"):
+        return overview()
+    if name in ("-V", "--version"):
+        return f"sessionferry {__version__}"
+    command = command_named(name)
+    if command is None or (agent and not command.per_agent):
+        raise _unknown(name, agent)
+    parser = configured(command, Parser(prog=" ".join(filter(None, ["sessions", agent, command.name]))))
+    if agent:
+        parser.set_defaults(provider=agent)
+    # Options may stand between the positional words, except that argparse then loses track of `--`.
+    return command, parser.parse_args(rest) if "--" in rest else parser.parse_intermixed_args(rest)
+
+
+def wants_json(words: list[str]) -> bool:
+    """Known even when the rest cannot be parsed."""
+    options = list(takewhile(lambda word: word != "--", words))
+    return "--json" in options or "--format=json" in options or ("--format", "json") in pairwise(options)
+
+
+def overview() -> str:
+    lines = [
+        "Find, hand off and move the conversations of your coding agents.",
+        "",
+        "usage: sessions COMMAND [options]",
+    ]
+    for group, commands in groupby(COMMANDS, lambda command: command.group):
+        lines += ["", f"{group}:", *(f"  {command.name:<12}{command.summary}" for command in commands)]
+    per_agent = "|".join(command.name for command in COMMANDS if command.per_agent)
+    return "\n".join(
+        [
+            *lines,
+            "",
+            f"For one agent ({', '.join(AGENTS)}): sessions AGENT {per_agent}",
+            "",
+            "examples:",
+            '  sessions search "retry logic"',
+            "  sessions open 3f2a --to opencode",
+            "  sessions rename ~/work/shop ~/work/store",
+            "",
+            "`sessions COMMAND --help` says more.",
+        ]
+    )
+
+
+def _unknown(name: str, agent: str | None) -> SessionsError:
+    from difflib import get_close_matches
+
+    if agent and command_named(name):
+        return SessionsError(Code.USAGE, f"`{name}` has no per-agent form.", f"See `sessions {name} --help`.")
+    close = get_close_matches(name, [*(command.name for command in COMMANDS), *AGENTS], n=1)
+    hint = f"Did you mean `{close[0]}`?" if close else "`sessions --help` lists them; options go after the command."
+    return SessionsError(Code.USAGE, f"There is no command {name!r}.", hint)

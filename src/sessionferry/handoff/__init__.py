@@ -1,0 +1,1 @@
+"""Handing a conversation to another agent, which resumes it as its own."""

@@ -1,0 +1,115 @@
+"""Which conversation continues which. One small file per hand-off, written and undone as a step of its plan."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from sessionferry.changes.journal import FORMAT, require_known_format
+from sessionferry.changes.steps import CreateFile
+from sessionferry.environment import Environment
+from sessionferry.errors import Code, SessionsError
+from sessionferry.model import Source
+from sessionferry.storage.files import entries
+
+
+class Member(Struct, frozen=True):
+    """A conversation, named by what a move leaves alone."""
+
+    agent: str
+    id: str
+
+    @classmethod
+    def of(cls, source: Source) -> Member:
+        return cls(source.agent, source.id)
+
+    def __str__(self) -> str:
+        return f"{self.agent}:{self.id}"
+
+
+class Link(Struct, kw_only=True):
+    """Marks are turn identities (`Turn.identity`)."""
+
+    format: int = FORMAT
+    number: int
+    kind: Literal["new", "chain", "successor"]
+    """A successor is a migrated copy whose source was deleted; it takes over the source's links."""
+    source: Member
+    target: Member
+    target_root: str = ""
+    source_mark: str | None = None
+    """How far the source had come."""
+    shared_mark: str | None = None
+    """How far the target had come before."""
+    first_written: str | None = None
+    last_written: str | None = None
+    is_partial: bool = False
+    """Compaction or the budget kept some of the source's turns, or parts of them, from the target."""
+    full: bool = False
+    redact: bool = False
+    from_local_model: bool = False
+
+
+class Route(Struct):
+    """A conversation that is linked to another, with the links that lead there."""
+
+    member: Member
+    links: list[Link]
+
+
+class Links:
+    def __init__(self, env: Environment) -> None:
+        self._folder = os.path.join(env.state_dir, "links")
+        stored = sorted(_read(self._folder), key=lambda link: link.number)
+        self.next_number = stored[-1].number + 1 if stored else 1
+        self.all: list[Link] = []
+        for link in stored:
+            if link.kind != "successor":
+                self.all.append(link)
+                continue
+            for earlier in self.all:
+                earlier.source = link.target if earlier.source == link.source else earlier.source
+                earlier.target = link.target if earlier.target == link.source else earlier.target
+
+    def step(self, link: Link) -> CreateFile:
+        content = msgspec.json.format(msgspec.json.encode(link)) + b"\n"
+        return CreateFile(os.path.join(self._folder, f"{link.number:06}.json"), content)
+
+    def of(self, member: Member) -> list[Link]:
+        """Oldest first."""
+        return [link for link in self.all if member in (link.source, link.target)]
+
+    def routes(self, start: Member, agent: str) -> list[Route]:
+        """The conversations in `agent` that `start` is linked to, directly or through third agents; newest first."""
+        reached = {start: Route(start, [])}
+        queue = [reached[start]]
+        for route in queue:
+            for link in reversed(self.of(route.member)):
+                other = link.target if link.source == route.member else link.source
+                if other not in reached and other.agent != start.agent:
+                    reached[other] = Route(other, [*route.links, link])
+                    queue += [reached[other]] if other.agent != agent else []
+        passable = {route.member for route in queue}
+
+        def newest_link(route: Route) -> int:
+            return max(link.number for link in self.of(route.member) if passable & {link.source, link.target})
+
+        found = [route for route in reached.values() if route.links and route.member.agent == agent]
+        return sorted(found, key=newest_link, reverse=True)
+
+
+def _read(folder: str) -> Iterator[Link]:
+    for entry in entries(folder):
+        if entry.name.endswith(".json"):
+            with open(entry.path, "rb") as file:
+                content = file.read()
+            try:
+                require_known_format(entry.path, content)
+                yield msgspec.json.decode(content, type=Link)
+            except ValueError as error:
+                hint = "Move that file elsewhere; the next hand-off of its conversation then makes a new copy."
+                raise SessionsError(Code.UNREADABLE, f"{entry.path} is damaged ({error}).", hint) from None

@@ -1,0 +1,1 @@
+"""Moving one task, or a whole folder, without stranding its history."""

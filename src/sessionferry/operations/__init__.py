@@ -1,0 +1,1 @@
+"""What hand-offs and moves share: guarding, running and listing operations."""

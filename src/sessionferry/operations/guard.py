@@ -1,0 +1,74 @@
+"""Never writing under a running agent, and waiting for it to quit when asked to."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from msgspec import Struct
+
+from sessionferry.agents import AGENTS
+from sessionferry.changes import locks
+from sessionferry.changes.plan import Touched
+from sessionferry.environment import Environment
+from sessionferry.errors import Code, Holder, SessionsError
+from sessionferry.progress import Progress
+
+T = TypeVar("T")
+
+POLL_SECONDS = 1.0
+PASSING = (Code.AGENT_RUNNING, Code.STORE_LOCKED)
+"""What `--wait` waits out."""
+
+
+class Blocked(Struct, rename="camel"):
+    """Why a write cannot go ahead right now."""
+
+    code: str
+    error: str
+    hint: str
+    holders: list[Holder]
+
+    @classmethod
+    def by(cls, error: SessionsError) -> Blocked:
+        return cls(error.code.value, error.message, error.hint, error.holders)
+
+    def as_error(self) -> SessionsError:
+        return SessionsError(Code(self.code), self.error, self.hint, self.holders)
+
+
+class Guard:
+    def __init__(self, env: Environment) -> None:
+        self._env = env
+        self._touched: Sequence[Touched] = ()
+
+    def require_clear(self, touched: Sequence[Touched]) -> None:
+        self._touched = touched
+        if blocker := self._blocker():
+            raise blocker
+
+    def exclusively(self, attempt: Callable[[], T], wait: bool, progress: Progress) -> T:
+        """Run `attempt` as the only operation. With `wait`, try again once whatever blocked it has gone."""
+        announced = None
+        while True:
+            try:
+                with locks.exclusive(self._env):
+                    return attempt()
+            except SessionsError as error:
+                if not wait or error.code not in PASSING:
+                    raise
+                if error.message != announced:
+                    holders = "".join(f" Quit {each.command} (pid {each.pid})." for each in error.holders)
+                    progress.notice(f"{error.message}{holders} Waiting; Ctrl-C gives up.")
+                    announced = error.message
+            time.sleep(POLL_SECONDS)
+            while self._blocker():
+                time.sleep(POLL_SECONDS)
+
+    def _blocker(self) -> SessionsError | None:
+        for name in dict.fromkeys(each.agent for each in self._touched):
+            theirs = [each for each in self._touched if each.agent == name]
+            if blocker := AGENTS[name].runtime().blocker(self._env, theirs):
+                return blocker
+        return None

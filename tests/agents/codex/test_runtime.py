@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -54,8 +55,10 @@ def test_an_early_version_is_known_by_its_open_rollout(env, recorded, name, bloc
 @on_linux
 def test_the_app_blocks_changes_to_its_own_state_only(env, home, recorded):
     with stand_in("Codex", home / "unrelated"):
+        app_state = recorded / ".codex-global-state.json"
+        app_state.write_text(json.dumps({"project-order": [f"{SHOP}-docker"]}))
         assert blocker(env, None) is None
-        (recorded / ".codex-global-state.json").write_text("{}")
+        app_state.write_text(json.dumps({"project-order": [SHOP]}))
         assert blocker(env, None).code == Code.AGENT_RUNNING
         assert blocker(env, CART) is None
 

@@ -10,6 +10,7 @@ from sessionferry.agents.codex import database, layout
 from sessionferry.agents.moving import Rename
 from sessionferry.changes.steps import EditSharedFile, RenameKey, ReplaceValue, RowChange, SharedEdit, Step
 from sessionferry.errors import SessionsError
+from sessionferry.paths import Relocation
 from sessionferry.storage import sqlite
 from sessionferry.storage.decoding import ANY
 from sessionferry.storage.fields import FieldRewriter, only_text
@@ -29,8 +30,9 @@ _LABELS = "electron-workspace-root-labels"
 _FOLDER_COLUMNS = ("cwd", "source_cwd", "cwds")
 
 
-def has_state(root: str) -> bool:
-    return os.path.exists(os.path.join(root, _STATE)) or bool(_databases(root))
+def remembers(root: str, folder: str) -> bool:
+    """Whether moving the folder would change anything of the app's."""
+    return bool(plan_rename(root, Rename(relocation=Relocation(folder, f"{folder}-moved"), folder_now=folder), []))
 
 
 def plan_rename(root: str, rename: Rename, warnings: list[str]) -> list[Step]:

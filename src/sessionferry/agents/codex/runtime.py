@@ -23,9 +23,9 @@ _DESKTOP_NAMES = ("Codex", "Codex.exe", "codex-desktop")
 
 def blocker(env: Environment, touched: Sequence[Touched]) -> SessionsError | None:
     for root in sorted({one.root for one in touched}):
-        ids = {one.id for one in touched if one.root == root and not one.is_new}
-        error = _open_thread(root, {id for id in ids if id}) or (_open_desktop(root) if None in ids else None)
-        if error:
+        changed = [one for one in touched if one.root == root and not one.is_new]
+        thread_ids, folders = {one.id for one in changed if one.id}, {one.workspace for one in changed if not one.id}
+        if error := _open_thread(root, thread_ids) or _open_desktop(root, folders):
             return error
     return None
 
@@ -58,8 +58,10 @@ def _is_locked(path: str) -> bool:
     return False
 
 
-def _open_desktop(root: str) -> SessionsError | None:
-    apps = processes.matching(lambda process: process.name() in _DESKTOP_NAMES) if desktop.has_state(root) else []
+def _open_desktop(root: str, folders: set[str]) -> SessionsError | None:
+    if not any(desktop.remembers(root, folder) for folder in folders):
+        return None
+    apps = processes.matching(lambda process: process.name() in _DESKTOP_NAMES)
     if not apps:
         return None
     message = "The Codex app is running, and would write its old list of folders back."

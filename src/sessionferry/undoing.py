@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from sessionferry import paths
+from sessionferry.agents import AGENTS
 from sessionferry.agents.moving import Rename
 from sessionferry.changes import engine
 from sessionferry.changes.journal import Journal, Operation, operations
@@ -17,6 +18,7 @@ from sessionferry.changes.steps import ChangeRows
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.index.access import all_sources
+from sessionferry.model import Source
 from sessionferry.move.rename import RenameRequest, plan_history, plan_rename, run_rename
 from sessionferry.operations import written
 from sessionferry.operations.guard import Blocked, Guard
@@ -144,12 +146,30 @@ class _Undo:
         if operation.status == "done":
             if expected.was_worked_in(copy):
                 raise _would_lose(operation, f"{copy.reference} has been worked in since")
+            if self._was_forked(operation, copy):
+                raise _would_lose(operation, f"a fork reads its earlier turns from {copy.reference}")
             self._require_original(operation, expected)
         if not any(step.path == copy.path for step in self.journal.steps):
             raise _would_lose(operation, f"{copy.reference} has been moved, archived or compressed since")
         if operation.status == "done" or not expected.was_worked_in(copy):
             databases = (step.path for step in self.journal.steps if isinstance(step, ChangeRows))
             self.only_opened = {copy.path, *databases}
+
+    def _was_forked(self, operation: Operation, copy: Source) -> bool:
+        """Since the operation, and by an agent whose forks point into their parent instead of copying it."""
+        agent = AGENTS[copy.agent]
+        try:
+            if agent.mover:
+                agent.mover().plan_deletion(self._env, copy)
+        except SessionsError as error:
+            if error.code == Code.HAS_DEPENDENTS:
+                since = operation.started_ms
+                stored = all_sources(self._env, [copy.agent])
+                recent = (
+                    agent.reader().open(each).info for each in stored if os.stat(each.path).st_mtime * 1000 >= since
+                )
+                return any(info.copied_from == copy.reference and (info.created_ms or 0) >= since for info in recent)
+        return False
 
     def _require_original(self, operation: Operation, expected: written.WrittenConversation) -> None:
         agent, _, source_id = expected.source.partition(":")

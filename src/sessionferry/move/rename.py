@@ -185,7 +185,7 @@ def _ids_in(env: Environment, folder: str, elsewhere: str) -> list[str]:
         there = plan_history(env, Rename(relocation=paths.Relocation(folder, elsewhere), folder_now=folder))
     except SessionsError:
         return []
-    return sorted({each.id for each in there.touched if each.id})
+    return sorted({each.id for each in there.touched if each.id and paths.is_within(each.workspace, folder)})
 
 
 def _warnings(env: Environment, request: RenameRequest, history: Changes) -> list[str]:

@@ -1,20 +1,18 @@
 """What is special to Codex: forks that point into their parents by byte offset, and its two history modes."""
 
-import shutil
+import json
 
 import pytest
 
-from sessionferry.agents.codex import layout, move, runtime, write
-from sessionferry.agents.moving import Migration, Rename
+from sessionferry.agents.codex import layout, runtime, write
 from sessionferry.changes.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.errors import Code
-from sessionferry.paths import Relocation
 from tests.agents.codex.rollouts import OTHER, compress, opened, prompts, sources
 from tests.conformance.harness import FOLDER_PROMPT, AssistantText, Shell, ToolResult, UserText
 from tests.conformance.harness.drivers.codex import send_prompt
 from tests.support.drafts import rich_draft
-from tests.support.plans import apply_changes, undo_changes
+from tests.support.plans import apply_changes
 
 INHERITED = ["What is the total?", "echo 4$((1+1))", "It is 42."]
 OWN = ["Try it in cents.", "It is 4200."]
@@ -49,12 +47,8 @@ def fork(codex, shop, parent):
     return codex.fork(parent, shop, OWN[0], [OWN[1]])
 
 
-def rename(env, old, new, keep_source=False):
-    changes = move.plan_rename(
-        env, Rename(relocation=Relocation(str(old), str(new)), folder_now=str(old), keep_source=keep_source)
-    )
-    (shutil.copytree if keep_source else shutil.move)(old, new)
-    return apply_changes(env, changes)
+def rename(sandbox, old, new, *options):
+    sandbox.run_sessions("rename", old, new, "--yes", *options)
 
 
 def check_fork(codex, thread_id, folder):
@@ -76,52 +70,58 @@ def undo_last_turn(codex, thread_id, folder):
 
 
 @pytest.mark.parametrize("name", ["a much longer name 商店", pytest.param("s", marks=pytest.mark.matrix)])
-def test_a_fork_after_a_rename(env, codex, shop, fork, name):
-    rename(env, shop, shop.with_name(name))
+def test_a_fork_after_a_rename(sandbox, codex, shop, fork, name):
+    rename(sandbox, shop, shop.with_name(name))
     check_fork(codex, fork, shop.with_name(name))
 
 
-def test_a_fork_after_a_rename_is_undone(env, codex, shop, fork):
-    undo_changes(env, rename(env, shop, shop.with_name("store")))
-    shop.with_name("store").rename(shop)
+@pytest.mark.parametrize("is_worked_in", [False, pytest.param(True, marks=pytest.mark.matrix)])
+def test_a_fork_after_a_rename_is_undone(sandbox, codex, shop, parent, fork, is_worked_in):
+    rename(sandbox, shop, shop.with_name("the store"))
+    if is_worked_in:
+        codex.resume(parent, shop.with_name("the store"), "One more thing.", ["Done."])
+    sandbox.run_sessions("undo", "--yes")
     check_fork(codex, fork, shop)
 
 
-def test_a_fork_after_a_rename_that_keeps_the_source(env, codex, shop, parent, fork):
+def test_a_fork_after_a_rename_that_keeps_the_source(env, sandbox, codex, shop, parent, fork):
     copy = shop.with_name("second shop")
-    rename(env, shop, copy, keep_source=True)
+    rename(sandbox, shop, copy, "--keep-source")
     (copied_fork,) = (id for id in sources(env) if id != fork and OWN[0] in prompts(env, id))
     check_fork(codex, copied_fork, copy)
     assert {entry.id for entry in codex.listed(shop)} == {parent, fork}
 
 
-def test_a_fork_with_an_undone_turn_after_a_migration_that_deletes_it(env, sandbox, codex, shop, fork):
+def test_a_fork_with_an_undone_turn_after_a_migration_that_deletes_it(sandbox, codex, shop, fork):
     undo_last_turn(codex, fork, shop)
     target = sandbox.workspace("work/the other shop")
-    changes = move.plan_migration(
-        env, Migration(source=sources(env)[fork], workspace=str(target), id_seed=OTHER)
-    ).changes
-    changes.extend(move.plan_deletion(env, sources(env)[fork]))
-    apply_changes(env, changes)
+    sandbox.run_sessions("migrate", fork, target, "--session-id", OTHER, "--delete-source", "--yes")
     check_fork(codex, OTHER, target)
 
 
 @pytest.mark.matrix
-def test_a_fork_elsewhere_after_its_parent_moved(env, sandbox, codex, shop, parent):
+def test_a_fork_elsewhere_after_its_parent_moved(sandbox, codex, shop, parent):
     elsewhere = sandbox.workspace("work/elsewhere")
     with codex.scripted([OWN[1]]), codex.app_server(elsewhere) as server:
         fork = server.call("thread/fork", threadId=parent, cwd=str(elsewhere))["thread"]["id"]
         send_prompt(server, fork, OWN[0])
-    rename(env, shop, shop.with_name("s"))
+    rename(sandbox, shop, shop.with_name("s"))
     check_fork(codex, fork, elsewhere)
 
 
 @pytest.mark.matrix
-def test_a_renamed_fork_after_codex_rebuilt_its_database(env, sandbox, codex, shop, fork):
-    rename(env, shop, shop.with_name("store"))
+def test_a_renamed_fork_after_codex_rebuilt_its_database(sandbox, codex, shop, fork):
+    rename(sandbox, shop, shop.with_name("store"))
     for path in sandbox.home.glob(".codex/state_5.sqlite*"):
         path.unlink()
     check_fork(codex, fork, shop.with_name("store"))
+
+
+def test_undo_leaves_a_copy_that_was_forked_since(sandbox, codex, shop, parent):
+    sandbox.run_sessions("migrate", parent, shop, "--session-id", OTHER)
+    codex.fork(OTHER, shop, OWN[0], [OWN[1]])
+    refusal = json.loads(sandbox.run_sessions("undo", "--yes", "--json", check=False).stdout)
+    assert refusal["code"] == Code.WOULD_LOSE_WORK
 
 
 def test_an_open_thread_is_in_the_way(env, codex, shop, parent):

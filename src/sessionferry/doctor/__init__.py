@@ -1,0 +1,1 @@
+"""`sessions doctor`: what was found on this machine, and what needs mending."""

@@ -43,18 +43,15 @@ def run(sandbox, *arguments, **settings):
     return json.loads(sandbox.run_sessions(*map(str, arguments), "--json", **settings).stdout)
 
 
-def title_of(sandbox, session_id):
-    session = run(sandbox, "export", session_id)["session"]
-    return session.get("title") or session["firstUserQuery"]
-
-
-def assert_listed(agent, session_id, folder, expected=True):
+def assert_listed(agent, session_id, folder):
     entries = agent.listed(folder)
     if all(entry.id for entry in entries):
-        assert (session_id in [entry.id for entry in entries]) == expected, entries
-    else:
-        title = title_of(agent.sandbox, session_id)[:20]
-        assert any(title in entry.title for entry in entries) == expected, entries
+        assert session_id in [entry.id for entry in entries]
+    else:  # Claude Code shows the title, or without one the last prompt.
+        found = run(agent.sandbox, "export", session_id)
+        prompts = [turn["text"] for turn in found["turns"] if turn["kind"] == "user"]
+        title = found["session"].get("title") or prompts[-1]
+        assert any(title[:20] in entry.title for entry in entries), entries
     return entries
 
 

@@ -11,6 +11,9 @@ from msgspec import Struct
 
 from sessionferry.errors import Code, SessionsError
 
+HOME_VARIABLE = "SESSIONS_HOME"
+_ABOUT_THE_SCREEN = ("PATH", "SHELL", "TERM", "LANG", "NO_COLOR", "PAGER", "DISPLAY", "SYSTEMROOT", "SESSIONS_DEBUG")
+
 
 def _now_ms() -> int:
     return time.time_ns() // 1_000_000
@@ -32,7 +35,15 @@ class Environment(Struct, frozen=True, kw_only=True):
             cwd = os.getcwd()
         except FileNotFoundError:  # The shell may still stand in a folder that was moved away.
             cwd = ""
+        if other_home := os.environ.get(HOME_VARIABLE):
+            return cls.confined_to(os.path.abspath(os.path.expanduser(other_home)), cwd)
         return cls(home=os.path.expanduser("~"), variables=dict(os.environ), cwd=cwd)
+
+    @classmethod
+    def confined_to(cls, home: str, cwd: str = "") -> Environment:
+        """Another home, without the variables, such as CODEX_HOME, that would lead back to the person's own stores."""
+        variables = {name: os.environ[name] for name in _ABOUT_THE_SCREEN if name in os.environ}
+        return cls(home=home, variables=variables | {"HOME": home, "USERPROFILE": home}, cwd=cwd)
 
     def absolute(self, path: str) -> str:
         """A path as a person typed it, with `~` and `.` resolved. Links are left alone."""

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from bisect import bisect_left
 from collections.abc import Iterable
 
 from sessionferry.environment import Environment
 from sessionferry.index.access import consult
+from sessionferry.storage.fields import shared_length
 
 _SHORTEST = 8
 _SPARE = 2
@@ -21,7 +21,7 @@ def short_ids(env: Environment, ids: Iterable[str]) -> dict[str, str]:
     def shortened(full: str) -> str:
         at = bisect_left(known, full)
         neighbours = [other for other in known[max(at - 1, 0) : at + 2] if other != full]
-        shared = max((len(os.path.commonprefix([full, other])) for other in neighbours), default=0)
+        shared = max((shared_length(full, other) for other in neighbours), default=0)
         length = max(_SHORTEST + full.find("_") + 1, shared + 1 + _SPARE)
         return full[: length + (full[length - 1 : length] == "-")]
 

@@ -134,15 +134,15 @@ def respell(token: bytes, value: Any, wanted: Any) -> bytes:
         return encode(wanted)
     # An unusual spelling (`\/`, upper-case hex, bad bytes): keep it at both ends, and respell only the middle.
     spelled = _CHARACTER.findall(token[1:-1].decode(errors="surrogateescape"))
-    head = _shared_length(value, wanted)
-    tail = _shared_length(value[head:][::-1], wanted[head:][::-1])
+    head = shared_length(value, wanted)
+    tail = shared_length(value[head:][::-1], wanted[head:][::-1])
     before, after = (
         "".join(part).encode(errors="surrogateescape") for part in (spelled[:head], spelled[len(value) - tail :])
     )
     return b'"' + before + encode(wanted[head : len(wanted) - tail])[1:-1] + after + b'"'
 
 
-def _shared_length(one: str, other: str) -> int:
+def shared_length(one: str, other: str) -> int:
     return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 

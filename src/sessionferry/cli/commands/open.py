@@ -1,7 +1,8 @@
 from __future__ import annotations
 
 import os
-import subprocess
+import shutil
+import sys
 from argparse import ArgumentParser, Namespace
 
 from sessionferry.agents import AGENTS
@@ -95,9 +96,6 @@ def _headline(found: HandoffCheck | HandoffResult) -> str:
 
 
 def _launch(terminal: Terminal, result: HandoffResult) -> int:
-    import shutil
-    import sys
-
     resume = resumption_after(terminal.env, result)
     variables = {**terminal.env.variables, **resume.variables, "PWD": resume.cwd}
     program = shutil.which(resume.arguments[0], path=variables.get("PATH"))
@@ -107,6 +105,8 @@ def _launch(terminal: Terminal, result: HandoffResult) -> int:
         raise SessionsError(Code.LAUNCH_FAILED, f"`{resume.arguments[0]}` is not on your PATH.", hint)
     sys.stdout.flush()
     if os.name == "nt":
+        import subprocess
+
         return subprocess.call([program, *resume.arguments[1:]], cwd=resume.cwd, env=variables)
     os.chdir(resume.cwd)
-    os.execve(program, resume.arguments, variables)
+    return os.execve(program, resume.arguments, variables)

@@ -1,0 +1,1 @@
+"""An invented history of all five agents, to try everything on."""

@@ -51,6 +51,11 @@ def select(
         ]
 
 
+def primary_key(database: Database, table: str) -> tuple[str, ...]:
+    query = "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk"
+    return tuple(name for (name,) in database.execute(query, (table,)))
+
+
 def session_rows(database: Database, session_id: str) -> dict[Layout, Row]:
     return {
         layout: row for layout in layouts(database) for row in select(database, layout.sessions, "id = ?", session_id)

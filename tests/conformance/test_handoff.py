@@ -111,7 +111,11 @@ def test_summaries_images_foreign_calls_and_stand_ins_are_accepted(sandbox, agen
     assert_drawn(agent, whole, shop, ["整理价格表", "lookup"])
     (request,) = agent.resume(whole, shop, "Go on.")
     assert any("lookup" in call.name for call in request.items(ToolCall))
-    assert [image.data_url[:21] for image in request.items(Image)] == [f"data:{PIXEL.media_type};base64"]
+    if agent.name == "workbuddy":  # Like its own, an image from before the last two prompts is sent as a path.
+        (blob,) = sandbox.home.glob(".workbuddy/blobs/*/*.png")
+        assert f"stored at: {blob}" in request.text
+    else:
+        assert [image.data_url[:21] for image in request.items(Image)] == [f"data:{PIXEL.media_type};base64"]
 
     for source, text in [(thread, "Another language model"), (interrupted, "顺便加上索引")]:
         copy = hand_off(sandbox, source, agent, "--cwd", shop, "--new", kind="new")

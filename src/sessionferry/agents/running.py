@@ -37,6 +37,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     code: str
     message: str
     hint: str | None = None
+    examples: list[str] = []
+    """Ids or the like. A report shows the first few that are not private."""
 
 
 class Setup(Protocol):

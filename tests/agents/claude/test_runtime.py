@@ -75,7 +75,7 @@ def test_findings_name_the_deletion_and_the_setting_that_stops_it(env, home):
     assert (period.level, expiring.level) == ("warning", "warning")
     assert "30 days" in period.message
     assert "cleanupPeriodDays" in period.hint
-    assert expiring.message.endswith(f"Oldest: {sample_id(3)}")
+    assert expiring.examples == [sample_id(3)]
     (home / ".claude/settings.json").write_text('{"cleanupPeriodDays": 36500}')
     assert [finding.level for finding in setup.findings(env)] == ["ok"]
 

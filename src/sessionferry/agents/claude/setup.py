@@ -19,7 +19,6 @@ _VERSION = re.compile(rb'"version":\s*"(\d+\.\d+\.\d+)[^"]*"')
 _TAIL_BYTES = 256 << 10
 _TRANSCRIPTS_TO_TRY = 20
 _LONG_ENOUGH_DAYS = 3650
-_IDS_TO_NAME = 3
 
 
 def version(env: Environment) -> str | None:
@@ -80,8 +79,8 @@ def _about_to_go(env: Environment, root: str) -> list[Finding]:
     paths = retention.expiring(env, root, ids)
     if not paths:
         return []
-    message = f"{retention.warning(len(paths))} Oldest: {', '.join(ids[path] for path in paths[:_IDS_TO_NAME])}"
-    return [Finding(level="warning", code="expiring", message=message, hint=retention.remedy(root))]
+    message, oldest = retention.warning(len(paths)), [ids[path] for path in paths]
+    return [Finding(level="warning", code="expiring", message=message, hint=retention.remedy(root), examples=oldest)]
 
 
 def _conversations(env: Environment) -> list[Source]:

@@ -114,6 +114,10 @@ class Transcript:
                 yield self._exported(turn, index if is_numbered else None)
             index += is_numbered
 
+    def outline(self) -> Iterator[Turn]:
+        """The numbered turns, quickly and unmasked: for their kinds and ids, not for showing."""
+        return (each for each in self._conversation.history(brief=True) if each.kind not in UNNUMBERED)
+
     def index_of(self, turn: int | str) -> int:
         """A turn's index, given that or its id."""
         count = self.session.turn_count
@@ -121,8 +125,7 @@ class Transcript:
             if 0 <= int(turn) < count:
                 return int(turn)
         else:
-            numbered = (each for each in self._conversation.history(brief=True) if each.kind not in UNNUMBERED)
-            for index, each in enumerate(numbered):
+            for index, each in enumerate(self.outline()):
                 if each.id == turn:
                     return index
         hint = f"It has turns 0 to {count - 1}." if count else "It has no turns."

@@ -1,0 +1,1 @@
+"""What the person asked for, how often and where: facts with their sources, never advice."""

@@ -132,8 +132,8 @@ def test_2x_numbers_on_from_its_event_sequence(env, home):
     restore(home, "opencode-2x")
     sql(env, "UPDATE event_sequence SET seq = 40")
     apply_changes(env, plan_append(env, PLAIN_2X).changes)
-    assert sql(env, "SELECT max(seq) FROM session_message WHERE session_id = ?", PLAIN_2X) == [(42,)]
-    assert sql(env, "SELECT seq FROM event_sequence WHERE aggregate_id = ?", PLAIN_2X) == [(42,)]
+    assert sql(env, "SELECT max(seq) FROM session_message WHERE session_id = ?", PLAIN_2X) == [(44,)]
+    assert sql(env, "SELECT seq FROM event_sequence WHERE aggregate_id = ?", PLAIN_2X) == [(44,)]
 
 
 def test_nothing_is_appended_behind_undone_turns_or_to_legacy_files(env, home):

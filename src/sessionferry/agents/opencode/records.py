@@ -29,6 +29,7 @@ class Metadata(Struct, gc=False):
     sessionId: Any = None
     sessionID: Any = None
     outputPath: Any = None
+    truncated: Any = None
     keepID: Any = None
     recent: Any = None
 

@@ -124,8 +124,15 @@ def v2_rows(target: Target, messages: list[Message]) -> Iterator[InsertRow]:
             kind, data = "user", _v2_prompt(message.turn, time_ms)
         else:
             kind, data = "assistant", _v2_reply(target, message, time_ms)
-        target.last_seq += 1
-        yield target.row("session_message", target.ids.message(), time_ms, data, type=kind, seq=target.last_seq)
+        yield _v2_row(target, kind, time_ms, data)
+        # Without this row the terminal counts the next turn's duration from the start of the conversation.
+        if message is messages[-1] or data.get("finish") == "stop":
+            yield _v2_row(target, "idle", time_ms, {"time": {"created": time_ms}, "outcome": "succeeded"})
+
+
+def _v2_row(target: Target, kind: str, time_ms: int, data: Json) -> InsertRow:
+    target.last_seq += 1
+    return target.row("session_message", target.ids.message(), time_ms, data, type=kind, seq=target.last_seq)
 
 
 def _v2_prompt(turn: Turn, time_ms: int) -> Json:

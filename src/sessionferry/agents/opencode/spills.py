@@ -11,6 +11,9 @@ from sessionferry.storage.decoding import ANY
 
 _FROM_SPILL_FOLDER = re.compile(r".*[\\/](tool-output|shell)[\\/](.+)")
 _RECORDED_PATH = re.compile(rb'"outputPath"\s*:\s*("(?:[^"\\]|\\.)*+")')
+# The shell tool of 2.x names its file only in a note below the output.
+_NOTE = re.compile(r"; full output saved to ([^\n]{1,4096}?\.out)\]")
+_STORED_NOTE = re.compile(_NOTE.pattern.encode())
 
 
 def spill_file(data_folder: str, recorded: object) -> str | None:
@@ -23,17 +26,19 @@ def spill_file(data_folder: str, recorded: object) -> str | None:
     return path if is_within(path, folder) and os.path.isfile(path) else None
 
 
-def spilled_text(data_folder: str, recorded: object) -> str | None:
+def whole_output(data_folder: str, recorded: object, shown: str) -> str:
+    if not recorded and (notes := _NOTE.findall(shown)):
+        recorded = notes[-1]
     if not (path := spill_file(data_folder, recorded)):
-        return None
+        return shown
     try:
         with open(path, "rb") as file:
             return file.read().decode(errors="replace")
     except OSError:
-        return None
+        return shown
 
 
 def spill_files_named_in(data_folder: str, document: bytes) -> Iterator[str]:
-    for match in _RECORDED_PATH.finditer(document):
-        if path := spill_file(data_folder, ANY.decode_or(match[1])):
+    for recorded in _RECORDED_PATH.findall(document) + [b'"%s"' % each for each in _STORED_NOTE.findall(document)]:
+        if path := spill_file(data_folder, ANY.decode_or(recorded)):
             yield path

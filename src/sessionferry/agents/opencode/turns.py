@@ -13,7 +13,7 @@ from sessionferry.agents.opencode import records, tools
 from sessionferry.agents.opencode.messages import Message, typed_command
 from sessionferry.agents.opencode.records import Metadata, Part, Times, ToolState
 from sessionferry.agents.opencode.schema import text
-from sessionferry.agents.opencode.spills import spilled_text
+from sessionferry.agents.opencode.spills import whole_output
 from sessionferry.agents.times import parse_ms
 from sessionferry.model import Image, Kind, Turn
 from sessionferry.paths import folder_name
@@ -177,7 +177,9 @@ def _result(turn_id: str, call: Turn, part: Part, state: ToolState, view: View) 
         turn.text = _CLEARED_OUTPUT
     elif not view.brief:
         items = records.PARTS.decode_or(state.content or state.attachments, [])
-        turn.text = spilled_text(view.data_folder, metadata.outputPath) or _output(state, items)
+        turn.text = _output(state, items)
+        if metadata.outputPath or metadata.truncated:
+            turn.text = whole_output(view.data_folder, metadata.outputPath, turn.text)
         turn.images = tuple(_image(item) for item in items if item.type == "file")
     return provenance.restore(turn, metadata.mark("result"))
 

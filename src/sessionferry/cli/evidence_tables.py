@@ -117,15 +117,15 @@ class _Evidence:
 
     def _artifact_row(self, same: list[Artifact]) -> list[str]:
         newest = same[0]
-        return [newest.type, newest.value, f"{len(same):,}", newest.provider, self._ids[newest.session_id]]
+        return [newest.type, f"{len(same):,}", newest.provider, self._ids[newest.session_id], newest.value]
 
 
 _ARTIFACT_COLUMNS = (
     Column("Artifact", "dim"),
-    Column("Value", cut="end"),
     Column("Count", align_right=True),
     Column("Agent", "magenta"),
     Column("Latest", "cyan"),
+    Column("Value", cut="end"),
 )
 
 

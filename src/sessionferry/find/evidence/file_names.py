@@ -23,6 +23,7 @@ _PATH = r"(?:[A-Za-z]:(?=[\\/]))?(?:[\w./\\~@+$%*-]|(?<=/)[\[(][\w.-]{1,40}[\])]
 _QUOTED_PATH = r"""[`"]((?:[A-Za-z]:[\\/]|~?/)[^`"\n:]{1,400}+)[`"]"""
 # Chinese puts no space around a path: after an extension, and before a drive or a well-known root.
 _SEAM = r"(?a)\.\w{1,10}(?=[^\x00-\x7f])|[^\x00-\x7f](?=[A-Za-z]:[\\/]|[~.]/|/(?:home|Users|tmp|etc|var|usr|opt|mnt)/)"
+_CONJUNCTION = r"(?a)(\.\w{1,10})[和与及或]"
 _GLUED_WORDS = r"^[^\x00-\x7f]++(?=[A-Za-z][!-.0-\[\]-~]*+(?:[\\/]|$))"
 
 
@@ -32,7 +33,7 @@ def paths_in(text: str) -> Iterator[str]:
         yield from filter(_is_path_with_spaces, re.findall(_QUOTED_PATH, text))
         text = re.sub(_QUOTED_PATH, lambda found: " " if _is_path_with_spaces(found[1]) else found[0], text)
     if not text.isascii():
-        text = re.sub(_SEAM, r"\g<0> ", text)
+        text = re.sub(_SEAM, r"\g<0> ", re.sub(_CONJUNCTION, r"\1 ", text))
     for word in text.split():
         if "/" in word or "\\" in word or "-plan.md" in word:
             yield from filter(_is_artifact, map(_trimmed, re.findall(_PATH, word)))
@@ -65,7 +66,7 @@ def _is_path_with_spaces(quoted: str) -> bool:
 
 def _trimmed(path: str) -> str:
     """Without the sentence's full stop, Markdown's emphasis, and the `@` of a mention."""
-    path = path.rstrip(".*")
+    path = path.rstrip(".*").removeprefix("...")
     if not path.startswith(("*/", "**/")):
         path = path.lstrip("*")
     if not path.startswith("@/"):

@@ -16,10 +16,11 @@ _TOOLS = _words("""
     poetry prettier psql pytest python3 redis-cli rg rspec rsync ruff rustc rustup scp ssh terraform tox tsc uv uvx
     vitest wget xcodebuild yarn ./gradlew ./mvnw
 """)
-_ALSO_WORDS = _words("bash brew bundle go harness helm java make mix node php python rails rake ruby sessions sh swift")
+_INTERPRETERS = _words("bash java node php python ruby sh")
+_ALSO_WORDS = _INTERPRETERS | _words("brew bundle go harness helm make mix rails rake sessions swift")
 _PROGRAMS = _TOOLS | _ALSO_WORDS
 _PROSE = _words("""
-    a about again ahead all an and are as at back be but can could did do does doesn't for from had has have i if in
+    a about again ahead all an and are as at back be but can could did do does doesn't for from had has have if in
     into is isn't it its keeps me my not of on or our please should so some sure that the them then these this those
     to us was we were when which will with won't would you your
 """)
@@ -28,7 +29,8 @@ _MAKE_TARGETS = _words("all bench build check ci clean deploy dev docs fmt forma
 _LONGEST = 2000
 
 _LEAD = r"(?:\$ |sudo |[A-Z][A-Z0-9_]{0,60}=\S{0,200} ){0,8}"
-_BEFORE_PROSE = r"""(?:"[^"]*+"|'[^']*+'|[ -~\t])*+"""
+_QUOTED = r"""\"[^"]*+"|'[^']*+'"""
+_BEFORE_PROSE = rf"(?:{_QUOTED}|[ -~\t])*+"
 
 
 def commands_in(text: str, spans: list[str]) -> Iterator[str]:
@@ -53,19 +55,19 @@ def _from_program(line: str) -> list[str]:
 
 
 def _is_sentence(words: list[str]) -> bool:
-    program, *arguments = (word.rstrip(".,:;!?") or word for word in words)
+    unquoted = re.sub(_QUOTED, "QUOTED", " ".join(words)).split()
+    program, *arguments = (word.rstrip(".,:;!?") or word for word in unquoted)
     if not arguments:
         return program in _ALSO_WORDS
-    if not arguments[0].isascii():
+    if not arguments[0].isascii() or (arguments[0] in _PROSE and arguments[0] not in _MAKE_TARGETS):
         return True
-    if program in _TOOLS:
-        return arguments[0] in _PROSE
-    if any(word.startswith("-") and word.strip("-") for word in arguments[:2]):
+    if any(word.startswith("-") and word.strip("-") for word in arguments[: 2 if program in _ALSO_WORDS else None]):
         return False
     arguments = [word for word in arguments if word.isascii()]
     if program == "make":
-        targets = [word for word in arguments if "=" not in word]
-        return not all(word in _MAKE_TARGETS or re.fullmatch(r"\w+[-_:/][\w:/-]+|&&|make", word) for word in targets)
+        return not all(word in _MAKE_TARGETS or re.search(r"[-_:/=&]|^make$", word) for word in arguments)
+    if program in _INTERPRETERS and not re.search("[./]", arguments[0]):
+        return True
     return not _PROSE.isdisjoint(arguments) or (program == "go" and arguments[0] not in _GO_VERBS)
 
 
@@ -74,4 +76,4 @@ def _without_remarks(line: str) -> str:
     if not line.isascii() and (command := re.match(_BEFORE_PROSE, line)):
         line = command[0].rstrip()
     bare = line.rstrip(".,:;!?")
-    return line if bare.endswith((" ", "/")) and line[len(bare)] == "." else bare.rstrip()
+    return line if bare.endswith((" ", "/")) and line.startswith(".", len(bare)) else bare.rstrip()

@@ -1,0 +1,93 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from sessionferry.index import digest
+from tests.find.evidence.history import converse
+from tests.support.cli import result, sessions
+from tests.support.homes import restore
+
+
+@pytest.mark.parametrize(
+    ("agent", "indexed", "subagents", "automation", "workspaces"),
+    [
+        ("claude", 7, 1, 0, 3),
+        ("codex", 6, 1, 0, 2),
+        ("opencode", 6, 1, 0, 4),
+        ("workbuddy", 3, 0, 0, 2),
+        ("cursor", 10, 3, 1, 5),
+    ],
+)
+def test_each_recorded_home(home, agent, indexed, subagents, automation, workspaces):
+    restore(home, agent)
+    expected = {
+        "provider": agent,
+        "transcriptsFound": indexed,
+        "indexedSessions": indexed,
+        "skipped": 0,
+        "skippedUnparseable": 0,
+        "withUserQuery": indexed,
+        "automationSessions": automation,
+        "subagentSessions": subagents,
+        "realUserSessions": indexed - automation,
+        "workspaces": workspaces,
+    }
+    found = sessions(agent, "stats", "--format", "json").json
+    assert expected.items() <= found.items()
+    assert found["oldestSessionAt"] < found["newestSessionAt"]
+    assert found["indexBytes"] == os.path.getsize(found["indexPath"])
+    overall = result("stats")
+    assert (overall["provider"], overall["indexedSessions"]) == ("all", indexed)
+    assert found["agents"][0] in overall["agents"]
+
+
+def test_an_empty_home():
+    found = result("stats")
+    assert (found["schemaVersion"], found["indexedSessions"], found["oldestSessionAt"]) == (1, 0, None)
+    assert found["lastReindexAt"].endswith("Z")
+
+
+def test_what_was_skipped_is_named(home, env):
+    torn, ruined, empty, private = (converse(home, "hello") for _ in range(4))
+    folder = home / ".claude/projects/-work-app"
+    with (folder / f"{torn}.jsonl").open("a") as file:
+        file.write('{"type": "user", "uuid": \n')
+    (folder / f"{ruined}.jsonl").write_text("no JSON\n")
+    (folder / f"{empty}.jsonl").write_text("")
+    Path(env.config_dir).mkdir(parents=True)
+    Path(env.config_dir, "config.toml").write_text(f'exclude = ["{private}"]')
+    found = result("stats")
+    keys = ("transcriptsFound", "indexedSessions", "skipped", "skippedUnparseable", "excluded", "skippedRecords")
+    assert [found[key] for key in keys] == [4, 1, 3, 1, 1, 2]
+    assert [(each["sessionId"], each["isIndexed"]) for each in found["problems"]] == [(torn, True), (ruined, False)]
+    printed = sessions("stats").out
+    assert "1 unreadable, 1 excluded, 1 empty" in printed
+    assert f"{torn}.jsonl" in printed
+    assert private not in printed
+
+
+def test_reindex_prints_json_when_piped(home):
+    restore(home, "codex", "claude")
+    found = sessions("codex", "reindex").json
+    assert (found["provider"], found["indexedSessions"]) == ("codex", 6)
+    assert result("stats", "--provider", "codex")["lastReindexAt"] == found["lastReindexAt"]
+    assert "13 conversations" in sessions("reindex", "--format", "table").out
+
+
+def test_only_force_reads_unchanged_conversations_again(home, monkeypatch):
+    converse(home, "hello")
+    sessions("reindex")
+    jobs, real = [], digest.digest
+    monkeypatch.setattr(digest, "digest", lambda job: jobs.append(job) or real(job))
+    sessions("reindex")
+    assert jobs == []
+    assert sessions("reindex", "--force").json["indexedSessions"] == len(jobs) == 1
+
+
+def test_a_cache_that_cannot_be_used(home, monkeypatch):
+    converse(home, "hello")
+    (home / "file").touch()
+    monkeypatch.setenv("SESSIONS_CACHE_DIR", str(home / "file" / "cache"))
+    found = result("stats")
+    assert (found["indexedSessions"], found["indexPath"], len(found["warnings"])) == (1, None, 1)

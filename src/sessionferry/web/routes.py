@@ -1,0 +1,70 @@
+"""Every address. Those outside `/-/` are listed in docs/desktop.md and stay; the others are the page's own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from sessionferry.errors import Code, SessionsError
+from sessionferry.web.assets import ASSETS, asset
+from sessionferry.web.desktop import Desktop
+from sessionferry.web.views import browsing, evidence, handing_off, moving, operations, reading
+from sessionferry.web.visit import Visit
+
+View = Callable[[Visit], Response]
+
+VIEWS: list[tuple[str, str, View]] = [
+    ("GET", "/", browsing.start),
+    ("GET", "/c/{agent}/{id:path}", reading.conversation),
+    ("GET", "/workspaces", moving.workspaces),
+    ("GET", "/evidence", evidence.evidence),
+    ("GET", "/log", operations.log),
+    ("GET", "/-/browser", browsing.browser),
+    ("GET", "/-/results", browsing.results),
+    ("GET", "/-/palette", browsing.palette),
+    ("GET", "/-/turns", reading.turns),
+    ("GET", "/-/export", reading.export),
+    ("GET", "/-/handoff", handing_off.form),
+    ("POST", "/-/handoff", handing_off.check),
+    ("POST", "/-/resume", handing_off.resume),
+    ("POST", "/-/launch", handing_off.launch),
+    ("GET", "/-/migrate", moving.migrate_form),
+    ("POST", "/-/migrate", moving.migrate_plan),
+    ("GET", "/-/rename", moving.rename_form),
+    ("POST", "/-/rename", moving.rename_plan),
+    ("POST", "/-/undo", operations.undo_plan),
+    ("GET", "/-/job", operations.progress),
+    ("POST", "/-/job", operations.confirm),
+]
+
+
+def application(desktop: Desktop) -> Starlette:
+    async def answer(request: Request, view: View) -> Response:
+        visit = Visit(desktop, request, await request.body())
+        try:
+            return await run_in_threadpool(view, visit)
+        except Exception as error:
+            if desktop.env.variables.get("SESSIONS_DEBUG") and not isinstance(error, SessionsError):
+                raise
+            return visit.failure(error)
+
+    def route(method: str, path: str, view: View) -> Route:
+        async def endpoint(request: Request) -> Response:
+            return await answer(request, view)
+
+        return Route(path, endpoint, methods=[method])
+
+    async def not_found(request: Request, _: Exception) -> Response:
+        return await answer(request, _no_such_page)
+
+    routes = [*(route(*each) for each in VIEWS), *(Route(path, asset) for path in ASSETS)]
+    return Starlette(routes=routes, exception_handlers={404: not_found})
+
+
+def _no_such_page(_: Visit) -> Response:
+    raise SessionsError(Code.NOT_FOUND, "There is no such page.", "Check the address.")

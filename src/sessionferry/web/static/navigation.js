@@ -1,0 +1,66 @@
+// Going from page to page by fetch, since only a script can present the token.
+import { fields, submit, wake } from "./parts.js";
+import { request } from "./server.js";
+
+let current;
+
+/** The list beside a conversation keeps its search and its place unless `keepList` is false. */
+export async function go(address, { keepList = true, push = true } = {}) {
+  current?.abort();
+  const { signal } = (current = new AbortController());
+  const response = await request(address, { signal });
+  const html = await response?.content.text();
+  if (!response || signal.aborted) return;
+  if (push && address !== location.pathname + location.search) history.pushState(null, "", address);
+  show(new DOMParser().parseFromString(html, "text/html"), keepList);
+}
+
+export function reload(options) {
+  return go(location.pathname + location.search, { ...options, push: false });
+}
+
+function show(page, keepList) {
+  const isSwappable = (id) => document.getElementById(id) && page.getElementById(id);
+  const hadList = keepList && isSwappable("browser");
+  const id = hadList ? "main" : isSwappable("frame") ? "frame" : null;
+  const focused = document.activeElement?.name;
+  if (id) document.getElementById(id).replaceWith(page.getElementById(id));
+  else document.body.replaceWith(page.body);
+  document.title = page.title;
+  document.getElementById("frame")?.classList.remove("shows-list");
+  if (focused) document.querySelector(`#main select[name="${CSS.escape(focused)}"]`)?.focus();
+  arrive();
+}
+
+export function arrive() {
+  document.dispatchEvent(new Event("arrive"));
+  wake();
+  if (document.querySelector("[data-reload]")) reload(); // The server waits a moment before it answers.
+}
+
+/** After a change: the page again, and the list with the same search. */
+export async function refresh() {
+  const search = document.getElementById("search");
+  await Promise.all([search && submit(search), reload()]);
+}
+
+/** A search is a link too. */
+export function rememberSearch(form) {
+  if (location.pathname === "/") history.replaceState(null, "", `/?${fields(form)}`.replace(/\?$/, ""));
+}
+
+export function markOpenRow() {
+  const turn = new URLSearchParams(location.search).get("turn");
+  for (const row of document.querySelectorAll("#results .row")) {
+    const rowTurn = new URLSearchParams(row.search).get("turn");
+    row.ariaCurrent = row.pathname === location.pathname && (!rowTurn || rowTurn === turn) ? "page" : null;
+  }
+}
+
+export function stepThroughList(step) {
+  const rows = [...document.querySelectorAll("#results .row")];
+  const focused = rows.indexOf(document.activeElement);
+  const next = rows[(focused >= 0 ? focused : rows.findIndex((row) => row.ariaCurrent)) + step];
+  next?.focus();
+  next?.click();
+}

@@ -1,0 +1,41 @@
+// Talking to the server. The token lives in this origin's storage, which no other port or site can read.
+
+export function keepToken() {
+  const given = document.querySelector("meta[name=token]");
+  if (!given) return;
+  localStorage.setItem("token", given.content);
+  given.remove();
+  const address = new URL(location);
+  address.searchParams.delete("token");
+  history.replaceState(null, "", address);
+}
+
+/** The response, or null if the request was superseded or nobody answered. */
+export async function request(address, options = {}) {
+  try {
+    const response = await fetch(address, { ...options, headers: { "X-Sessions-Token": localStorage.getItem("token") ?? "" } });
+    return { status: response.status, headers: response.headers, content: await response.blob() };
+  } catch (error) {
+    if (error.name !== "AbortError") toast("unreachable");
+    return null;
+  }
+}
+
+/** A part of a page, as HTML. */
+export async function part(address, options) {
+  const response = await request(address, options);
+  if (response?.status !== 401) return response && response.content.text();
+  location.reload(); // The desktop was started anew, and its locked page says what to do.
+  return null;
+}
+
+let toastTimer;
+
+/** The wordings are in the page, in its language. */
+export function toast(name) {
+  const element = document.getElementById("toast");
+  element.textContent = element.dataset[name];
+  element.togglePopover(true);
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => element.togglePopover(false), 3000);
+}

@@ -1,0 +1,1 @@
+"""What each route does: read the request, call the core, fill a template."""

@@ -1,0 +1,71 @@
+"""The list of conversations, and searching it."""
+
+from __future__ import annotations
+
+import re
+from itertools import groupby
+
+from msgspec.structs import replace
+from starlette.responses import Response
+
+from sessionferry.find.listing import list_sessions
+from sessionferry.find.search import DEFAULT_ROLES, SearchMatch, search
+from sessionferry.find.selection import Filters
+from sessionferry.find.snippets import cut_around, spans
+from sessionferry.find.workspaces import list_workspaces
+from sessionferry.web.visit import Visit
+
+ROWS_AT_A_TIME = 60
+_TITLE_MATCHES = 5
+_PALETTE_ROWS = 8
+_SNIPPET_CHARACTERS = 100
+"""What fits the list's two lines, so that the match is never clipped away."""
+
+
+def search_terms(typed: str) -> list[str]:
+    """Words, and phrases in double quotes."""
+    found = re.findall(r'["“]([^"”]*)["”]?|([^\s"“]+)', typed)
+    return [term for phrase, word in found if (term := phrase.strip() or word)]
+
+
+def start(visit: Visit) -> Response:
+    return visit.render("start.html")
+
+
+def browser(visit: Visit) -> Response:
+    return visit.while_indexing() or visit.render("browser.html", workspaces=list_workspaces(visit.env))
+
+
+def results(visit: Visit) -> Response:
+    offset, terms = visit.count("offset") or 0, search_terms(visit.text("q"))
+    if terms:
+        return _matches(visit, terms, offset)
+    found = list_sessions(visit.filters(), limit=offset + ROWS_AT_A_TIME, env=visit.env)
+    is_filtered = replace(visit.filters(), include_automation=False) != Filters()
+    return visit.render("sessions.html", found=found, offset=offset, is_filtered=is_filtered)
+
+
+def _matches(visit: Visit, terms: list[str], offset: int) -> Response:
+    filters, roles = visit.filters(), visit.texts("role") or DEFAULT_ROLES
+    found = search(terms, filters, roles=roles, limit=ROWS_AT_A_TIME, offset=offset, env=visit.env)
+    by_conversation = groupby(found.matches, lambda match: (match.provider, match.session_id))
+    groups = [[_shortened(match, terms) for match in matches] for _, matches in by_conversation]
+    named = []
+    if not offset and not visit.text("role"):
+        listed = {(match.provider, match.session_id) for match in found.matches}
+        sessions = list_sessions(replace(filters, query=" ".join(terms)), limit=_TITLE_MATCHES, env=visit.env).sessions
+        named = [each for each in sessions if (each.provider, each.session_id) not in listed]
+    return visit.render("matches.html", found=found, groups=groups, named=named, terms=terms, offset=offset)
+
+
+def _shortened(match: SearchMatch, terms: list[str]) -> SearchMatch:
+    start, end = next(iter(spans(match.text, terms)), (0, 0))
+    length = _SNIPPET_CHARACTERS if match.text.isascii() else _SNIPPET_CHARACTERS // 2
+    return replace(match, text=cut_around(match.text, start, end, length))
+
+
+def palette(visit: Visit) -> Response:
+    filters = Filters(query=visit.text("q").strip() or None)
+    return visit.while_indexing() or visit.render(
+        "palette_rows.html", sessions=list_sessions(filters, limit=_PALETTE_ROWS, env=visit.env).sessions
+    )

@@ -125,7 +125,7 @@ def _key(kind: str, prefix: str, rest: str, accepts: Verdict = _is_filled_in) ->
 # The quote may be escaped, as in JSON within JSON. An unquoted value ends where CJK text begins.
 _VALUE = (
     r"""(?:[bru]?(?P<quote>\\?["'`]))?(?P<secret>(?(quote)(?:(?!(?P=quote))(?:\\.|[^\\\n])){4,4096}"""
-    r"""|[^\x00-\x20"'`,;&<>()\[\]{}\\\x7f-\U0010ffff]{4,}))"""
+    r"""|[!#$%*+\-./0-9:=?@A-Z^_a-z|~]{4,}))"""
 )
 _SIGN = r"""(?:\\?["']\]?|\*\*)?(?P<sign>(?:: ?(?:str|string))?[ \t]{0,24}(?::=|=>|=(?!=)|:|：)(?:\*\*)?[ \t]{0,24})"""
 _CHINESE_SIGN = r"""["']?(?P<sign> ?(?:[是为][:：]?|[:：=]) ?)"""

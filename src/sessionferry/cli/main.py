@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-import gc
 import io
 import os
 import sys
+from typing import TYPE_CHECKING
 
-from sessionferry.cli.parsing import parse, wants_json
-from sessionferry.cli.progress_bar import ProgressBar
-from sessionferry.cli.terminal import Terminal
-from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError, explain
+from sessionferry.cli import startup
+
+if TYPE_CHECKING:  # The rest of the package is imported after `startup.begin`.
+    from sessionferry.cli.progress_bar import ProgressBar
+    from sessionferry.cli.terminal import Terminal
+    from sessionferry.environment import Environment
 
 
 def run() -> None:
-    gc.freeze()
-    gc.set_threshold(50_000)  # Readers make millions of short-lived objects and hardly any cycles.
+    startup.begin()
+    from sessionferry.environment import Environment
+
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
@@ -26,10 +28,15 @@ def run() -> None:
     except BrokenPipeError:  # Whoever was reading, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 0
-    sys.exit(status)
+    startup.end(status)
 
 
 def main(words: list[str], env: Environment) -> int:
+    from sessionferry.cli.parsing import wants_json
+    from sessionferry.cli.progress_bar import ProgressBar
+    from sessionferry.cli.terminal import Terminal
+    from sessionferry.errors import Code, SessionsError, explain
+
     terminal = Terminal(env, wants_json(words))
     progress = ProgressBar(terminal)
     try:
@@ -50,6 +57,8 @@ def main(words: list[str], env: Environment) -> int:
 
 
 def _dispatch(words: list[str], terminal: Terminal, progress: ProgressBar) -> int:
+    from sessionferry.cli.parsing import parse
+
     parsed = parse(words)
     if isinstance(parsed, str):
         terminal.say(parsed)

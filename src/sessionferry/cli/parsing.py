@@ -50,7 +50,10 @@ def parse(words: list[str]) -> tuple[Command, argparse.Namespace] | str:
     parser = configured(command, Parser(prog=" ".join(filter(None, ["sessions", agent, command.name]))))
     if agent:
         parser.set_defaults(provider=agent)
-    # Options may stand between the positional words, except that argparse then loses track of `--`.
+    arguments, left_over = parser.parse_known_args(rest)
+    if not left_over:
+        return command, arguments
+    # Options may stand between the positional words. That is slower to parse, and argparse then loses track of `--`.
     return command, parser.parse_args(rest) if "--" in rest else parser.parse_intermixed_args(rest)
 
 

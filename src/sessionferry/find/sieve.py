@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-_ASCII = bytes(range(128))
+from stringzilla import contains, count, translate  # With SIMD, many times as fast as the methods of `bytes`.
+
+_LOWER_CASE = bytes(range(256)).lower()
 _LAST_CASED_CHARACTER = 0x1E943
 
 
@@ -41,15 +43,16 @@ class Sieve:
         return False
 
     def _holds(self, block: bytes) -> bool:
-        lowered = block.lower()
-        if self._word in lowered or self._escaped.search(lowered):
+        lowered = translate(block, _LOWER_CASE)
+        if contains(lowered, self._word):
+            return True
+        # Nearly all escapes are of control characters, such as a terminal's colour codes.
+        if (escapes := count(block, rb"\u")) and escapes > count(block, rb"\u001") and self._escaped.search(lowered):
             return True
         if b"\0" in block and self._word in lowered.replace(b"\0", b""):  # Readers strip what a crash left.
             return True
         # Looking for one byte is many times faster than for several, and usually settles it.
-        suspects = [each for each in self._look_alikes if all(byte in block for byte in each)]
-        beyond_ascii = block.translate(None, _ASCII) if suspects else b""
-        return any(each in beyond_ascii for each in suspects)
+        return any(each[0] in block and contains(block, each) for each in self._look_alikes)
 
 
 def _folding_into(word: str) -> Iterator[str]:

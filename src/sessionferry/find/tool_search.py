@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from msgspec import Struct
+from stringzilla import contains
 
 from sessionferry.agents import AGENTS
 from sessionferry.errors import explain
@@ -13,6 +14,7 @@ from sessionferry.find.masking import shown_text
 from sessionferry.find.selection import Selection
 from sessionferry.find.sieve import Sieve
 from sessionferry.find.snippets import snippet
+from sessionferry.index.chunks import fold
 from sessionferry.index.records import TurnRef
 from sessionferry.index.workers import in_batches
 from sessionferry.model import FILLER, UNNUMBERED, Kind, Source
@@ -54,7 +56,7 @@ def _search_one(query: _Query, job: tuple[int, Source]) -> list[ToolHit] | str:
     """The hits, or why there are none to be had."""
     row, source = job
     reader = AGENTS[source.agent].reader()
-    needles = [term.casefold() for term in query.terms]
+    needles = [fold(term) for term in query.terms]
     hits: list[ToolHit] = []
     try:
         if not query.sieve.could_match(reader.stored_bytes(source)):
@@ -63,8 +65,8 @@ def _search_one(query: _Query, job: tuple[int, Source]) -> list[ToolHit] | str:
         for index, turn in enumerate(numbered):
             if turn.kind in query.kinds and turn.origin != FILLER:
                 body = turn.body
-                folded = body.casefold()
-                if all(needle in folded for needle in needles):
+                folded = fold(body)
+                if all(contains(folded, needle) for needle in needles):
                     ref = TurnRef(index, turn.id, turn.origin, turn.time_ms, turn.kind)
                     hits.append(ToolHit(row, ref, snippet(shown_text(body, query.redact), query.terms)))
     except Exception as error:  # One conversation's trouble must not end the search.

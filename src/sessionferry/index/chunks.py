@@ -6,16 +6,21 @@ from collections.abc import Sequence
 
 import msgspec
 from msgspec import Struct
+from stringzilla import contains  # With SIMD, ten times as fast as `in`.
 
 from sessionferry.index.records import Shelf, TurnRef
 
 _SEPARATOR = b"\xff"  # Never part of UTF-8, so no match can span two turns.
+_ASCII = bytes(range(128))
 _CHUNK_CHARACTERS = 1 << 20
 _REFS = msgspec.msgpack.Decoder(list[TurnRef])
 
 
 def fold(text: str) -> bytes:
-    return text.casefold().encode(errors="replace")
+    data = text.encode(errors="replace")
+    # `casefold` is slow on text with a single dash or arrow in it, and most such characters have no case.
+    beyond_ascii = data.translate(None, _ASCII).decode()
+    return data.lower() if beyond_ascii.casefold() == beyond_ascii else text.casefold().encode(errors="replace")
 
 
 class Chunk(Struct, array_like=True, gc=False):
@@ -56,15 +61,14 @@ class Packer:
 
 def positions_with(folded: bytes, wanted: Sequence[Sequence[bytes]]) -> list[int]:
     """Which of a chunk's turns hold all needles of at least one group."""
-    groups = [group for group in wanted if all(needle in folded for needle in group)]
-    if not groups:
-        return []
-    texts = folded.split(_SEPARATOR)
     found: set[int] = set()
-    for group in groups:
+    for group in wanted:
+        if group and not contains(folded, group[0]):
+            continue
+        texts = folded.split(_SEPARATOR)
         positions: Sequence[int] = range(len(texts))
         for needle in group:
-            positions = [position for position in positions if needle in texts[position]]
+            positions = [position for position in positions if contains(texts[position], needle)]
         found.update(positions)
     return sorted(found)
 

@@ -145,7 +145,6 @@ class Index:
 
     def scan(self, shelf: Shelf, rows: Container[int], wanted: Sequence[Sequence[bytes]]) -> Iterator[Hit]:
         """Turns of these conversations with all folded needles of some group; `[[]]` gives every turn."""
-        self._database.pragma("mmap_size", 1 << 32)
         for chunk, row, folded in self._database.execute(f"SELECT chunk, row, folded FROM {shelf}"):
             if row in rows and (positions := chunks.positions_with(folded, wanted)):
                 refs = chunks.unpack_refs(self._original("refs", chunk))

@@ -7,13 +7,16 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from stringzilla import find
+
 from sessionferry.agents.claude.layout import side_folder
 from sessionferry.storage.files import blocks
 
 START = "<persisted-output>"
 _MAX_BYTES = 64 << 20
 _POINTER_BYTES = 2048
-_POINTER = r"saved to: .{0,1500}?[\\/]([\w-]+)[\\/]+([\w-]+)[\\/]+tool-results[\\/]+(\w[\w.-]*)"
+_LEAD = "saved to: "
+_POINTER = _LEAD + r".{0,1500}?[\\/]([\w-]+)[\\/]+([\w-]+)[\\/]+tool-results[\\/]+(\w[\w.-]*)"
 _IN_TEXT, _IN_BYTES = re.compile(_POINTER, re.ASCII), re.compile(_POINTER.encode())
 
 
@@ -32,7 +35,9 @@ def with_spilled_bytes(transcript: str) -> Iterator[bytes]:
     overlap = b""
     for block in blocks(transcript):
         yield block
-        pointers.update(_IN_BYTES.findall(overlap + block[:_POINTER_BYTES]), _IN_BYTES.findall(block))
+        for piece in (overlap + block[:_POINTER_BYTES], block):
+            if (start := find(piece, _LEAD.encode())) >= 0:
+                pointers.update(_IN_BYTES.findall(piece, start))
         overlap = block[-_POINTER_BYTES:]
     for pointer in sorted(pointers):
         if path := _locate(transcript, *map(bytes.decode, pointer)):

@@ -15,7 +15,9 @@ def parse_ms(value: object) -> int | None:
         except ValueError:
             return None
         value = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000
-    return round(value) if isinstance(value, int | float) and 1 < value < _YEAR_3000_MS else None
+    elif not isinstance(value, int | float):
+        return None
+    return round(value) if 1 < value < _YEAR_3000_MS else None
 
 
 def iso(time_ms: int) -> str:

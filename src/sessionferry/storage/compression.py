@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import io
 import sys
-from typing import IO, Any
+from typing import Any
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -43,5 +43,5 @@ class _Decompressed(io.RawIOBase):
         super().close()
 
 
-def open_compressed(path: str) -> IO[bytes]:
+def open_compressed(path: str) -> io.BufferedReader:
     return io.BufferedReader(_Decompressed(path), 1 << 17)

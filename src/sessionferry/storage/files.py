@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import IO
+from io import BufferedReader, FileIO
 
 BLOCK_BYTES = 1 << 20
 
@@ -34,13 +34,13 @@ def stamp_of(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
-def open_bytes(path: str) -> IO[bytes]:
+def open_bytes(path: str) -> BufferedReader:
     """Open for reading; a `.zst` file reads as its decompressed bytes."""
     if path.endswith(".zst"):
         from sessionferry.storage.compression import open_compressed
 
         return open_compressed(path)
-    return open(path, "rb", buffering=1 << 17)
+    return BufferedReader(FileIO(path), 1 << 17)
 
 
 def blocks(path: str) -> Iterator[bytes]:

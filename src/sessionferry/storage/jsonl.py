@@ -6,6 +6,8 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
+from io import BytesIO
+from itertools import accumulate, chain
 from typing import IO, Generic, TypeVar
 
 import msgspec
@@ -23,15 +25,27 @@ _CHECKED_BYTES = 1 << 16
 
 def lines(path: str, damage: Damage, start: int = 0, end: int | None = None) -> Iterator[tuple[int, bytes]]:
     """Each line that begins in `[start, end)`, with its offset and its line ending."""
+    for offsets, batch in _batches(path, damage, start, end):
+        yield from zip(offsets, batch, strict=True)
+
+
+def _batches(path: str, damage: Damage, start: int, end: int | None) -> Iterator[tuple[list[int], list[bytes]]]:
+    """The offsets and the lines, a buffer's worth at a time, so that no Python code need run for each line."""
     with open_bytes(path) as file:
         file.seek(start)
         offset = start
-        while (end is None or offset < end) and (line := file.readline(_USUAL_LINE_BYTES)):
+        while (end is None or offset < end) and (buffered := file.peek()):
+            if length := buffered.rfind(b"\n", 0, None if end is None else end - offset) + 1:
+                batch = BytesIO(file.read(length)).readlines()
+                yield list(accumulate(map(len, batch[:-1]), initial=offset)), batch
+                offset += length
+                continue
+            line = file.readline(_USUAL_LINE_BYTES)
             length = len(line)
             if length == _USUAL_LINE_BYTES and not line.endswith(b"\n"):
                 line, length = _long_line(file, offset)
             if line:
-                yield offset, line
+                yield [offset], [line]
             else:
                 damage.add(f"{path} at byte {offset}", f"a line of {length >> 20} MiB")
             offset += length
@@ -83,23 +97,35 @@ class RecordFile(Generic[T]):
         self._ends_cleanly = True
 
     def scan(self, start: int = 0, end: int | None = None) -> Iterator[tuple[int, T]]:
+        return chain.from_iterable(self._scan_batches(start, end))
+
+    def _scan_batches(self, start: int, end: int | None) -> Iterator[list[tuple[int, T]]]:
         self.end = start
-        decode = self._decoder.strictly
-        for offset, line in lines(self.path, self._damage, start, end):
-            is_whole = line[-1] == 0x0A
+        for offsets, batch in _batches(self.path, self._damage, start, end):
+            is_whole = batch[-1].endswith(b"\n")
             if is_whole:
-                self.end = offset + len(line)
+                self.end = offsets[-1] + len(batch[-1])
             if self.end - start > KEEP_RECORDS_BELOW_BYTES:
                 self._kept = None
-            try:
-                records = [(offset, decode(line))]
-            except (ValueError, RecursionError):
-                records = self._salvage(offset, line)
-            if records and not is_whole:
-                self._ends_cleanly = False
-            if self._kept is not None:
-                self._kept.update(records)
-            yield from records
+            for records in self._decoded(offsets, batch):
+                if records and not is_whole:
+                    self._ends_cleanly = False
+                if self._kept is not None:
+                    self._kept.update(records)
+                yield records
+
+    def _decoded(self, offsets: list[int], batch: list[bytes]) -> Iterable[list[tuple[int, T]]]:
+        """All at once; or, where there is damage, one by one and only as far as the caller reads."""
+        try:
+            return [list(zip(offsets, map(self._decoder.strictly, batch), strict=True))]
+        except (ValueError, RecursionError):
+            return map(self._decode_line, offsets, batch)
+
+    def _decode_line(self, offset: int, line: bytes) -> list[tuple[int, T]]:
+        try:
+            return [(offset, self._decoder.strictly(line))]
+        except (ValueError, RecursionError):
+            return self._salvage(offset, line)
 
     def fetch(self, offsets: Iterable[int]) -> Iterator[T]:
         """The records that `scan` gave at these offsets, in this order."""
@@ -118,13 +144,9 @@ class RecordFile(Generic[T]):
                 line = file.readline(_USUAL_LINE_BYTES)
                 if len(line) == _USUAL_LINE_BYTES and not line.endswith(b"\n"):
                     line, _ = _long_line(file, offset)
-                try:
-                    yield self._decoder.strictly(line)
-                except (ValueError, RecursionError):
-                    salvaged = self._salvage(offset, line)
-                    if not salvaged:
-                        raise OSError(f"{self.path} was rewritten while it was being read") from None
-                    yield salvaged[0][1]
+                if not (records := self._decode_line(offset, line)):
+                    raise OSError(f"{self.path} was rewritten while it was being read")
+                yield records[0][1]
 
     def _salvage(self, offset: int, line: bytes) -> list[tuple[int, T]]:
         if not line.removeprefix(b"\xef\xbb\xbf").strip():

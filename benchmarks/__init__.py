@@ -1,0 +1,1 @@
+"""Times sessionferry beside fast-resume and ripgrep. `scripts/benchmark --help` says how."""

@@ -1,0 +1,1 @@
+"""Seeded, invented histories in the record shapes of the real agents."""

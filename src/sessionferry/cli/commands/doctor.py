@@ -1,0 +1,94 @@
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+
+from sessionferry.agents import AGENTS
+from sessionferry.agents.running import Finding
+from sessionferry.cli import options
+from sessionferry.cli.terminal import Style, Terminal
+from sessionferry.doctor.report import AgentReport, DoctorReport, diagnose
+from sessionferry.doctor.stranded import StrandedWorkspace
+from sessionferry.progress import Progress
+from sessionferry.render.plain import age, counted, from_home, one_line
+
+EXAMPLES = ("sessions doctor", "sessions doctor --json")
+
+_COLOURS: dict[str, Style] = {"ok": "green", "note": "cyan", "warning": "yellow"}
+_INDENT = " " * len("  warning  ")
+_MOST_OF_A_KIND = 10
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_format(parser)
+
+
+def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
+    report = diagnose(terminal.env, progress)
+    if terminal.wants_json:
+        terminal.json(report)
+        return
+    for agent in report.agents:
+        terminal.show([*_agent(terminal, agent), ""])
+    if report.stranded:
+        terminal.say("History whose folder is gone", "bold")
+        terminal.show(line for each in report.stranded[:_MOST_OF_A_KIND] for line in _stranded(terminal, each))
+        terminal.show([*_rest(terminal, len(report.stranded)), ""])
+    terminal.say(f"sessionferry {report.version}", "bold")
+    for label, path in (("config", report.config_file), ("index", report.cache_folder), ("state", report.state_folder)):
+        terminal.show([_row(terminal, label, from_home(path, terminal.env.home))])
+    terminal.show([*_findings(terminal, report.findings), ""])
+    terminal.say(_verdict(report), "bold")
+
+
+def _row(terminal: Terminal, label: str, text: str) -> str:
+    return "  " + terminal.paint(f"{label:<7}", _COLOURS.get(label, "dim")) + "  " + one_line(text)
+
+
+def _agent(terminal: Terminal, agent: AgentReport) -> Iterator[str]:
+    name = one_line(" ".join(filter(None, [AGENTS[agent.provider].label, agent.version])))
+    facts = counted(agent.conversations, "conversation") if agent.stores else "no store found"
+    yield terminal.paint(name, "bold") + terminal.paint(f": {facts}", "dim")
+    yield from (_row(terminal, "store", from_home(store, terminal.env.home)) for store in agent.stores)
+    yield from _findings(terminal, agent.findings)
+
+
+def _findings(terminal: Terminal, findings: list[Finding]) -> Iterator[str]:
+    for code in dict.fromkeys(finding.code for finding in findings):
+        alike = [finding for finding in findings if finding.code == code]
+        for finding in alike[:_MOST_OF_A_KIND]:
+            yield _row(terminal, finding.level, finding.message)
+            yield from (_INDENT + terminal.paint(f"- {one_line(example)}", "dim") for example in finding.examples)
+            if finding.hint:
+                yield _INDENT + terminal.paint(one_line(finding.hint), "cyan")
+        yield from _rest(terminal, len(alike))
+
+
+def _rest(terminal: Terminal, total: int) -> Iterator[str]:
+    if total > _MOST_OF_A_KIND:
+        yield terminal.paint(f"  and {total - _MOST_OF_A_KIND:,} more like this; --json lists all", "dim")
+
+
+def _stranded(terminal: Terminal, workspace: StrandedWorkspace) -> Iterator[str]:
+    env = terminal.env
+    counts = ", ".join(f"{count:,} in {AGENTS[name].label}" for name, count in workspace.conversations.items())
+    facts = f": {counts}; last used {age(workspace.updated_at_ms, env.now_ms())}"
+    yield "  " + terminal.paint(one_line(from_home(workspace.path, env.home)), "blue") + terminal.paint(facts)
+    if guess := workspace.guess:
+        yield one_line(f"    Probably at {from_home(guess.path, env.home)} now: {guess.reason}.")
+    if workspace.command:
+        yield f"    {'If so' if guess else 'If it was moved'}: " + terminal.paint(workspace.command, "cyan")
+    else:
+        yield "    This history cannot be moved, but it can still be searched and handed off with --cwd."
+
+
+def _verdict(report: DoctorReport) -> str:
+    findings = report.findings + [finding for agent in report.agents for finding in agent.findings]
+    warnings = sum(finding.level == "warning" for finding in findings)
+    counts = [counted(warnings, "warning")] if warnings else []
+    counts += [counted(len(report.stranded), "folder") + " gone"] if report.stranded else []
+    if counts:
+        return ", ".join(counts) + "."
+    if not any(agent.stores for agent in report.agents):
+        return "No agent's history was found. `sessions demo` makes one to try."
+    return "Nothing needs mending."

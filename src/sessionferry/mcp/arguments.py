@@ -1,0 +1,63 @@
+"""What the tools take. Each description is written for the model that calls them."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from sessionferry.agents import AGENTS
+from sessionferry.find.search import ROLES
+from sessionferry.find.selection import Filters
+
+_Term = Annotated[str, Meta(min_length=1, max_length=200)]
+_Id = Annotated[str, Meta(min_length=1, max_length=200, description="A sessionId, a unique start of one, or AGENT:ID")]
+_Limit = Annotated[int, Meta(ge=1, le=100, description="At most this many; a page may hold fewer")]
+_Agent = Annotated[str, Meta(extra_json_schema={"enum": list(AGENTS)})]
+_Role = Annotated[str, Meta(extra_json_schema={"enum": list(ROLES)})]
+
+
+class Arguments(Struct, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+class _Query(Arguments, kw_only=True):
+    provider: Annotated[_Agent, Meta(description="One agent's history only")] | UnsetType = UNSET
+    workspace: Annotated[str, Meta(description="Only this folder and those below; give its full path")] = ""
+    days: Annotated[float, Meta(ge=0, description="Only conversations updated within so many days")] | UnsetType = UNSET
+    include_automation: Annotated[bool, Meta(description="Also subagents and automated runs")] = False
+    limit: _Limit = 20
+    offset: Annotated[int, Meta(ge=0, description="The nextOffset of the page before")] = 0
+
+    @property
+    def filters(self) -> Filters:
+        return Filters(
+            provider=self.provider or None,
+            workspace=self.workspace or None,
+            days=None if self.days is UNSET else self.days,
+            include_automation=self.include_automation,
+        )
+
+
+class SearchArguments(_Query, kw_only=True):
+    terms: Annotated[list[_Term], Meta(min_length=1, max_length=20, description="Literal texts that must all occur")]
+    roles: Annotated[list[_Role], Meta(description="Default: user and assistant. tool is calls and their output")] = []
+
+
+class EvidenceArguments(_Query, kw_only=True):
+    terms: Annotated[list[_Term], Meta(max_length=20, description="Any may occur. None: find recurring requests")] = []
+
+
+class ShowArguments(Arguments, kw_only=True):
+    id: _Id
+    turn: Annotated[int, Meta(ge=0, description="The turnIndex to start at")] = 0
+    limit: _Limit = 20
+    offset: Annotated[int, Meta(ge=0, description="Start this many characters into that turn: its nextOffset")] = 0
+
+
+class CheckArguments(Arguments, kw_only=True):
+    id: _Id
+    to: Annotated[_Agent, Meta(description="The agent to go on in")]
+    full: Annotated[bool, Meta(description="All turns, not only those since the last compaction")] = False
+    redact: Annotated[bool, Meta(description="Mask secrets in the copy")] = False
+    max_tokens: Annotated[int, Meta(ge=0, description="Fit the copy into so many tokens; 0: all")] | UnsetType = UNSET

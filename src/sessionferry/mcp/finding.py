@@ -1,0 +1,113 @@
+"""The tools `search` and `evidence`."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from sessionferry.environment import Environment
+from sessionferry.find import search as searching
+from sessionferry.find.evidence.analyze import UNNARROWED, analyze
+from sessionferry.find.evidence.results import Artifact, Example, Extraction, Match, Pattern
+from sessionferry.mcp import bounds
+from sessionferry.mcp.arguments import EvidenceArguments, SearchArguments
+
+_MOST_ARTIFACTS = 10
+
+
+class _Page(Struct, kw_only=True, rename="camel", omit_defaults=True):
+    total: int
+    """On all pages."""
+    next_offset: int | None = None
+    """Absent on the last page."""
+    hidden: int
+    """Subagent and automation conversations that were left out."""
+    warnings: list[str]
+
+
+class SearchPage(_Page, kw_only=True):
+    matches: list[searching.SearchMatch]
+
+
+class Citation(Struct, kw_only=True, rename="camel", omit_defaults=True):
+    provider: str
+    session_id: str
+    workspace_path: str
+    turn_index: int
+    timestamp_ms: int | None = None
+    text: str
+    """At most 180 characters, on one line."""
+    matched_queries: list[str] = []
+    artifacts: dict[str, list[str]] = {}
+    """The first ten, by type."""
+
+
+class Recurrence(Struct, rename="camel"):
+    label: str
+    bucket: str
+    support: int
+    """In how many conversations it was said."""
+    examples: list[Citation]
+
+
+class EvidencePage(_Page, kw_only=True):
+    matches: list[Citation]
+    """With terms."""
+    patterns: list[Recurrence]
+    """Without terms."""
+
+
+def search(env: Environment, wanted: SearchArguments) -> SearchPage:
+    found = searching.search(
+        wanted.terms, wanted.filters, roles=wanted.roles, limit=wanted.limit, offset=wanted.offset, env=env
+    )
+    matches = bounds.page(found.matches)
+    return SearchPage(
+        matches=matches,
+        total=found.total,
+        next_offset=bounds.next_offset(wanted.offset, len(matches), found.total),
+        hidden=found.hidden,
+        warnings=bounds.indexing_warnings(found.warnings),
+    )
+
+
+def evidence(env: Environment, wanted: EvidenceArguments) -> EvidencePage:
+    found = analyze(
+        wanted.filters, include_turns=True, extract_only=True, turn_queries=wanted.terms, pattern_limit=0, env=env
+    )
+    assert isinstance(found, Extraction)
+    window = slice(wanted.offset, wanted.offset + wanted.limit)
+    matches = bounds.page(map(_citation, found.evidence.matches[window]))
+    patterns = bounds.page(map(_recurrence, found.evidence.patterns[window]))
+    total = len(found.evidence.matches or found.evidence.patterns)
+    return EvidencePage(
+        matches=matches,
+        patterns=patterns,
+        total=total,
+        next_offset=bounds.next_offset(wanted.offset, len(matches or patterns), total),
+        hidden=found.hidden,
+        warnings=bounds.indexing_warnings([warning for warning in found.warnings if warning != UNNARROWED]),
+    )
+
+
+def _citation(example: Example) -> Citation:
+    return Citation(
+        provider=example.provider,
+        session_id=example.session_id,
+        workspace_path=example.workspace_path,
+        turn_index=example.turn_index,
+        timestamp_ms=example.timestamp_ms,
+        text=example.text,
+        matched_queries=example.matched_queries if isinstance(example, Match) else [],
+        artifacts=_by_type(example.artifacts) if isinstance(example, Match) else {},
+    )
+
+
+def _by_type(artifacts: list[Artifact]) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for artifact in artifacts[:_MOST_ARTIFACTS]:
+        values.setdefault(artifact.type, []).append(bounds.brief(artifact.value))
+    return values
+
+
+def _recurrence(pattern: Pattern) -> Recurrence:
+    return Recurrence(pattern.label, pattern.bucket, pattern.support, [_citation(each) for each in pattern.examples])

@@ -34,13 +34,13 @@ def stamp_of(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
-def open_bytes(path: str) -> BufferedReader:
+def open_bytes(path: str, buffer_bytes: int = 1 << 17) -> BufferedReader:
     """Open for reading; a `.zst` file reads as its decompressed bytes."""
     if path.endswith(".zst"):
         from sessionferry.storage.compression import open_compressed
 
         return open_compressed(path)
-    return BufferedReader(FileIO(path), 1 << 17)
+    return BufferedReader(FileIO(path), buffer_bytes)
 
 
 def blocks(path: str) -> Iterator[bytes]:

@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from io import BytesIO
-from itertools import accumulate, chain
+from itertools import accumulate, chain, islice
 from typing import IO, Generic, TypeVar
 
 import msgspec
@@ -20,6 +20,7 @@ T = TypeVar("T")
 MAX_LINE_BYTES = 256 << 20
 KEEP_RECORDS_BELOW_BYTES = 32 << 20
 _USUAL_LINE_BYTES = 8 << 20
+_HEAD_BUFFER_BYTES = 1 << 14
 _CHECKED_BYTES = 1 << 16
 
 
@@ -27,6 +28,12 @@ def lines(path: str, damage: Damage, start: int = 0, end: int | None = None) -> 
     """Each line that begins in `[start, end)`, with its offset and its line ending."""
     for offsets, batch in _batches(path, damage, start, end):
         yield from zip(offsets, batch, strict=True)
+
+
+def first_lines(path: str, count: int) -> Iterator[bytes]:
+    """Reads little more than is asked for. A line of unusual length comes in pieces."""
+    with open_bytes(path, _HEAD_BUFFER_BYTES) as file:
+        yield from islice(iter(lambda: file.readline(_USUAL_LINE_BYTES), b""), count)
 
 
 def _batches(path: str, damage: Damage, start: int, end: int | None) -> Iterator[tuple[list[int], list[bytes]]]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from itertools import islice
 from typing import Any
 
 from msgspec import Struct, field
@@ -15,7 +14,7 @@ from sessionferry.agents.codex.catalog import Facts
 from sessionferry.agents.codex.records import text_of
 from sessionferry.model import Source
 from sessionferry.storage.decoding import Damage, Decoder
-from sessionferry.storage.jsonl import lines
+from sessionferry.storage.jsonl import first_lines
 
 _LINES_BEFORE_HEADER = 3
 
@@ -71,7 +70,7 @@ _FIRST_LINE: Decoder[_FirstLine] = Decoder(_FirstLine)
 
 
 def read_header(path: str) -> Header | None:
-    for _, line in islice(lines(path, Damage()), _LINES_BEFORE_HEADER):
+    for line in first_lines(path, _LINES_BEFORE_HEADER):
         first: _FirstLine | None = _FIRST_LINE.decode_or(line.replace(b"\0", b""))
         if first and first.type == "session_meta":
             return first.payload

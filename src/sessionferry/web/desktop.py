@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from sessionferry import paths
 from sessionferry.agents import agent_named
-from sessionferry.config import Exclusions, config_path
+from sessionferry.config import config_path
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.find.listing import list_sessions
 from sessionferry.index.access import all_sources
 from sessionferry.model import Source
+from sessionferry.privacy import Exclusions
 from sessionferry.web.jobs import Job, Jobs
 from sessionferry.web.paging import PagedTranscript
 

@@ -6,6 +6,7 @@ import { markTerms, showLinkedTurn, showWhole, toggleFolds, toggleSecrets } from
 import { keepToken, request, toast } from "./server.js";
 
 const TYPING_PAUSE_MS = 120;
+const RETURN_PAUSE_MS = 400;
 const dialog = () => document.getElementById("dialog");
 let hasChanged = false;
 let typingTimer;
@@ -35,6 +36,7 @@ function onClick(event) {
     const element = event.target.closest(selector);
     if (!element) continue;
     event.preventDefault();
+    if (event.detail && element.matches(".row")) element.blur(); // After a mouse click, keys scroll the conversation.
     act(element);
     return;
   }
@@ -119,6 +121,10 @@ document.addEventListener("close", (event) => event.target === dialog() && onDia
 document.addEventListener("content", onContent);
 document.addEventListener("arrive", showLinkedTurn);
 addEventListener("popstate", () => reload({ keepList: location.pathname !== "/" }));
+// People come back from their agent. The pause lets the click that brought them land first.
+addEventListener("focus", () => setTimeout(() => {
+  if (document.getElementById("search") && !document.querySelector("dialog[open], .menu[open]")) refresh();
+}, RETURN_PAUSE_MS));
 // A locked tab opens by itself once another tab has been given the new token.
 addEventListener("storage", (event) => event.key === "token" && document.getElementById("locked") && reload());
 

@@ -38,10 +38,20 @@ export function arrive() {
   if (document.querySelector("[data-reload]")) reload(); // The server waits a moment before it answers.
 }
 
-/** After a change: the page again, and the list with the same search. */
+/** After a change, here or in an agent. The search, and the place in an open conversation, are kept. */
 export async function refresh() {
   const search = document.getElementById("search");
-  await Promise.all([search && submit(search), reload()]);
+  const scroller = document.getElementById("scroller");
+  if (search && document.getElementById("results").scrollTop === 0) submit(search);
+  if (!scroller) return reload();
+  const response = await request(location.pathname + location.search);
+  const page = response && new DOMParser().parseFromString(await response.content.text(), "text/html");
+  if (!page || !scroller.isConnected) return;
+  const fresh = page.getElementById("scroller");
+  if (!fresh) return show(page, true);
+  page.querySelector(".strip.news").hidden = fresh.dataset.turns === scroller.dataset.turns;
+  while (scroller.previousSibling) scroller.previousSibling.remove();
+  scroller.before(...page.querySelectorAll("#main > :not(#scroller)"));
 }
 
 /** A search is a link too. */

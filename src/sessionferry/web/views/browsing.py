@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from itertools import groupby
+from unicodedata import east_asian_width
 
 from msgspec.structs import replace
 from starlette.responses import Response
@@ -19,7 +20,7 @@ ROWS_AT_A_TIME = 60
 _TITLE_MATCHES = 5
 _PALETTE_ROWS = 8
 _SNIPPET_CHARACTERS = 100
-"""What fits the list's two lines, so that the match is never clipped away."""
+"""About three lines of the list; half as many where characters are wide."""
 
 
 def search_terms(typed: str) -> list[str]:
@@ -60,7 +61,8 @@ def _matches(visit: Visit, terms: list[str], offset: int) -> Response:
 
 def _shortened(match: SearchMatch, terms: list[str]) -> SearchMatch:
     start, end = next(iter(spans(match.text, terms)), (0, 0))
-    length = _SNIPPET_CHARACTERS if match.text.isascii() else _SNIPPET_CHARACTERS // 2
+    is_wide = any(east_asian_width(character) == "W" for character in match.text)
+    length = _SNIPPET_CHARACTERS // 2 if is_wide else _SNIPPET_CHARACTERS
     return replace(match, text=cut_around(match.text, start, end, length))
 
 

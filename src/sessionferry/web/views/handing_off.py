@@ -56,8 +56,8 @@ def launch(visit: Visit) -> Response:
     if not isinstance(result, HandoffResult):
         raise SessionsError(Code.USAGE, "There is no finished hand-off to launch.", "Confirm the hand-off first.")
     visit.desktop.conversation(result.provider, result.session_id)
-    if visit.desktop.is_demo and not visit.env.variables.get(terminals.VARIABLE):
-        hint = "On your own history, this opens your terminal with the agent resumed."
-        raise SessionsError(Code.LAUNCH_FAILED, "The demo starts no agent.", hint)
-    terminals.open_terminal(visit.env, resumption_after(visit.env, result))
-    return visit.render("launched.html", result=result)
+    # Some terminals drop the demo's variables, and the agent would then start on the person's own home.
+    only_pretends = visit.desktop.is_demo and not visit.env.variables.get(terminals.VARIABLE)
+    if not only_pretends:
+        terminals.open_terminal(visit.env, resumption_after(visit.env, result))
+    return visit.render("launched.html", result=result, only_pretends=only_pretends)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
 from msgspec import Struct
@@ -10,11 +11,12 @@ from starlette.responses import Response
 from sessionferry import paths
 from sessionferry.changes.journal import operations
 from sessionferry.changes.plan import Touched
-from sessionferry.config import Exclusions
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
+from sessionferry.find.listing import list_sessions
 from sessionferry.operations.log import LoggedOperation, operation_log
 from sessionferry.operations.outcome import Outcome
+from sessionferry.privacy import Exclusions
 from sessionferry.progress import SILENT, Progress
 from sessionferry.undoing import undo
 from sessionferry.web.jobs import Job
@@ -57,7 +59,12 @@ def _state(visit: Visit, job: Job) -> Response:
 
 
 def log(visit: Visit) -> Response:
-    return visit.render("log.html", operations=_shown_operations(visit.env))
+    shown = _shown_operations(visit.env)
+    is_indexed = visit.desktop.indexing.ends_within(PATIENCE_SECONDS)
+    sessions = list_sessions(limit=0, env=visit.env).sessions if shown and is_indexed else []
+    by_reference = {session.reference: session for session in sessions}
+    subjects = [next(filter(None, map(by_reference.get, each.title.split())), None) for each in shown]
+    return visit.render("log.html", operations=list(zip(shown, subjects, strict=True)))
 
 
 def undo_plan(visit: Visit) -> Response:
@@ -76,10 +83,12 @@ def _shown_operations(env: Environment) -> list[LoggedOperation]:
             name.startswith(exclusions.ids) for name in (touched.id or "", f"{touched.agent}:{touched.id}")
         )
 
+    mentions = [rf"[ :]{re.escape(name)}" for name in exclusions.ids]
+    mentions += [rf" {re.escape(folder)}(?![^ /\\])" for folder in exclusions.folders]
     private = {
         each.id
         for each in operations(env)
         if (each.touched and all(map(is_private, each.touched)))
-        or any(name in each.title for name in (*exclusions.ids, *exclusions.folders))
+        or any(re.search(pattern, each.title) for pattern in mentions)
     }
     return [each for each in operation_log(env=env).operations if each.operation_id not in private]

@@ -1,0 +1,190 @@
+"""Browsing and reading, in a real browser."""
+
+import re
+import threading
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from sessionferry.web import desktop as desktop_module
+from tests.agents.claude.transcripts import Script, chat
+from tests.web.support import SECRET, long_conversation, report, serving
+
+pytestmark = pytest.mark.browser
+
+
+def test_all_agents_are_in_one_list_that_filters_and_searches_as_you_type(home, demo, visit):
+    report(home)
+    page = visit()
+    expect(page.locator(".row").first).to_be_visible()
+    agents = set(page.locator(".row .agent").all_inner_texts())
+    assert agents == {"Claude Code", "Codex", "OpenCode", "WorkBuddy", "Cursor"}
+    page.select_option("[name=provider]", "cursor")
+    expect(page.locator(".row .agent")).to_have_text(["Cursor"])
+    page.select_option("[name=provider]", "claude")
+
+    page.keyboard.press("Escape")
+    page.get_by_role("searchbox").press_sequentially("迁移")
+    expect(page.locator(".match mark")).to_have_text(["迁移"])
+    expect(page).to_have_url(re.compile(r"q=%E8%BF%81%E7%A7%BB&provider=claude"))
+
+    page.get_by_role("searchbox").fill("no rule")
+    expect(page.locator("#results")).to_contain_text("Nothing found")
+    page.get_by_label("Tools").check()
+    page.locator(".match").click()
+    expect(page.locator(".sought .output")).to_have_text("No rule for figures")
+    expect(page.locator(".sought .output")).to_be_in_viewport()
+    assert page.evaluate("CSS.highlights.get('term').size") >= 2
+    page.go_back()
+    expect(page.get_by_role("searchbox")).to_have_value("no rule")
+
+
+def test_the_list_grows_as_it_is_scrolled(home, visit):
+    for number in range(130):
+        chat(home, home, f"chat{number}")
+    page = visit()
+    for shown in (60, 120):
+        page.locator(".row").nth(shown - 1).scroll_into_view_if_needed()
+    expect(page.locator(".row")).to_have_count(130)
+
+
+def test_a_conversation_shows_every_kind_of_turn(home, visit):
+    report(home)
+    page = visit("/c/claude/report")
+    expect(page.locator(".prose strong")).to_have_text("finished")
+    expect(page.locator(".code .kn")).to_have_text("import")
+    expect(page.locator("img.attachment")).to_have_js_property("naturalWidth", 1)
+    expect(page.locator(".compaction")).to_contain_text("half written")
+    expect(page.locator(".failed summary")).to_have_text(re.compile(r"Bash\s*make figures\s*failed"))
+    expect(page.locator(".failed .output")).to_be_hidden()
+    expect(page.locator(".injected")).to_be_hidden()
+
+    page.keyboard.press("o")
+    page.keyboard.press("i")
+    expect(page.locator(".diff .removed")).to_have_text("# Q2")
+    expect(page.locator(".failed .output")).to_be_visible()
+    expect(page.locator(".injected")).to_be_visible()
+
+    assert SECRET not in page.content()
+    page.locator(".user .masked").click()
+    expect(page.locator(".user").first).to_contain_text(SECRET)
+    page.locator(".strip").get_by_text("Mask secrets").click()
+    expect(page.locator(".user .masked")).to_be_visible()
+
+    page.get_by_label("More").click()
+    with page.expect_download() as download:
+        page.get_by_text("Export as HTML").click()
+    assert download.value.suggested_filename == "claude-report.html"
+    assert "Quarterly report" in Path(download.value.path()).read_text(encoding="utf-8")
+
+
+def test_long_output_is_cut_until_it_is_asked_for(home, visit):
+    script = Script(home, "noisy")
+    script.user("Build it")
+    script.call("Bash", {"command": "make"})
+    script.result("compiling\n" * 2000 + "the last line")
+    script.save(home)
+    page = visit("/c/claude/noisy?turn=noisy-1")
+    expect(page.locator(".output")).not_to_contain_text("the last line")
+    page.get_by_text("Show all of it").click()
+    expect(page.locator(".output")).to_contain_text("the last line")
+    expect(page.locator(".output")).to_be_visible()
+    expect(page.locator(".turns > .speaker")).to_have_count(1)
+
+
+def test_ten_thousand_turns_load_in_both_directions_from_a_linked_one(home, visit):
+    long_conversation(home, 10_000)
+    page = visit("/c/claude/long?turn=long-5040")
+    expect(page.get_by_text("Question 1259.")).to_be_attached()
+    expect(page.get_by_text("Question 1260.")).to_be_in_viewport()
+    assert page.locator(".turn").count() < 200
+    page.locator("#scroller").evaluate("scroller => scroller.scrollTop = scroller.scrollHeight")
+    expect(page.get_by_text("Question 1275.")).to_be_attached()
+    page.keyboard.press("e")
+    expect(page.get_by_text("Answer 2499.")).to_be_in_viewport()
+
+
+def test_coming_back_shows_what_an_agent_has_added(home, visit):
+    script = report(home)
+    page = visit("/c/claude/report")
+    expect(page.locator(".row")).to_have_count(1)
+    script.user("And the appendix")
+    script.save(home)
+    chat(home, home, "another")
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    expect(page.locator(".row")).to_have_count(2)
+    page.locator(".strip.news a").click()
+    expect(page.get_by_text("And the appendix")).to_be_in_viewport()
+
+
+def test_the_first_index_shows_its_progress(env, home, new_page, monkeypatch):
+    may_end = threading.Event()
+
+    def slow_index(progress, **_):
+        progress.update("Indexing", 1, 4)
+        may_end.wait()
+
+    monkeypatch.setattr(desktop_module, "list_sessions", slow_index)
+    report(home)
+    with serving(env, indexed=False) as desktop:
+        listing, folders = new_page(), new_page()
+        listing.goto(desktop.url)
+        folders.goto(desktop.url.replace("/?", "/workspaces?"))
+        for page in (listing, folders):
+            expect(page.locator(".progress")).to_contain_text("Indexing · 25%")
+        may_end.set()
+        expect(listing.locator(".row")).to_contain_text("Quarterly report")
+        expect(folders.locator(".item")).to_contain_text("~/reports")
+
+
+def test_the_keyboard_reaches_everything(demo, visit):
+    page = visit()
+    expect(page.locator(".row").first).to_be_visible()
+    titles = page.locator(".row b").all_inner_texts()
+    for key, title in [("j", titles[0]), ("j", titles[1]), ("k", titles[0])]:
+        page.keyboard.press(key)
+        expect(page.locator("h1")).to_have_text(title)
+    page.keyboard.press("/")
+    expect(page.get_by_role("searchbox")).to_be_focused()
+
+    page.keyboard.press("Control+k")
+    page.keyboard.type("gift card")
+    expect(page.locator(".chosen")).to_contain_text("Sketch a gift card service")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("Sketch a gift card service")
+    page.keyboard.press("Control+k")
+    page.keyboard.type("go to log")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("Log")
+
+
+def test_evidence_links_to_its_turns(demo, visit):
+    page = visit("/evidence")
+    expect(page.locator(".chart .agent")).to_have_count(5)
+    expect(page.locator("#skills")).to_contain_text("unused")
+    for card in ("#patterns", "#skills"):
+        page.locator(f"{card} summary").first.click()
+        page.locator(f"{card} a").first.click()
+        expect(page.locator(".sought")).to_be_in_viewport()
+        page.go_back()
+    page.select_option("#main [name=provider]", "claude")
+    expect(page.locator(".chart .agent")).to_have_count(1)
+    page.locator("#artifacts").get_by_text("payments/client.py").click()
+    page.locator(".match").first.click()
+    expect(page.locator(".sought")).to_contain_text("payments/client.py")
+
+
+def test_it_follows_the_browsers_language_theme_and_width(home, visit):
+    report(home)
+    page = visit(locale="zh-CN", color_scheme="dark", viewport={"width": 380, "height": 700})
+    expect(page.locator("body")).to_have_css("background-color", "rgb(23, 25, 29)")
+    page.get_by_title("切换浅色或深色").click()
+    page.reload()
+    page.locator(".row").click()
+    expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+    expect(page.get_by_role("button", name="交接")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#browser")).to_be_hidden()
+    assert page.evaluate("document.getElementById('scroller').scrollWidth") <= 380
+    page.get_by_label("全部对话", exact=True).click()
+    expect(page.locator(".row")).to_be_visible()

@@ -1,5 +1,7 @@
 import os
+import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,7 +13,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-KEPT_VARIABLES = ("PATH", "CI", "SYSTEMROOT", "PYTEST_", "SESSIONFERRY_TEST_")
+KEPT_VARIABLES = ("PATH", "CI", "SYSTEMROOT", "PYTHONUTF8", "PYTEST_", "SESSIONFERRY_TEST_")
 
 
 def isolate(patch, folder):
@@ -45,3 +47,25 @@ def home(monkeypatch, tmp_path):
 @pytest.fixture
 def env(home):
     return Environment.current()
+
+
+@pytest.fixture
+def world(home):
+    from tests.support.world import World
+
+    return World(home)
+
+
+@pytest.fixture
+def other_disk(home):
+    """A folder across a real file-system boundary from the home."""
+    if not os.path.isdir("/dev/shm") or os.stat("/dev/shm").st_dev == home.stat().st_dev:
+        (pytest.fail if os.environ.get("CI") and sys.platform == "linux" else pytest.skip)("No second file system")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        yield Path(folder)
+
+
+def pytest_terminal_summary(terminalreporter):
+    reports = terminalreporter.stats.get("passed", [])
+    if points := sum(value for report in reports for name, value in report.user_properties if name == "fault points"):
+        terminalreporter.write_line(f"Faults were injected at {points:,} points.")

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from sessionferry.errors import Code, SessionsError
 
@@ -29,6 +30,10 @@ class Environment(Struct, frozen=True, kw_only=True):
     now_ms: Callable[[], int] = _now_ms
     random_bytes: Callable[[int], bytes] = os.urandom
 
+    def __post_init__(self) -> None:
+        for name in ("home", "cwd"):  # Callers often have a Path.
+            force_setattr(self, name, os.fspath(getattr(self, name)))
+
     @classmethod
     def current(cls) -> Environment:
         try:
@@ -47,10 +52,11 @@ class Environment(Struct, frozen=True, kw_only=True):
 
     def absolute(self, path: str) -> str:
         """A path as a person typed it, with `~` and `.` resolved. Links are left alone."""
+        path = os.fspath(path)
         if "\0" in path:
             raise SessionsError(Code.USAGE, "A path cannot contain a NUL character.", "Check the path.")
         if path == "~" or path.startswith(("~/", "~" + os.sep)):
-            path = str(self.home) + path[1:]
+            path = self.home + path[1:]
         return os.path.normpath(os.path.join(self.cwd or self.home, path))
 
     def folder(self, variable: str, *under_home: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from sessionferry.agents.running import Finding
-from sessionferry.config import Exclusions
+from sessionferry.privacy import Exclusions
 
 _MOST_EXAMPLES = 3
 

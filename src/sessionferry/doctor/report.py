@@ -8,13 +8,14 @@ from sessionferry import __version__
 from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Agent
 from sessionferry.agents.running import Finding
-from sessionferry.config import Exclusions, config_path
+from sessionferry.config import config_path
 from sessionferry.doctor import checks
 from sessionferry.doctor.discretion import Discretion
 from sessionferry.doctor.stranded import StrandedWorkspace, stranded_workspaces
 from sessionferry.environment import Environment
 from sessionferry.index.access import consult
 from sessionferry.index.records import Details
+from sessionferry.privacy import Exclusions
 from sessionferry.progress import SILENT, Progress
 
 

@@ -13,13 +13,13 @@ from msgspec import Struct
 from sessionferry import paths
 from sessionferry.changes.disk import nearest_existing
 from sessionferry.changes.journal import operations
-from sessionferry.config import Exclusions
 from sessionferry.environment import Environment
 from sessionferry.errors import SessionsError
 from sessionferry.find.lookup import open_conversation
 from sessionferry.find.selection import Selection
 from sessionferry.index.records import Entry
 from sessionferry.model import Shell, Source
+from sessionferry.privacy import Exclusions
 from sessionferry.storage import files
 
 _CONVERSATIONS_READ = 3

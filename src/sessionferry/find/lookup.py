@@ -6,17 +6,19 @@ import os
 
 from sessionferry.agents import AGENTS, agent_named
 from sessionferry.agents.interface import Conversation
-from sessionferry.config import Exclusions, config_path
+from sessionferry.config import config_path
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, explain
 from sessionferry.index.access import all_sources
 from sessionferry.model import Source
+from sessionferry.privacy import Exclusions
 
 _CANDIDATES_SHOWN = 8
 
 
 def locate(env: Environment, reference: str, provider: str | None = None) -> Source:
     """`reference` is a full id, a unique prefix, `AGENT:ID`, or the path of a transcript."""
+    reference = os.fspath(reference)
     named, _, rest = reference.partition(":")
     if named in AGENTS and provider in (None, "all", named):
         provider, reference = named, rest
@@ -28,7 +30,7 @@ def locate(env: Environment, reference: str, provider: str | None = None) -> Sou
     if not found and os.path.isfile(env.absolute(reference)):
         found = _in_file(env, os.path.realpath(env.absolute(reference)), sources, agents)
     found = found or [source for source in sources if source.id.startswith(reference)]
-    if len(found) > 1:
+    if len(found) > 1 and not _are_copies_of_one_subagent(found):
         raise _ambiguous(env, reference, found)
     if not found:
         raise _unknown(env, reference, agents)
@@ -49,6 +51,12 @@ def require_not_excluded(env: Environment, source: Source, conversation: Convers
     if Exclusions.of(env).cover(source, conversation.info):
         hint = f"It is listed under `exclude` in {config_path(env)}"
         raise SessionsError(Code.NOT_FOUND, "That conversation is private.", hint)
+
+
+def _are_copies_of_one_subagent(found: list[Source]) -> bool:
+    """A migrated conversation's subagents keep their ids, and nobody goes on in them, so any copy will do."""
+    is_one_id = len({source.reference for source in found}) == 1
+    return is_one_id and all(open_conversation(source).info.is_subagent for source in found)
 
 
 def _in_file(env: Environment, path: str, sources: list[Source], agents: list[str]) -> list[Source]:

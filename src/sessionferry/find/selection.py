@@ -57,7 +57,7 @@ def with_selection(env: Environment, filters: Filters, query: Callable[[Selectio
     def select(index: Index, warnings: list[str]) -> T:
         passing = _passing(env, index, filters)
         shown = {entry.row: entry for entry in passing if _is_shown(entry, filters)}
-        return query(Selection(index, shown, len(passing) - len(shown), warnings + _damage(index, filters)))
+        return query(Selection(index, shown, len(passing) - len(shown), warnings + _damage(index, filters, shown)))
 
     return consult(env, filters.agents, select, progress)
 
@@ -97,8 +97,11 @@ def _mentions(session: Session, needle: str) -> bool:
     return any(needle in text.casefold() for text in texts if text)
 
 
-def _damage(index: Index, filters: Filters) -> list[str]:
+def _damage(index: Index, filters: Filters, shown: dict[int, Entry]) -> list[str]:
+    """In the conversations asked about, and in those of which too little could be read to tell."""
     damaged = list(index.all_details(filters.agents, only_with_notes=True))
+    ids = {entry.id for entry in shown.values()} if damaged else ()
+    damaged = [details for details in damaged if details.session is None or details.source.id in ids]
     if len(damaged) > 1:
         return [
             f"Parts of {len(damaged)} conversations could not be read and were skipped; `sessions stats` lists them."

@@ -11,13 +11,13 @@ import apsw
 import msgspec
 
 from sessionferry.agents import AGENTS
-from sessionferry.config import Exclusions
 from sessionferry.environment import Environment
 from sessionferry.index import database
 from sessionferry.index.database import Index
 from sessionferry.index.refresh import refresh
 from sessionferry.index.survey import RememberingSurvey, discover
 from sessionferry.model import Source
+from sessionferry.privacy import Exclusions
 from sessionferry.progress import SILENT, Progress
 
 T = TypeVar("T")

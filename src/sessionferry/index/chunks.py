@@ -12,7 +12,8 @@ from sessionferry.index.records import Shelf, TurnRef
 
 _SEPARATOR = b"\xff"  # Never part of UTF-8, so no match can span two turns.
 _ASCII = bytes(range(128))
-_CHUNK_CHARACTERS = 1 << 20
+_CHUNK_CHARACTERS = 1 << 15  # A hit costs unpacking its whole chunk.
+_COMPRESSED = b"\x28\xb5\x2f\xfd"  # How Zstandard starts, and UTF-8 cannot.
 _REFS = msgspec.msgpack.Decoder(list[TurnRef])
 
 
@@ -51,21 +52,29 @@ class Packer:
         return self._chunks
 
     def _flush(self) -> None:
-        from sessionferry.storage.compression import zstd
-
         folded = _SEPARATOR.join(map(fold, self._texts))
-        texts = zstd.compress(_SEPARATOR.join(text.encode(errors="replace") for text in self._texts), level=1)
+        texts = _SEPARATOR.join(text.encode(errors="replace") for text in self._texts)
+        if self._shelf == "replies":  # Prompts are too few bytes to repay even the import.
+            from sessionferry.storage.compression import zstd
+
+            texts = zstd.compress(texts, level=1)
         self._chunks.append(Chunk(self._shelf, folded, msgspec.msgpack.encode(self._refs), texts))
         self._refs, self._texts, self._length = [], [], 0
 
 
+def could_hold(folded: bytes, wanted: Sequence[Sequence[bytes]]) -> bool:
+    """A quick test, which most chunks fail."""
+    for group in wanted:  # noqa: SIM110 - A generator would cost more than the search.
+        if not group or contains(folded, group[0]):
+            return True
+    return False
+
+
 def positions_with(folded: bytes, wanted: Sequence[Sequence[bytes]]) -> list[int]:
     """Which of a chunk's turns hold all needles of at least one group."""
+    texts = folded.split(_SEPARATOR)
     found: set[int] = set()
     for group in wanted:
-        if group and not contains(folded, group[0]):
-            continue
-        texts = folded.split(_SEPARATOR)
         positions: Sequence[int] = range(len(texts))
         for needle in group:
             positions = [position for position in positions if contains(texts[position], needle)]
@@ -78,6 +87,8 @@ def unpack_refs(refs: bytes) -> list[TurnRef]:
 
 
 def unpack_texts(texts: bytes) -> list[bytes]:
+    if not texts.startswith(_COMPRESSED):
+        return texts.split(_SEPARATOR)
     from sessionferry.storage.compression import zstd
 
     try:

@@ -60,7 +60,7 @@ class Index:
     def prepare(self) -> None:
         database = self._database
         if not database.pragma("user_version"):
-            database.execute("PRAGMA page_size = 8192; PRAGMA auto_vacuum = FULL")
+            database.execute("PRAGMA page_size = 16384; PRAGMA auto_vacuum = FULL")
             # Switching to WAL does not wait for others; if this fails, one of them is doing it.
             with suppress(apsw.BusyError):
                 database.pragma("journal_mode", "wal")
@@ -87,7 +87,7 @@ class Index:
 
     def stamps(self, agents: Collection[str]) -> dict[str, str]:
         query = f"SELECT key, stamp FROM conversations WHERE agent IN ({_marks(agents)})"
-        return dict(self._database.execute(query, tuple(agents)))
+        return dict(self._database.execute(query, tuple(agents)).fetchall())
 
     def details_of_key(self, key: str) -> Details | None:
         row = self._database.execute("SELECT row FROM conversations WHERE key = ?", (key,)).get
@@ -122,7 +122,7 @@ class Index:
             SELECT row, agent, id, workspace, created_ms, updated_ms, is_subagent, is_automation, is_copy, user_turns
             FROM conversations WHERE is_listed AND agent IN ({_marks(agents)}) ORDER BY updated_ms DESC, key
         """
-        return list(starmap(Entry, self._database.execute(query, tuple(agents))))
+        return list(starmap(Entry, self._database.execute(query, tuple(agents)).fetchall()))
 
     def ids(self) -> set[str]:
         return {id_ for (id_,) in self._database.execute("SELECT id FROM conversations")}
@@ -145,10 +145,18 @@ class Index:
 
     def scan(self, shelf: Shelf, rows: Container[int], wanted: Sequence[Sequence[bytes]]) -> Iterator[Hit]:
         """Turns of these conversations with all folded needles of some group; `[[]]` gives every turn."""
-        for chunk, row, folded in self._database.execute(f"SELECT chunk, row, folded FROM {shelf}"):
-            if row in rows and (positions := chunks.positions_with(folded, wanted)):
-                refs = chunks.unpack_refs(self._original("refs", chunk))
-                yield from (Hit(row, refs[position], chunk, position) for position in positions)
+        self._database.pragma("mmap_size", 1 << 32)
+        stored = self._database.execute(f"SELECT chunk, row FROM {shelf}").fetchall()
+        if not (selected := [(chunk, row) for chunk, row in stored if row in rows]):
+            return
+        # As blobs, which are copied once rather than twice, and not at all if they are not asked for.
+        with self._database.blob_open("main", shelf, "folded", selected[0][0], False) as blob:
+            for chunk, row in selected:
+                blob.reopen(chunk)
+                folded = blob.read()
+                if chunks.could_hold(folded, wanted) and (positions := chunks.positions_with(folded, wanted)):
+                    refs = chunks.unpack_refs(self._original("refs", chunk))
+                    yield from (Hit(row, refs[position], chunk, position) for position in positions)
 
     def text(self, hit: Hit) -> str:
         if self._unpacked[0] != hit.chunk:

@@ -8,11 +8,11 @@ from msgspec import Struct
 from sessionferry import paths
 from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Conversation
-from sessionferry.config import Exclusions
 from sessionferry.errors import explain
 from sessionferry.index.chunks import Chunk, Packer
 from sessionferry.index.records import Details, Session, SkillUse, Tally, TurnRef
 from sessionferry.model import FILLER, UNNUMBERED, Info, Kind, Source
+from sessionferry.privacy import Exclusions
 
 BOOKMARK_FROM_BYTES = 2 << 20
 """Smaller conversations are read again whole, which is quick and needs no assumption about what changed."""
@@ -89,7 +89,7 @@ def _go_through(conversation: Conversation, tally: Tally) -> tuple[list[Chunk], 
         if turn.time_ms:
             tally.first_ms = tally.first_ms or turn.time_ms
             tally.last_ms = turn.time_ms
-            if turn.origin is None:
+            if turn.origin is None and not turn.is_local:
                 tally.last_own_ms = turn.time_ms
         if (kind in _SHELVED or turn.skill) and turn.origin != FILLER:
             ref = TurnRef(index, turn.id, turn.origin, turn.time_ms, kind)

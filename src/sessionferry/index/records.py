@@ -1,7 +1,6 @@
 """What the index holds about a conversation."""
 
-from __future__ import annotations
-
+# No postponed annotations here: every query would have msgspec compile each of them.
 from typing import Literal
 
 from msgspec import Struct

@@ -6,14 +6,16 @@ import os
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from zlib import crc32
 
 from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Survey
-from sessionferry.config import Exclusions
 from sessionferry.environment import Environment
 from sessionferry.index.database import Index
+from sessionferry.index.records import Details
 from sessionferry.index.survey import discover
 from sessionferry.model import Source
+from sessionferry.privacy import Exclusions
 from sessionferry.progress import Progress
 
 REFRESHED_AT = "refreshed at"
@@ -42,9 +44,24 @@ def _stamp(source: Source) -> str:
     return f"{AGENTS[source.agent].parser_version} {source.stamp}"
 
 
+def _veiled(stamp: str) -> str:
+    """For an excluded conversation, since a stamp can hold a title."""
+    return f"{len(stamp)} {crc32(stamp.encode(errors='replace'))}"
+
+
+def _stamp_to_keep(source: Source, details: Details) -> str:
+    if details.is_unreadable:  # Tried again next time: a lock or a permission may have been the trouble.
+        return ""
+    return _veiled(_stamp(source)) if details.is_excluded else _stamp(source)
+
+
 def _differences(index: Index, agents: Collection[str], sources: list[Source]) -> tuple[list[Source], list[str]]:
     known = index.stamps(agents)
-    stale = [source for source in sources if known.pop(_key(source), None) != _stamp(source)]
+    stale = [
+        source
+        for source in sources
+        if (kept := known.pop(_key(source), None)) != _stamp(source) and kept != _veiled(_stamp(source))
+    ]
     return stale, list(known)
 
 
@@ -86,7 +103,6 @@ def _read(index: Index, sources: list[Source], exclusions: Exclusions, progress:
     for batch in in_batches(digest, jobs, lambda job: job.size):
         with index.writing():
             for job, result in batch:
-                # Without a stamp it is tried again next time: a lock or a permission may have been the trouble.
-                index.store(_key(job.source), "" if result.details.is_unreadable else _stamp(job.source), result)
+                index.store(_key(job.source), _stamp_to_keep(job.source, result.details), result)
                 done += job.size + 1
         progress.update("Indexing", done, total)

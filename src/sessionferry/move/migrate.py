@@ -15,7 +15,7 @@ from sessionferry.agents.interface import Conversation
 from sessionferry.agents.moving import Migrated, Migration, Mover
 from sessionferry.changes.journal import Operation
 from sessionferry.changes.plan import Changes, Plan
-from sessionferry.config import Exclusions, config_path
+from sessionferry.config import config_path
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.find.lookup import locate, open_conversation
@@ -23,14 +23,17 @@ from sessionferry.index.access import all_sources
 from sessionferry.links import Link, Links, Member
 from sessionferry.model import UNNUMBERED, Source, Turn
 from sessionferry.move.deliverables import Delivery, plan_delivery
-from sessionferry.move.privacy import keep_private
 from sessionferry.operations import written
+from sessionferry.operations.exclusions import keep_private
 from sessionferry.operations.outcome import Outcome, carry_out, preview
 from sessionferry.operations.perform import request_key
+from sessionferry.privacy import Exclusions
 from sessionferry.progress import SILENT, Progress
 
 
 class MigrateOptions(Struct, frozen=True, kw_only=True):
+    """The options of `sessions migrate`."""
+
     title: str | None = None
     files: Sequence[str] = ()
     """Files or folders to take along, relative to the source workspace."""
@@ -74,7 +77,7 @@ def migrate(
     progress: Progress = SILENT,
 ) -> Outcome:
     """Copy a conversation, with the chosen files, into the workspace `destination`. Asks nothing."""
-    migration = _Migration(env or Environment.current(), session, os.fspath(destination), options or MigrateOptions())
+    migration = _Migration(env or Environment.current(), os.fspath(session), destination, options or MigrateOptions())
     if dry_run:
         return preview(migration.env, migration.key, migration.plan)
     return carry_out(migration.env, migration.key, migration.plan, migration.verify, wait, progress)

@@ -9,6 +9,8 @@ from sessionferry.agents import AGENTS
 from sessionferry.changes import disk
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
+from sessionferry.find.listing import list_sessions
+from sessionferry.find.selection import Filters
 
 
 def require_sensible(env: Environment, old: str, new: str, history_only: bool) -> None:
@@ -33,8 +35,13 @@ def _require_safe(env: Environment, old: str, new: str) -> None:
         real = os.path.realpath(folder)
         if paths.is_within(real, old) or paths.is_within(folder, old):
             raise _unsafe(f"{old} holds {what} ({folder}).", "Move the projects in it one by one.")
-        if folder == env.state_dir and (paths.is_within(old, real) or paths.is_within(new, real)):
-            raise _unsafe(f"{folder} is {what}.", "Choose a path outside it.")
+        # Some agents make workspaces inside their store; any other folder there is a part of the store.
+        if any(paths.is_within(path, real) for path in (old, new)) and not _is_workspace(env, old):
+            raise _unsafe(f"{folder} holds {what}.", "Choose paths outside it.")
+
+
+def _is_workspace(env: Environment, folder: str) -> bool:
+    return list_sessions(Filters(workspace=folder, include_automation=True), limit=1, env=env).total > 0
 
 
 def _require_movable(old: str, new: str) -> None:

@@ -15,16 +15,17 @@ from sessionferry.changes import disk
 from sessionferry.changes.journal import Operation
 from sessionferry.changes.plan import Changes, Plan, Touched
 from sessionferry.changes.steps import CopyTree, MovePath, RemoveCopiedTree
-from sessionferry.config import Exclusions, config_path
+from sessionferry.config import config_path
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.find.listing import list_sessions
 from sessionferry.find.selection import Filters
 from sessionferry.move.contents import plan_contents
-from sessionferry.move.privacy import keep_folder_private
 from sessionferry.move.refusals import require_sensible
+from sessionferry.operations.exclusions import keep_folder_private
 from sessionferry.operations.outcome import Outcome, carry_out, preview
 from sessionferry.operations.perform import request_key
+from sessionferry.privacy import Exclusions
 from sessionferry.progress import SILENT, Progress
 
 
@@ -194,9 +195,8 @@ def _warnings(env: Environment, request: RenameRequest, history: Changes) -> lis
         if agent.mover is None and agent.store.roots(env):
             filters = Filters(provider=agent.name, workspace=request.old, include_subagents=True)
             if staying := list_sessions(filters, limit=1, env=env).total:
-                warnings.append(
-                    f"{staying} {agent.label} chat(s) stay behind under the old path: they cannot be moved."
-                )
+                chats = f"{staying} {agent.label} chats stay" if staying > 1 else f"1 {agent.label} chat stays"
+                warnings.append(f"{chats} behind under the old path: {agent.label}'s chats cannot be moved.")
     if not history.steps:
         warnings.append(f"No history to move was found for {request.old}. Is the path spelled as the agents know it?")
     if request.history_only and not request.keep_source and not request.undoes and os.path.isdir(request.old):

@@ -44,8 +44,10 @@ class WrittenConversation(msgspec.Struct, kw_only=True):
         return SessionsError(Code.VERIFY_FAILED, message, "Please report this, with the output of `sessions doctor`.")
 
     def was_worked_in(self, source: Source) -> bool:
-        count, last = 0, None
-        for turn in AGENTS[self.agent].reader().open(source).history(brief=True):
-            if turn.kind not in UNNUMBERED:
-                count, last = count + 1, turn.identity(self.agent)
-        return count != self.turn_count or self.last_identity not in (None, last)
+        turns = [
+            turn for turn in AGENTS[self.agent].reader().open(source).history(brief=True) if turn.kind not in UNNUMBERED
+        ]
+        ours, later = turns[: self.turn_count], turns[self.turn_count :]
+        if len(ours) < self.turn_count or not all(turn.is_local for turn in later):
+            return True
+        return self.last_identity is not None and self.last_identity != ours[-1].identity(self.agent)

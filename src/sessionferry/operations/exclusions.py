@@ -1,11 +1,11 @@
-"""Keeping private what moves: an `exclude` entry names a place, and must follow it."""
+"""Keeping private what is moved or copied: `exclude` names places and ids, and must follow."""
 
 from __future__ import annotations
 
 from sessionferry import paths
 from sessionferry.changes.plan import Changes
 from sessionferry.changes.steps import AddToList, EditSharedFile
-from sessionferry.config import Exclusions
+from sessionferry.privacy import Exclusions
 
 
 def keep_folder_private(config: str, exclusions: Exclusions, relocation: paths.Relocation) -> Changes:

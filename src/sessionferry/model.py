@@ -122,6 +122,8 @@ class Turn(Struct, gc=False):
     """On a call or its result: the conversation of the subagent that it started."""
     origin: str | None = None
     """On a copy: the `identity` of the turn it was made from, or `FILLER`."""
+    is_local: bool = False
+    """A command to the agent's program, such as `/exit`: typed by the person, but no part of the conversation."""
 
     @property
     def body(self) -> str:

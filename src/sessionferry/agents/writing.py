@@ -63,6 +63,11 @@ class Draft(Struct, kw_only=True):
     """Of the target's whole context afterwards."""
 
 
+def room_in(context_window: int) -> int:
+    """The tokens that history may take: the agent's own prompt and the next reply need the rest."""
+    return context_window * 4 // 5
+
+
 class Destination(Struct, kw_only=True):
     """The store that a hand-off goes into, and what it can take."""
 

@@ -128,7 +128,7 @@ class Fitter:
             self._pinned.append(item)
         else:
             self._task = item
-        self._cut_text(item, self._room.tokens / 4)
+        self._cut_text(item, self._room.tokens / 3)
         return True
 
     def _omit(self, item: _Item) -> None:

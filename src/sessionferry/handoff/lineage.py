@@ -22,7 +22,7 @@ class Place(Struct, frozen=True, gc=False):
 
     identity: str
     is_real: bool
-    """Neither a summary nor filler."""
+    """Not a summary, filler, or a command to the agent itself."""
     holder: Member
     index: int
 
@@ -123,7 +123,7 @@ class Lineage:
 
 
 def is_real(turn: Turn) -> bool:
-    return turn.kind not in UNNUMBERED and turn.kind is not Kind.COMPACTION and turn.origin != FILLER
+    return not (turn.kind in UNNUMBERED or turn.kind is Kind.COMPACTION or turn.origin == FILLER or turn.is_local)
 
 
 def as_copy(turn: Turn, agent: str) -> Turn:

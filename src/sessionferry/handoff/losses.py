@@ -19,6 +19,7 @@ class LossKind(StrEnum):
 
     REASONING = "reasoning", "reasoning blocks stay behind: another model cannot take them"
     INJECTED = "injected_context", "pieces of context that the source agent injected stay behind"
+    AGENT_COMMAND = "agent_command", "commands to the source agent itself, such as /compact or /exit, stay behind"
     COMPACTED = "compacted", "turns from before the last compaction travel as its summary only (--full takes them)"
     SUMMARY = "summary", "compaction summaries stay behind, since the turns themselves travel"
     SUBAGENT = "subagent", "subagents' own conversations stay behind; their calls and answers travel"

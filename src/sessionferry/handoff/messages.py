@@ -56,6 +56,8 @@ class MessageBuilder:
             self._losses[LossKind.REASONING] += 1
         elif turn.kind is Kind.INJECTED and turn.origin != FILLER:
             self._losses[LossKind.INJECTED] += 1
+        elif turn.is_local:
+            self._losses[LossKind.AGENT_COMMAND] += 1
         elif turn.kind is Kind.TOOL_CALL:
             self._take_call(turn)
         elif turn.kind is Kind.TOOL_RESULT:

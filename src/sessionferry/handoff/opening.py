@@ -20,7 +20,7 @@ from sessionferry.handoff.planning import Handoff
 from sessionferry.handoff.request import HandoffOptions
 from sessionferry.handoff.results import HandoffCheck, HandoffResult
 from sessionferry.model import UNNUMBERED, Kind, Turn
-from sessionferry.operations.perform import perform, request_key
+from sessionferry.operations.perform import Performed, perform, request_key
 from sessionferry.operations.written import WrittenConversation
 from sessionferry.progress import SILENT, Progress
 
@@ -62,12 +62,15 @@ def hand_off(
     def verify(operation: Operation) -> None:
         _read_back(env, WrittenConversation.in_details(operation.details), tried[0].cargo.turns if tried else None)
 
-    if to is None:  # Nothing to write, so no other operation is in the way.
-        make_plan()
-    elif performed := perform(env, request.key, make_plan, verify, wait, progress):
-        operation = performed.journal.operation
-        return replace(msgspec.convert(operation.details["result"], HandoffResult), operation_id=operation.id)
-    return tried[0].result()
+    try:
+        # Without a target there is nothing to write, so no other operation is in the way.
+        performed = perform(env, request.key, make_plan, verify, wait, progress) if to else make_plan()
+    except SessionsError as error:
+        raise tried[0].with_way_round(error) if tried else error from None
+    if not isinstance(performed, Performed):
+        return tried[0].result()
+    operation = performed.journal.operation
+    return replace(msgspec.convert(operation.details["result"], HandoffResult), operation_id=operation.id)
 
 
 class _Request:

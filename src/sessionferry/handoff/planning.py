@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Agent
 from sessionferry.agents.writing import Destination, Draft, Writer, Written
-from sessionferry.changes.plan import Plan
+from sessionferry.changes.plan import Changes, Plan
+from sessionferry.config import config_path
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.handoff import losses
@@ -22,10 +23,12 @@ from sessionferry.handoff.request import HandoffOptions
 from sessionferry.handoff.results import HandoffCheck, HandoffPlan, HandoffResult
 from sessionferry.handoff.resuming import resumption
 from sessionferry.links import Link, Member
-from sessionferry.model import UNNUMBERED, Kind, Source
+from sessionferry.model import UNNUMBERED, Info, Kind, Source
 from sessionferry.operations import written
+from sessionferry.operations.exclusions import keep_private
 from sessionferry.operations.guard import Blocked
 from sessionferry.operations.perform import predict
+from sessionferry.privacy import Exclusions
 from sessionferry.redact import mask
 
 _UNKNOWN_DESTINATION = Destination(root="", default_context_tokens=100_000)
@@ -67,6 +70,8 @@ class Handoff:
             blocked = Blocked.by(self.obstacle)
         elif plan := self.plan(request):
             blocked = predict(self._env, plan)
+        if blocked:
+            blocked = Blocked.by(self.with_way_round(blocked.as_error()))
         counterpart = self._decision.counterpart
         return HandoffCheck(
             **self._report(),
@@ -95,14 +100,27 @@ class Handoff:
             raise self.obstacle
         if self._written is None:
             return None
-        changes = self._written.changes
+        changes = self._keeping_it_private()
+        changes.extend(self._written.changes)
+        changes.steps.append(self._lineage.links.step(self._link()))
         return Plan(
             kind="handoff",
             request=request,
             title=f"Hand off {self._source.reference} to {self._target.label}",
             command=["open", self._source.reference, "--to", self._target.name, *self._asked.as_arguments()],
-            changes=replace(changes, steps=[*changes.steps, self._lineage.links.step(self._link())]),
+            changes=changes,
             details=msgspec.to_builtins({"result": self.result(), written.KEY: self._expectation()}),
+        )
+
+    def with_way_round(self, error: SessionsError) -> SessionsError:
+        """Name `--new`, where only the counterpart being open is in the way."""
+        if error.code is not Code.AGENT_RUNNING or self._written is None:
+            return error
+        as_new = [replace(each, is_new=True) for each in self._written.changes.touched]
+        if self._target.runtime().blocker(self._env, as_new):
+            return error
+        return SessionsError(
+            error.code, error.message, f"{error.hint} --new makes a new conversation now.", error.holders
         )
 
     def _decide(self, options: HandoffOptions) -> Decision:
@@ -177,6 +195,13 @@ class Handoff:
             raise self.obstacle or AssertionError("a new conversation that was not spelled")
         return Source(self._target.name, self._written.id, self._written.path, self._destination.root, stamp="")
 
+    def _keeping_it_private(self) -> Changes:
+        """Copies of an excluded conversation are covered by their link; one that leaves an excluded folder is not."""
+        exclusions, copy = Exclusions.of(self._env), self._copy()
+        there = Info(workspace=self._workspace, copied_from=self._source.reference)
+        is_exposed = exclusions.cover(self._source, self._info) and not exclusions.cover(copy, there)
+        return keep_private(config_path(self._env), [copy.reference] * is_exposed)
+
     def _link(self) -> Link:
         carried, copy = self.cargo.carried, self._copy()
         return Link(
@@ -223,7 +248,7 @@ class Handoff:
         notes = self._decision.notes + self._budget_note() + (changes.next_steps if changes else [])
         warnings = self._destination.warnings + self.cargo.warnings + (changes.warnings if changes else [])
         if self.cargo.secrets:
-            warnings.append(f"{self.cargo.secrets} likely secret(s) travel with it; --redact masks them.")
+            warnings.append(f"Likely secrets travel with it ({self.cargo.secrets}); --redact masks them.")
         if not self._destination.model_is_local and self._carries_local_work():
             warnings.append(f"Turns from a local model will be sent to {self._target.label}'s cloud model on resume.")
         return {

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 
 class HandoffOptions(Struct, frozen=True, kw_only=True):
+    """The options of `sessions open` that shape the copy."""
+
     new: bool = False
     """Make a new conversation even if there is a counterpart."""
     full: bool = False

@@ -182,7 +182,7 @@ model_context_window = 32000
     [
         ("", None, (None, False, None)),
         ('model = "gpt-5.5"', None, ("openai/gpt-5.5", False, None)),
-        ('model = "gpt-5.5"\nprofile = "home"', None, ("ollama/qwen3", True, 32000)),
+        ('model = "gpt-5.5"\nprofile = "home"', None, ("ollama/qwen3", True, 25_600)),
         ('profile = "layered"', None, ("lab/big", True, None)),
         ('model_provider = "router"', "qwen/qwen3", ("router/qwen/qwen3", False, None)),
         ("", "lab/qwen/qwen3", ("lab/qwen/qwen3", True, None)),

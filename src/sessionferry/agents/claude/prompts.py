@@ -19,6 +19,7 @@ _ESCAPES = {"bash-input": "!", "user-memory-input": "#"}
 class Typed(NamedTuple):
     text: str
     skill: str | None = None
+    is_local: bool = False
 
 
 def typed_in(pieces: list[str]) -> Typed:
@@ -28,7 +29,9 @@ def typed_in(pieces: list[str]) -> Typed:
         return Typed(text)
     if text.startswith(("<command-name>", "<command-message>")):
         name = (_inside("command-name", text) or _inside("command-message", text)).removeprefix("/")
-        return Typed(f"/{name} {_inside('command-args', text)}".rstrip(), name) if name else Typed("")
+        # Built-in commands are recorded from an indented template; those that prompt the model are not.
+        is_local = "</command-name>\n    " in text
+        return Typed(f"/{name} {_inside('command-args', text)}".rstrip(), name, is_local) if name else Typed("")
     for tag, prefix in _ESCAPES.items():
         if text.startswith(f"<{tag}>"):
             return Typed(prefix + _inside(tag, text))

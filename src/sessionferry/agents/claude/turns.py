@@ -108,6 +108,7 @@ class TurnMaker:
         typed = prompts.typed_in(pieces)
         if typed.text or has_media:
             turn.kind, turn.text, turn.skill = self._prompt_kind, typed.text, typed.skill
+            turn.is_local = typed.is_local
             turn.raw_text = whole if whole != typed.text else None
         elif author == "human":  # They typed what looks like a wrapper.
             turn.kind = self._prompt_kind

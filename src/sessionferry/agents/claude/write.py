@@ -7,7 +7,7 @@ import os
 from sessionferry.agents.claude import layout, read, rows, runtime, settings, store
 from sessionferry.agents.claude.records import ORIGIN_ROW
 from sessionferry.agents.claude.store import default_root
-from sessionferry.agents.writing import Destination, Draft, Written
+from sessionferry.agents.writing import Destination, Draft, Written, room_in
 from sessionferry.changes.plan import Changes, Touched
 from sessionferry.changes.steps import AppendToFile, CreateFile
 from sessionferry.environment import Environment
@@ -15,8 +15,8 @@ from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Source
 from sessionferry.storage.jsonl import encode_lines
 
-_USUAL_CONTEXT_TOKENS = 200_000
-_LONG_CONTEXT_TOKENS = 1_000_000
+_USUAL_CONTEXT_TOKENS = room_in(200_000)
+_LONG_CONTEXT_TOKENS = room_in(1_000_000)
 
 
 def destination(env: Environment, workspace: str, store: str | None, model: str | None) -> Destination:

@@ -12,7 +12,7 @@ from sessionferry.agents.codex import database, layout, spelling
 from sessionferry.agents.codex.config import VENDOR, Config
 from sessionferry.agents.codex.lineage import read_header
 from sessionferry.agents.times import iso
-from sessionferry.agents.writing import Destination, Draft, Prompt, Written
+from sessionferry.agents.writing import Destination, Draft, Prompt, Written, room_in
 from sessionferry.changes.plan import Changes, Touched
 from sessionferry.changes.steps import AppendToFile, CopyFile, CreateFile, RemovePath, Step
 from sessionferry.environment import Environment
@@ -51,8 +51,8 @@ def destination(env: Environment, workspace: str, store: str | None, model: str 
         root=root,
         model=f"{provider}/{name}" if name else None,
         model_is_local=config.is_local(env, provider),
-        context_tokens=config.context_tokens,
-        default_context_tokens=_VENDOR_CONTEXT_TOKENS if provider == VENDOR else _OTHER_CONTEXT_TOKENS,
+        context_tokens=config.context_tokens and room_in(config.context_tokens),
+        default_context_tokens=room_in(_VENDOR_CONTEXT_TOKENS if provider == VENDOR else _OTHER_CONTEXT_TOKENS),
         warnings=warnings,
     )
 

@@ -71,6 +71,7 @@ class TurnReader:
         if typed.is_command or ((typed.text or has_images) and not record.data.skip_run):
             turn.kind, turn.text = self._prompt_kind, typed.text
             turn.skill = typed.command if turn.kind is Kind.USER else None
+            turn.is_local = bool(typed.command and record.data.skip_run)
 
     def _fill_call(self, turn: Turn, record: Record) -> None:
         name = record.name or "unknown"

@@ -9,7 +9,7 @@ from sessionferry.agents.workbuddy.editions import DATABASE, edition_of
 from sessionferry.agents.workbuddy.records import COPIED_FROM
 from sessionferry.agents.workbuddy.registration import registry_of
 from sessionferry.agents.workbuddy.spelling import Speller, title_record
-from sessionferry.agents.writing import Destination, Draft, Written
+from sessionferry.agents.writing import Destination, Draft, Written, room_in
 from sessionferry.changes.plan import Changes, Touched
 from sessionferry.changes.steps import AppendToFile, ChangeRows, CreateFile, Step
 from sessionferry.environment import Environment
@@ -20,7 +20,7 @@ from sessionferry.storage.jsonl import encode_lines
 
 MAX_TURNS = 900
 """The engine loads the last 1,000 records or so, and its own bookkeeping counts among them."""
-DEFAULT_CONTEXT_TOKENS = 128_000
+DEFAULT_CONTEXT_TOKENS = room_in(128_000)
 
 
 def destination(env: Environment, workspace: str, store: str | None, model: str | None) -> Destination:

@@ -72,7 +72,7 @@ def operations_folder(env: Environment) -> str:
 
 
 def operations(env: Environment) -> list[Operation]:
-    """Newest first. A folder without its record is from a crash before anything was changed."""
+    """Newest first."""
     found = []
     for entry in entries(operations_folder(env)):
         path = os.path.join(entry.path, "operation.json")
@@ -106,9 +106,10 @@ class Journal:
     @classmethod
     def begin(cls, env: Environment, plan: Plan) -> Journal:
         now_ms = env.now_ms()
+        number = max((earlier.number for earlier in operations(env)), default=0) + 1
         operation = Operation(
-            id=time.strftime("%Y%m%d-%H%M%S-", time.gmtime(now_ms / 1000)) + env.random_bytes(2).hex(),
-            number=max((earlier.number for earlier in operations(env)), default=0) + 1,
+            id=time.strftime("%Y%m%d-%H%M%S-", time.gmtime(now_ms / 1000)) + f"{number:03}",
+            number=number,
             kind=plan.kind,
             request=plan.request,
             title=plan.title,
@@ -119,6 +120,9 @@ class Journal:
             details=plan.details,
         )
         content = msgspec.msgpack.encode(plan.changes)
+        for entry in entries(operations_folder(env)):
+            if entry.is_dir() and not os.path.exists(os.path.join(entry.path, "operation.json")):
+                disk.remove(entry.path)  # From a crash before anything was changed, or in the middle of pruning.
         journal = cls(env, operation, plan.changes)
         disk.make_folders(os.path.join(journal.folder, "backups"))
         disk.write(journal._path("plan.msgpack"), [content])

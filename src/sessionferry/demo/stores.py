@@ -57,4 +57,4 @@ def create_stores(home: str) -> None:
     databases = {".local/share/opencode/opencode.db": _OPENCODE_TABLES, ".workbuddy/workbuddy.db": _WORKBUDDY_TABLES}
     for name, tables in databases.items():
         with closing(apsw.Connection(write_file(home, name, ""))) as database:
-            database.execute(f"BEGIN; {tables} COMMIT")
+            database.execute(f"PRAGMA journal_mode = WAL; BEGIN; {tables} COMMIT").fetchall()

@@ -10,7 +10,7 @@ from sessionferry.operations.outcome import Outcome
 from sessionferry.progress import Progress
 from sessionferry.undoing import abandon, undo
 
-EXAMPLES = ("sessions undo", "sessions undo 20261225-101500-9c1e --yes")
+EXAMPLES = ("sessions undo", "sessions undo 20261225-101500-007 --yes")
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""Turn texts packed for an exact scan: case-folded in one block, with the originals compressed beside it."""
+"""Turn texts packed for an exact scan: case-folded in one block, with the originals beside it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from sessionferry.index.records import Shelf, TurnRef
 _SEPARATOR = b"\xff"  # Never part of UTF-8, so no match can span two turns.
 _ASCII = bytes(range(128))
 _CHUNK_CHARACTERS = 1 << 15  # A hit costs unpacking its whole chunk.
-_COMPRESSED = b"\x28\xb5\x2f\xfd"  # How Zstandard starts, and UTF-8 cannot.
+_UNCOMPRESSED = b"plain "
 _REFS = msgspec.msgpack.Decoder(list[TurnRef])
 
 
@@ -54,7 +54,9 @@ class Packer:
     def _flush(self) -> None:
         folded = _SEPARATOR.join(map(fold, self._texts))
         texts = _SEPARATOR.join(text.encode(errors="replace") for text in self._texts)
-        if self._shelf == "replies":  # Prompts are too few bytes to repay even the import.
+        if self._shelf == "prompts":  # Too few bytes to repay even the import.
+            texts = _UNCOMPRESSED + texts
+        else:
             from sessionferry.storage.compression import zstd
 
             texts = zstd.compress(texts, level=1)
@@ -87,8 +89,8 @@ def unpack_refs(refs: bytes) -> list[TurnRef]:
 
 
 def unpack_texts(texts: bytes) -> list[bytes]:
-    if not texts.startswith(_COMPRESSED):
-        return texts.split(_SEPARATOR)
+    if texts.startswith(_UNCOMPRESSED):
+        return texts.removeprefix(_UNCOMPRESSED).split(_SEPARATOR)
     from sessionferry.storage.compression import zstd
 
     try:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import starmap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import apsw
 import msgspec
@@ -16,6 +16,8 @@ from sessionferry.index.records import Details, Entry, Session, Shelf, SkillUse,
 
 if TYPE_CHECKING:
     from sessionferry.index.digest import Digest
+
+T = TypeVar("T")
 
 FILE_NAME = "index-1.sqlite"
 """A change to the tables or the records gets a new name, so that two versions never share a file."""
@@ -156,12 +158,12 @@ class Index:
                 folded = blob.read()
                 if chunks.could_hold(folded, wanted) and (positions := chunks.positions_with(folded, wanted)):
                     refs = chunks.unpack_refs(self._original("refs", chunk))
-                    yield from (Hit(row, refs[position], chunk, position) for position in positions)
+                    yield from (Hit(row, _at(refs, position), chunk, position) for position in positions)
 
     def text(self, hit: Hit) -> str:
         if self._unpacked[0] != hit.chunk:
             self._unpacked = (hit.chunk, chunks.unpack_texts(self._original("texts", hit.chunk)))
-        return self._unpacked[1][hit.position].decode(errors="replace")
+        return _at(self._unpacked[1], hit.position).decode(errors="replace")
 
     def skill_uses(self) -> Iterator[tuple[int, SkillUse]]:
         for row, packed in self._database.execute("SELECT row, packed FROM uses"):
@@ -192,6 +194,12 @@ def _summary(session: Session | None) -> tuple[str, int, int, bool, bool, bool, 
         session.user_turn_count,
         True,
     )
+
+
+def _at(items: list[T], position: int) -> T:
+    if position >= len(items):
+        raise msgspec.DecodeError("a chunk's parts do not fit together")
+    return items[position]
 
 
 def _marks(values: Collection[object]) -> str:

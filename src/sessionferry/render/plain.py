@@ -5,17 +5,17 @@ from __future__ import annotations
 import re
 import time
 
-_COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*m")
+_COLOUR_CODES = r"\x1b\[[0-9;]*m"
 # Control characters but tab and newline, and the marks that reorder text on the screen.
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _AGES = ((365 * 86400, "y"), (30 * 86400, "mo"), (86400, "d"), (3600, "h"), (60, "m"))
 
 
 def neutralised(text: str) -> str:
     """Nothing in the result can steer a terminal. Colour codes go; other controls become visible."""
-    if not _CONTROLS.search(text):
+    if text.isprintable() or not re.search(_CONTROLS, text):
         return text
-    return _CONTROLS.sub(_visible, _COLOUR_CODES.sub("", text.replace("\r\n", "\n")))
+    return re.sub(_CONTROLS, _visible, re.sub(_COLOUR_CODES, "", text.replace("\r\n", "\n")))
 
 
 def _visible(control: re.Match[str]) -> str:

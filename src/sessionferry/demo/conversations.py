@@ -39,7 +39,7 @@ FILES = {
 SCRIPTS = [
     Script("claude", SHOP, "Retry failed card charges", 0.4, [
         Ask("Checkout fails about twice in a hundred with `ECONNRESET`. Add retry logic to payments/client.py, "
-            f"but never charge anyone twice. {TESTS_FIRST}"),
+            f"but never charge anyone twice.\n{TESTS_FIRST}"),
         Say("I will reproduce it first, and look at how a charge is sent."),
         Do(Shell("pytest -q tests/test_payments.py"),
            "FAILED tests/test_payments.py::test_flaky_gateway - ConnectionResetError: ECONNRESET\n"
@@ -58,7 +58,7 @@ SCRIPTS = [
         Say("Done. All 24 tests pass."),
     ]),
     Script("codex", SHOP, "Refunds are a cent short", 5, [
-        Ask("Refunds of 10.50 come out as 10.49. Please make sure all tests pass before you commit."),
+        Ask("Refunds of 10.50 come out as 10.49.\nPlease make sure all tests pass before you commit."),
         Do(Shell("rg -n 'int\\(' refunds.py"), "2:    return int(amount * 100)"),
         Do(Edit("refunds.py", "    return int(amount * 100)", "    return round(amount * 100)"), "Updated refunds.py"),
         Do(Shell("pytest -q"), "61 passed in 4.02s"),
@@ -85,17 +85,17 @@ SCRIPTS = [
         Ask("How large should a batch be?"),
         Say("Start with 5,000 rows, and halve that whenever replicas fall a second behind."),
         Summarise("The orders migration adds a nullable column and fills it in batches of 5,000 rows."),
-        Ask(f"Add a changelog entry. {TESTS_FIRST}"),
+        Ask(f"Add a changelog entry.\n{TESTS_FIRST}"),
         Do(ToolCall("Skill", {"skill": "changelog"}, ToolKind.SKILL), "Launching skill: changelog"),
         Do(Shell("pytest -q"), "61 passed in 3.88s"),
         Say("The entry is in, and the tests pass."),
     ]),
     Script("cursor", SITE, "", 100, [
-        Ask("The navbar overlaps the hero on phones. Always use rem units, never px."),
+        Ask("The navbar overlaps the hero on phones.\nAlways use rem units, never px."),
         Say("It was `position: fixed`, which takes it out of the flow. With `sticky` it keeps its place."),
     ]),
     Script("codex", SITE, "Speed up the product images", 150, [
-        Ask("The product page loads 9 MB of images. Always use rem units and never px."),
+        Ask("The product page loads 9 MB of images.\nAlways use rem units and never px."),
         Do(Shell("npm run build -- --analyze"), "hero.png 4.1 MB\ngallery/*.png 4.7 MB"),
         Say("As AVIF in three widths, they come to 610 kB."),
     ]),
@@ -104,7 +104,7 @@ SCRIPTS = [
         Say("先加可空的新列，再分批回填，最后切换读写。每一步都可以回滚。"),
     ]),
     Script("opencode", SITE, "Feed dates are a day off", 290, [
-        Ask(f"Dates in the RSS feed are one day early. {TESTS_FIRST}"),
+        Ask(f"Dates in the RSS feed are one day early.\n{TESTS_FIRST}"),
         Do(Shell("npm test"), "18 passing"),
         Say("The dates had no time zone, so they were read as UTC midnight and printed in local time."),
     ]),

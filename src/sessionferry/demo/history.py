@@ -34,8 +34,8 @@ def build(folder: str) -> Environment:
     os.makedirs(env.absolute(f"~/{GONE}"))
     # The ids are the same on every run, so that the manual can quote them. The journal is not the person's.
     with tempfile.TemporaryDirectory(dir=env.home) as state:
-        seeded = replace(env, random_bytes=random.Random(7).randbytes, variables={"SESSIONS_STATE_DIR": state})
-        for script in SCRIPTS:
+        for seed, script in enumerate(SCRIPTS, 7):
+            seeded = replace(env, random_bytes=random.Random(seed).randbytes, variables={"SESSIONS_STATE_DIR": state})
             start_ms = env.now_ms() - int(script.hours_ago * 3_600_000)
             writer = AGENTS[script.agent].writer
             if writer:

@@ -34,7 +34,7 @@ def test_work_in_1x_after_the_upgrade_is_pointed_out(env, home):
     assert setup.findings(env) == []
     add_v1(env, RELEASE, "user", [text("Back in 1.x")])
     (finding,) = setup.findings(env)
-    assert finding.message.endswith(RELEASE)
+    assert finding.examples == [RELEASE]
 
 
 def test_a_damaged_database_is_a_finding(env, home):

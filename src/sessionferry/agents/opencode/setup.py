@@ -84,6 +84,7 @@ def _left_behind_by_the_upgrade(database: Database) -> Iterator[Finding]:
         yield Finding(
             level="note",
             code="upgrade_left_behind",
-            message=f"Conversations with turns that OpenCode 1.x has and 2.x lacks: {len(unseen)}, such as {unseen[0]}",
+            message=f"Conversations with turns that OpenCode 1.x has and 2.x lacks: {len(unseen)}.",
+            examples=unseen,
             hint="2.x imports only once. `sessions open ID --to opencode --new` makes a copy that it lists.",
         )

@@ -69,7 +69,9 @@ def test_fish(home, line):
     assert run_in("fish", home, "-c", f"source ./script; complete -C {shlex.quote(line)}") >= CASES[line]
 
 
-@pytest.mark.parametrize(("typed", "completed"), [("ren", "rename"), ("codex show --tu", "codex show --turn")])
+@pytest.mark.parametrize(
+    ("typed", "completed"), [("ren", "rename"), ("codex show 3f2a --tu", "codex show 3f2a --turn")]
+)
 def test_zsh(home, typed, completed):
     assert f"ran {completed}" in run_in("zsh", home, "-f", "-c", ZSH_TAB, "zsh", typed)
 

@@ -8,8 +8,11 @@ import pytest
 from sessionferry.skills.install import shipped_skills
 from tests.conformance.harness import DRIVERS
 
+SLOW_TO_START = ("opencode1", "workbuddy")
+AGENTS = [pytest.param(name, marks=[pytest.mark.matrix] if name in SLOW_TO_START else []) for name in DRIVERS]
 
-@pytest.mark.parametrize("name", DRIVERS)
+
+@pytest.mark.parametrize("name", AGENTS)
 def test_an_agent_offers_each_skill(sandbox, driver, model, name):
     agent = driver(name)
     (sandbox.home / ".claude/projects").mkdir(parents=True, exist_ok=True)  # As after Claude Code's first run.

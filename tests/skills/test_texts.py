@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from sessionferry.demo.history import build
 from sessionferry.skills.install import shipped_skills
+from tests.agents.workbuddy.test_runtime import running, stands_in
 from tests.support.cli import result, sessions
 from tests.support.homes import snapshot
 
@@ -59,3 +60,14 @@ def test_a_command_works(home, command):
     assert ran.out or "search" in words or "analyze" in words
     writes = words[0] in ("migrate", "rename", "undo") or "--to" in words
     assert (snapshot(home) != before) == (writes and not {"--dry-run", "--check", "--list-files"} & set(words))
+
+
+@stands_in
+def test_an_agent_that_is_in_the_way_still_gets_the_plan_to_show(home, tmp_path):
+    env = build(home)
+    task = result("workbuddy", "list", env=env)["sessions"][0]
+    with running(tmp_path / "WorkBuddy", home):
+        for words in (["migrate", task["sessionId"], "~/work/site"], ["rename", task["workspacePath"], "~/renamed"]):
+            ran = sessions(*words, "--dry-run", env=env, status=1)
+            assert "WorkBuddy" in ran.out
+            assert "Blocked:" in ran.err

@@ -5,19 +5,24 @@ from __future__ import annotations
 import errno
 from collections.abc import Sequence
 from enum import StrEnum
+from typing import Self
 
 from msgspec import Struct
 
 
-class Code(StrEnum):
+class Explained(StrEnum):
+    """Names that scripts see, each with its meaning for the reference."""
+
     meaning: str
 
-    def __new__(cls, value: str, meaning: str = "") -> Code:
+    def __new__(cls, value: str, meaning: str = "") -> Self:
         member = str.__new__(cls, value)
         member._value_ = value
         member.meaning = meaning
         return member
 
+
+class Code(Explained):
     USAGE = "usage", "The arguments make no sense together"
     CONFIRMATION_NEEDED = "confirmation_needed", "The command must ask first, and there is no terminal and no `--yes`"
     CANCELLED = "cancelled", "The person said no, or interrupted"

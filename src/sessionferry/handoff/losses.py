@@ -3,20 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from enum import StrEnum
 
 from msgspec import Struct
 
+from sessionferry.errors import Explained
 
-class LossKind(StrEnum):
-    meaning: str
 
-    def __new__(cls, value: str, meaning: str = "") -> LossKind:
-        member = str.__new__(cls, value)
-        member._value_ = value
-        member.meaning = meaning
-        return member
-
+class LossKind(Explained):
     REASONING = "reasoning", "reasoning blocks stay behind: another model cannot take them"
     INJECTED = "injected_context", "pieces of context that the source agent injected stay behind"
     AGENT_COMMAND = "agent_command", "commands to the source agent itself, such as /compact or /exit, stay behind"

@@ -17,10 +17,13 @@ from sessionferry.errors import Code, SessionsError
 from sessionferry.find.latest import latest_in_folder
 from sessionferry.find.lookup import locate, open_conversation
 from sessionferry.handoff.planning import Handoff
+from sessionferry.handoff.recording import plan_of
+from sessionferry.handoff.reporting import check_of, result_of, with_way_round
 from sessionferry.handoff.request import HandoffOptions
 from sessionferry.handoff.results import HandoffCheck, HandoffResult
 from sessionferry.model import UNNUMBERED, Kind, Turn
-from sessionferry.operations.perform import Performed, perform, request_key
+from sessionferry.operations.guard import Blocked
+from sessionferry.operations.perform import Performed, perform, predict, request_key
 from sessionferry.operations.written import WrittenConversation
 from sessionferry.progress import SILENT, Progress
 
@@ -35,7 +38,11 @@ def check_handoff(
 ) -> HandoffCheck:
     """What `hand_off` would do and lose, and whether it could write. Changes nothing."""
     request = _Request(env or Environment.current(), session, to, options, progress)
-    return request.work_out().check(request.key)
+    handoff = request.work_out()
+    if handoff.obstacle:
+        return check_of(handoff, Blocked.by(handoff.obstacle))
+    plan = plan_of(handoff, request.key)
+    return check_of(handoff, predict(handoff.env, plan) if plan else None)
 
 
 def hand_off(
@@ -57,7 +64,7 @@ def hand_off(
 
     def make_plan() -> Plan | None:
         tried[:] = [request.work_out()]
-        return tried[0].plan(request.key)
+        return plan_of(tried[0], request.key)
 
     def verify(operation: Operation) -> None:
         _read_back(env, WrittenConversation.in_details(operation.details), tried[0].cargo.turns if tried else None)
@@ -66,9 +73,9 @@ def hand_off(
         # Without a target there is nothing to write, so no other operation is in the way.
         performed = perform(env, request.key, make_plan, verify, wait, progress) if to else make_plan()
     except SessionsError as error:
-        raise tried[0].with_way_round(error) if tried else error from None
+        raise with_way_round(tried[0], error) if tried else error from None
     if not isinstance(performed, Performed):
-        return tried[0].result()
+        return result_of(tried[0])
     operation = performed.journal.operation
     return replace(msgspec.convert(operation.details["result"], HandoffResult), operation_id=operation.id)
 

@@ -89,6 +89,15 @@ def test_an_export_is_as_inert_and_needs_no_script(home, new_page, other_site):
     assert_inert(page, other_site)
 
 
+def test_the_address_of_an_export_is_not_shown_as_a_page(home, desktop, visit, other_site):
+    hostile_conversation(home, other_site.url)
+    page = visit()
+    with page.expect_request_finished(lambda request: request.resource_type == "fetch" and "export" in request.url):
+        page.goto(f"{desktop.origin}/-/export?agent=claude&id=hostile&format=md")
+    expect(page.locator("#locked")).to_have_css("opacity", "1")
+    assert_inert(page, other_site)
+
+
 def test_the_policy_would_stop_markup_that_got_through(visit, other_site):
     page = visit()
     page.evaluate(

@@ -101,6 +101,11 @@ def test_ten_thousand_turns_load_in_both_directions_from_a_linked_one(home, visi
     assert page.locator(".turn").count() < 200
     page.locator("#scroller").evaluate("scroller => scroller.scrollTop = scroller.scrollHeight")
     expect(page.get_by_text("Question 1275.")).to_be_attached()
+    page.keyboard.press("g")
+    expect(page.get_by_text("Answer 0.")).to_be_in_viewport()
+    page.keyboard.press("n")
+    page.keyboard.press("n")
+    expect(page.get_by_text("Answer 0.")).not_to_be_in_viewport()
     page.keyboard.press("e")
     expect(page.get_by_text("Answer 2499.")).to_be_in_viewport()
 

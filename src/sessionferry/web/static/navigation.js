@@ -1,6 +1,6 @@
 // Going from page to page by fetch, since only a script can present the token.
 import { fields, submit, wake } from "./parts.js";
-import { request } from "./server.js";
+import { wholePage } from "./server.js";
 
 let current;
 
@@ -8,11 +8,10 @@ let current;
 export async function go(address, { keepList = true, push = true } = {}) {
   current?.abort();
   const { signal } = (current = new AbortController());
-  const response = await request(address, { signal });
-  const html = await response?.content.text();
-  if (!response || signal.aborted) return;
+  const page = await wholePage(address, { signal });
+  if (!page || signal.aborted) return;
   if (push && address !== location.pathname + location.search) history.pushState(null, "", address);
-  show(new DOMParser().parseFromString(html, "text/html"), keepList);
+  show(page, keepList);
 }
 
 export function reload(options) {
@@ -44,8 +43,7 @@ export async function refresh() {
   const scroller = document.getElementById("scroller");
   if (search && document.getElementById("results").scrollTop === 0) submit(search);
   if (!scroller) return reload();
-  const response = await request(location.pathname + location.search);
-  const page = response && new DOMParser().parseFromString(await response.content.text(), "text/html");
+  const page = await wholePage(location.pathname + location.search);
   if (!page || !scroller.isConnected) return;
   const fresh = page.getElementById("scroller");
   if (!fresh) return show(page, true);

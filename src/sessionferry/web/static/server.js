@@ -13,7 +13,8 @@ export function keepToken() {
 /** The response, or null if the request was superseded or nobody answered. */
 export async function request(address, options = {}) {
   try {
-    const response = await fetch(address, { ...options, headers: { "X-Sessions-Token": localStorage.getItem("token") ?? "" } });
+    const headers = { "X-Sessions-Token": localStorage.getItem("token") ?? "" };
+    const response = await fetch(location.origin + address, { ...options, headers }); // Alone, //name is another host.
     return { status: response.status, headers: response.headers, content: await response.blob() };
   } catch (error) {
     if (error.name !== "AbortError") toast("unreachable");
@@ -21,10 +22,22 @@ export async function request(address, options = {}) {
   }
 }
 
+/** Only what the server made as HTML is parsed as such; an export, for one, holds raw transcript text. */
+function html(response) {
+  return response?.headers.get("Content-Type")?.startsWith("text/html") ? response.content.text() : null;
+}
+
+/** A whole page, as a document. */
+export async function wholePage(address, options) {
+  const text = await html(await request(address, options));
+  const page = text && new DOMParser().parseFromString(text, "text/html");
+  return page?.getElementById("toast") ? page : null;
+}
+
 /** A part of a page, as HTML. */
 export async function part(address, options) {
   const response = await request(address, options);
-  if (response?.status !== 401) return response && response.content.text();
+  if (response?.status !== 401) return html(response);
   location.reload(); // The desktop was started anew, and its locked page says what to do.
   return null;
 }

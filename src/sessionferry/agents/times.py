@@ -5,13 +5,14 @@ from __future__ import annotations
 from datetime import UTC, datetime
 
 _YEAR_3000_MS = 32_503_680_000_000
+_from_iso = datetime.fromisoformat
 
 
 def parse_ms(value: object) -> int | None:
     """From RFC 3339 text or epoch milliseconds; None for anything that is no plausible time."""
     if isinstance(value, str):
         try:
-            moment = datetime.fromisoformat(value)
+            moment = _from_iso(value)
         except ValueError:
             return None
         value = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000

@@ -11,7 +11,7 @@ from stringzilla import contains  # With SIMD, ten times as fast as `in`.
 from sessionferry.index.records import Shelf, TurnRef
 
 _SEPARATOR = b"\xff"  # Never part of UTF-8, so no match can span two turns.
-_ASCII = bytes(range(128))
+_ASCII_AND_SEPARATOR = bytes(range(128)) + _SEPARATOR
 _CHUNK_CHARACTERS = 1 << 15  # A hit costs unpacking its whole chunk.
 _UNCOMPRESSED = b"plain "
 _REFS = msgspec.msgpack.Decoder(list[TurnRef])
@@ -19,9 +19,13 @@ _REFS = msgspec.msgpack.Decoder(list[TurnRef])
 
 def fold(text: str) -> bytes:
     data = text.encode(errors="replace")
-    # `casefold` is slow on text with a single dash or arrow in it, and most such characters have no case.
-    beyond_ascii = data.translate(None, _ASCII).decode()
-    return data.lower() if beyond_ascii.casefold() == beyond_ascii else text.casefold().encode(errors="replace")
+    return data.lower() if _has_only_ascii_case(data) else text.casefold().encode(errors="replace")
+
+
+def _has_only_ascii_case(data: bytes) -> bool:
+    """`casefold` is slow on text with a single dash or arrow in it, and most such characters have no case."""
+    beyond_ascii = data.translate(None, _ASCII_AND_SEPARATOR).decode()
+    return beyond_ascii.casefold() == beyond_ascii
 
 
 class Chunk(Struct, array_like=True, gc=False):
@@ -52,8 +56,8 @@ class Packer:
         return self._chunks
 
     def _flush(self) -> None:
-        folded = _SEPARATOR.join(map(fold, self._texts))
-        texts = _SEPARATOR.join(text.encode(errors="replace") for text in self._texts)
+        texts = _SEPARATOR.join([text.encode(errors="replace") for text in self._texts])
+        folded = texts.lower() if _has_only_ascii_case(texts) else _SEPARATOR.join(map(fold, self._texts))
         if self._shelf == "prompts":  # Too few bytes to repay even the import.
             texts = _UNCOMPRESSED + texts
         else:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from sessionferry.agents.claude.queued import Queue, Queued
 from sessionferry.agents.claude.records import NO_MODEL, ORIGIN_ROW, TREE_TYPES, Fork, Row
 from sessionferry.agents.claude.store import NAME
-from sessionferry.agents.claude.tree import Role, Tree
+from sessionferry.agents.claude.tree import FOLLOWER, PROMPT, REPLY, Tree
 
 
 class Facts(Struct, omit_defaults=True):
@@ -68,12 +68,12 @@ class Outline:
             facts.first_time = facts.first_time or row.timestamp
             if isinstance(row.forked_from, Fork) and row.forked_from.session_id:
                 facts.copied_from = f"{NAME}:{row.forked_from.session_id}"
-        if node.role is Role.REPLY and row.message and row.message.model not in (None, NO_MODEL):
+        if node.role is REPLY and row.message and row.message.model not in (None, NO_MODEL):
             facts.model = row.message.model
         if self.queue.absorbed:
             if node.step == offset:
                 self.queued_before[offset] = self.queue.take_absorbed()
-            elif node.role is Role.PROMPT or (row.attachment and node.role is Role.FOLLOWER):
+            elif node.role is PROMPT or (row.attachment and node.role is FOLLOWER):
                 self.queue.take_absorbed()
 
     def _take_note(self, row: Row) -> None:

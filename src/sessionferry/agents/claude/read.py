@@ -14,7 +14,7 @@ from sessionferry.agents.claude.layout import side_folder
 from sessionferry.agents.claude.outline import Facts, Outline
 from sessionferry.agents.claude.queued import Queue
 from sessionferry.agents.claude.records import ROW, TREE_TYPES
-from sessionferry.agents.claude.tree import Node, Role, Tree, Window, once_each
+from sessionferry.agents.claude.tree import ASIDE, BOUNDARY, SUMMARY, Node, Tree, Window, once_each
 from sessionferry.agents.claude.turns import TurnMaker
 from sessionferry.agents.times import parse_ms
 from sessionferry.environment import Environment
@@ -73,11 +73,11 @@ class Transcript:
         return self._turns(self.branch, brief)
 
     def context(self) -> Iterator[Turn]:
-        boundaries = [at for at, node in enumerate(self.branch) if node.role is Role.BOUNDARY]
+        boundaries = [at for at, node in enumerate(self.branch) if node.role is BOUNDARY]
         if not boundaries or self.branch[boundaries[-1]].offset < self._start:
             return self.history()
         earlier, (boundary, *later) = self.branch[: boundaries[-1]], self.branch[boundaries[-1] :]
-        after_summary = next((at + 1 for at, node in enumerate(later) if node.role is Role.SUMMARY), 0)
+        after_summary = next((at + 1 for at, node in enumerate(later) if node.role is SUMMARY), 0)
         return self._turns([*later[:after_summary], *self._preserved(boundary, earlier), *later[after_summary:]], False)
 
     def bookmark(self) -> bytes | None:
@@ -102,7 +102,7 @@ class Transcript:
         offsets = [
             node.offset
             for node in once_each(nodes)
-            if node.offset >= self._start and not (brief and node.role is Role.ASIDE)
+            if node.offset >= self._start and not (brief and node.role is ASIDE)
         ]
         queued_before = self.outline.queued_before
         for offset, row in zip(offsets, self._file.fetch(offsets), strict=True):

@@ -100,7 +100,8 @@ class Row(Struct, gc=False, rename="camel"):
 
     @property
     def blocks(self) -> list[Block]:
-        return as_blocks(self.message.content) if self.message else []
+        content = self.message.content if self.message else None
+        return content if type(content) is list else as_blocks(content)
 
 
 class _Envelope(Struct, gc=False, rename="camel"):

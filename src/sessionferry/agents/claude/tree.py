@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from enum import IntEnum
 from itertools import islice
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -15,6 +16,7 @@ from sessionferry.agents.claude.records import TREE_TYPES, Row
 
 NOWHERE = -1
 _WINDOW_ROWS = 48
+_TYPE = attrgetter("type")
 
 
 class Role(IntEnum):
@@ -26,6 +28,10 @@ class Role(IntEnum):
     """Gives no numbered turn."""
     BOUNDARY = 4
     SUMMARY = 5
+
+
+# Python 3.11 is slow to look up a member of an enum, and each row would need ten.
+PROMPT, REPLY, FOLLOWER, ASIDE, BOUNDARY, SUMMARY = Role
 
 
 class Node(Struct, array_like=True, gc=False):
@@ -74,7 +80,7 @@ class Tree:
             self._looked_back = True  # It may repeat a row from before the window.
         if parent := self._join_step(node, row, self._parent_of(node, row)):
             node.parent = parent.offset
-        if node.role is Role.BOUNDARY:
+        if node.role is BOUNDARY:
             self._recorded, self._heirs = None, set()
         elif node.parent in self._heirs or uuid == self._recorded:
             self._heirs.add(offset)
@@ -85,7 +91,7 @@ class Tree:
         return node
 
     def _parent_of(self, node: Node, row: Row) -> Node | None:
-        wanted = row.logical_parent_uuid or "" if node.role is Role.BOUNDARY else row.parent_uuid
+        wanted = row.logical_parent_uuid or "" if node.role is BOUNDARY else row.parent_uuid
         if wanted is None:
             return None
         if parent := self.by_uuid.get(wanted):
@@ -96,13 +102,13 @@ class Tree:
 
     def _join_step(self, node: Node, row: Row, parent: Node | None) -> Node | None:
         """Parallel calls fork the tree, as each result hangs on its own call. This lines the rows of a step up."""
-        if node.role is Role.REPLY:
+        if node.role is REPLY:
             node.reply_id = row.message.id if row.message else None
             if node.reply_id and self._last and self._last.reply_id == node.reply_id:
                 parent = self._last
             continues = node.reply_id and parent and parent.reply_id == node.reply_id
             node.step = parent.step if parent and continues else node.offset
-        elif parent and node.role in (Role.FOLLOWER, Role.ASIDE):
+        elif parent and node.role in (FOLLOWER, ASIDE):
             node.step, node.reply_id = parent.step, parent.reply_id
         if parent:
             parent = self._step_ends.get(parent.step, parent)
@@ -176,15 +182,15 @@ def once_each(nodes: Iterable[Node]) -> list[Node]:
 
 def _role(row: Row) -> Role:
     if row.type == "assistant":
-        return Role.REPLY
+        return REPLY
     if row.type == "user":
         if row.is_compact_summary:
-            return Role.SUMMARY
+            return SUMMARY
         content = row.message.content if row.message else None
-        is_result = isinstance(content, list) and any(block.type == "tool_result" for block in content)
-        return Role.FOLLOWER if is_result or row.is_meta else Role.PROMPT
+        is_result = isinstance(content, list) and "tool_result" in map(_TYPE, content)
+        return FOLLOWER if is_result or row.is_meta else PROMPT
     if row.type == "attachment" and row.attachment and row.attachment.type == "queued_command":
-        return Role.FOLLOWER
+        return FOLLOWER
     if row.type == "system" and row.subtype == "compact_boundary":
-        return Role.BOUNDARY
-    return Role.PROMPT if row.type == "system" and row.subtype == "local_command" else Role.ASIDE
+        return BOUNDARY
+    return PROMPT if row.type == "system" and row.subtype == "local_command" else ASIDE

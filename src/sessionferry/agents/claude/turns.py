@@ -40,9 +40,9 @@ class TurnMaker:
         self._brief = brief
 
     def of_row(self, row: Row) -> Iterator[Turn]:
-        row_id, time_ms = _short_id(row), parse_ms(row.timestamp)
         for position, turn in self._reply(row) if row.type == "assistant" else self._message(row):
-            turn.id, turn.time_ms = f"{row_id}.{position}" if position else row_id, time_ms
+            turn.id = f"{_short_id(row)}.{position}" if position else _short_id(row)
+            turn.time_ms = parse_ms(row.timestamp)
             yield provenance.restore(turn, row.mark) if row.mark else turn
 
     def of_queued(self, queued: list[Queued], next_row: Row) -> Iterator[Turn]:
@@ -72,11 +72,13 @@ class TurnMaker:
                 yield 0, turn
             return
         blocks = row.blocks
-        results = [block for block in blocks if block.type == "tool_result"]
-        for position, block in enumerate(results):
-            yield position, self._result(block, row)
-        if len(results) < len(blocks) and (turn := self._prompt(blocks, _stated_kind(row), row.origin)):
-            yield len(results), turn
+        results = 0
+        for block in blocks:
+            if block.type == "tool_result":
+                yield results, self._result(block, row)
+                results += 1
+        if results < len(blocks) and (turn := self._prompt(blocks, _stated_kind(row), row.origin)):
+            yield results, turn
 
     def _aside(self, row: Row) -> Turn | None:
         attachment = row.attachment

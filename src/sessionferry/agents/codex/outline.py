@@ -57,7 +57,8 @@ class Outline:
         if self._own_from_ordinal:
             self._is_parents = (record.ordinal or self._own_from_ordinal) < self._own_from_ordinal
         if record.type == "event_msg":
-            self._event(payload)
+            if payload.type != "token_count":  # One line in five.
+                self._event(payload)
         elif record.type == "response_item" or record.payload is None:
             self._response_item(record, payload)
         elif record.type == "turn_context":
@@ -137,9 +138,10 @@ class Outline:
     def _call(self, call: Payload) -> None:
         entry = self._append(Kind.TOOL_CALL, "c")
         self._model_acted()
-        self._items[text_of(call.call_id)] = ()
+        call_id = text_of(call.call_id)
+        self._items[call_id] = ()
         if call.name == SCRIPT_TOOL and call.type == "custom_tool_call":
-            self._script = text_of(call.call_id), entry
+            self._script = call_id, entry
 
     def _result(self, call_id: str) -> None:
         entry = self._append(Kind.TOOL_RESULT, "o")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 
 import msgspec
@@ -156,13 +156,9 @@ class Thread:
             # A stream each, because going back in a compressed file means reading it from its start.
             items = {kind: file.fetch(_item_offsets(own, kind)) for kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT)}
             try:
-                for entry, record in zip(own, file.fetch(entry.offset for entry in own), strict=True):
+                for entry, record in zip(own, file.fetch([entry.offset for entry in own]), strict=True):
                     events = islice(items[entry.kind], len(entry.items)) if with_items and entry.items else ()
-                    yield (
-                        entry,
-                        record,
-                        [event.payload.item for event in events if event.payload and event.payload.item],
-                    )
+                    yield entry, record, _items_of(events) if events else []
             except OSError as error:
                 self.damage.add(file.path, f"the rest ({error.strerror or error})")
                 self._is_whole = False
@@ -180,6 +176,10 @@ class Thread:
 
 def _still_holds(segment: Segment, reached: Position | str) -> bool:
     return reached == files.stamp(segment.path) if isinstance(reached, str) else reached.still_holds(segment.path)
+
+
+def _items_of(events: Iterable[Record]) -> list[Item]:
+    return [event.payload.item for event in events if event.payload and event.payload.item]
 
 
 def _item_offsets(entries: list[Entry], kind: Kind) -> Iterator[int]:

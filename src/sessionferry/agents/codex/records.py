@@ -113,4 +113,6 @@ def parts_of(content: Content) -> list[Part]:
 
 
 def joined(content: Content) -> str:
+    if type(content) is list and len(content) == 1:
+        return content[0].text or ""
     return "\n".join([part.text for part in parts_of(content) if part.text])

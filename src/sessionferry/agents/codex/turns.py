@@ -12,6 +12,7 @@ from sessionferry.agents.times import parse_ms
 from sessionferry.model import Kind, Turn
 from sessionferry.storage.decoding import ANY
 
+_TOOL_CALL, _TOOL_RESULT = Kind.TOOL_CALL, Kind.TOOL_RESULT  # Python 3.11 is slow to look these up.
 _MEMORY_CITATION = re.compile(r"\s*<oai-mem-citation>.*", re.DOTALL)
 
 
@@ -19,12 +20,12 @@ def make_turn(entry: Entry, record: Record, items: list[Item], brief: bool) -> T
     """None if there is nothing to show."""
     payload = record.payload or record
     turn = Turn(entry.kind, entry.id, "", parse_ms(record.timestamp), skill=entry.skill, subagent_id=entry.subagent_id)
-    if entry.kind is Kind.TOOL_CALL:
+    if entry.kind is _TOOL_CALL:
         turn.call_id = text_of(payload.call_id) or text_of(payload.id) or entry.id
         turn.skill = tools.loaded_skill(payload)
         if not brief:
             turn.call = tools.read_call(payload, items, record.exact_action)
-    elif entry.kind is Kind.TOOL_RESULT:
+    elif entry.kind is _TOOL_RESULT:
         turn.call_id = text_of(payload.call_id)
         if not brief:
             _fill_result(turn, payload, items)

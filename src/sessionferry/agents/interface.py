@@ -28,10 +28,13 @@ class Survey:
     def warn(self, message: str) -> None:
         self.warnings.append(message)
 
-    def remembered(self, key: str, stamp: str, find: Callable[[list[Source]], list[Source]]) -> list[Source]:
+    def remembered(
+        self, key: str, stamp: str, find: Callable[[list[Source]], list[Source]], has_titles: bool = True
+    ) -> list[Source]:
         """What `find` returned last time, if the stamp is the same: an unchanged database need not be opened.
 
         `find` gets its previous answer. If it raises a SessionsError, that answer stands, with a warning.
+        An answer that `has_titles`, or other words of a conversation, is not kept while anything is excluded.
         """
         from sessionferry.errors import SessionsError
 

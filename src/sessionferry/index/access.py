@@ -45,7 +45,7 @@ def consult(
     exclusions = Exclusions.of(env)
 
     def fresh(index: Index, warnings: list[str]) -> T:
-        survey = RememberingSurvey(index, may_remember=not exclusions)
+        survey = RememberingSurvey(index, may_keep_titles=not exclusions)
         refresh(env, index, survey, agents, exclusions, progress)
         index.freeze()
         return query(index, warnings + list(dict.fromkeys(survey.warnings)))

@@ -17,12 +17,14 @@ _SOURCES = msgspec.msgpack.Decoder(list[Source])
 
 
 class RememberingSurvey(Survey):
-    def __init__(self, index: Index, may_remember: bool) -> None:
+    def __init__(self, index: Index, may_keep_titles: bool) -> None:
         super().__init__()
         self._index = index
-        self._may_remember = may_remember
+        self._may_keep_titles = may_keep_titles
 
-    def remembered(self, key: str, stamp: str, find: Callable[[list[Source]], list[Source]]) -> list[Source]:
+    def remembered(
+        self, key: str, stamp: str, find: Callable[[list[Source]], list[Source]], has_titles: bool = True
+    ) -> list[Source]:
         known_stamp, packed = self._index.memo(key) or (None, b"")
         known = _SOURCES.decode(packed) if packed else []
         if known_stamp == stamp:
@@ -32,8 +34,8 @@ class RememberingSurvey(Survey):
         except SessionsError as error:
             self.warn(error.message)
             return known
-        # Facts hold titles, and at this point nobody knows yet whose are private.
-        if self._may_remember or not any(source.facts for source in found):
+        # At this point nobody knows yet whose titles are private.
+        if self._may_keep_titles or not (has_titles and found):
             self._index.set_memo(key, stamp, msgspec.msgpack.encode(found))
         return found
 

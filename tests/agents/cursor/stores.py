@@ -30,7 +30,7 @@ class RememberingSurvey(Survey):
         super().__init__()
         self.memory = {}
 
-    def remembered(self, key, stamp, find):
+    def remembered(self, key, stamp, find, has_titles=True):
         old_stamp, encoded = self.memory.get(key, (None, b"[]"))
         if stamp != old_stamp:
             encoded = msgspec.json.encode(find(msgspec.json.decode(encoded, type=list[Source])))

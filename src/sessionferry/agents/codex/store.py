@@ -88,7 +88,8 @@ def _bases(root: str, found: dict[str, Rollout], survey: Survey) -> dict[str, st
         return [Source(AGENT, id, base, "", "") for id, base in bases.items() if base is not None]
 
     stamp = f"{len(found)}:{zlib.crc32(' '.join(found).encode(errors='replace'))}"
-    return {link.id: link.path for link in survey.remembered(f"codex bases {root}", stamp, find) if link.path}
+    links = survey.remembered(f"codex bases {root}", stamp, find, has_titles=False)
+    return {link.id: link.path for link in links if link.path}
 
 
 def _inherited_files(live: Rollout, bases: dict[str, str], found: dict[str, Rollout]) -> dict[str, str]:

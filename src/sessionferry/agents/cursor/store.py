@@ -129,7 +129,8 @@ def _listed(catalog: str, root: str, path: str, survey: Survey, other_stamp: str
         return list(getattr(catalogs, catalog)(root, path, previous))
 
     stamp = sqlite.stamp(path)
-    return [] if stamp == "-" else survey.remembered(f"{AGENT}:{path}", stamp + other_stamp, find)
+    has_titles = catalog not in ("composers", "window")
+    return [] if stamp == "-" else survey.remembered(f"{AGENT}:{path}", stamp + other_stamp, find, has_titles)
 
 
 def _editor_chats(root: str, known_paths: set[str], survey: Survey) -> Iterator[Source]:

@@ -84,7 +84,7 @@ def _in_database(path: str, folder: str, survey: Survey) -> list[Source]:
 
         return [Source(NAME, name, path, path, stamp, size, folder) for name, stamp, size in stamped_sessions(path)]
 
-    return survey.remembered(f"{NAME}:{path}", f"{sqlite.stamp(path)} {folder}", find)
+    return survey.remembered(f"{NAME}:{path}", f"{sqlite.stamp(path)} {folder}", find, has_titles=False)
 
 
 def legacy_sessions(storage: str, survey: Survey) -> Iterator[tuple[str, str]]:

@@ -10,6 +10,7 @@ from sessionferry.render.plain import one_line
 
 _GAP = "  "
 _NARROWEST = 12
+_WITHOUT_WIDTH = ("Mn", "Me", "Cf")  # Accents and joiners.
 
 
 class Column(NamedTuple):
@@ -23,9 +24,9 @@ class Column(NamedTuple):
 def cells(text: str) -> int:
     if text.isascii():
         return len(text)
-    from rich.cells import cell_len
+    from unicodedata import category, east_asian_width
 
-    return cell_len(text)
+    return sum(2 if east_asian_width(each) in ("W", "F") else 1 for each in text if category(each) not in _WITHOUT_WIDTH)
 
 
 def fitted(text: str, width: int, cut: Literal["start", "end"] = "end") -> str:

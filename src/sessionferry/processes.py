@@ -5,14 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-
-import psutil
+from typing import TYPE_CHECKING
 
 from sessionferry.errors import Holder
+
+if TYPE_CHECKING:  # Slow to import, and not needed where there is no pid file or lock to ask about.
+    import psutil
 
 
 def running(pid: int) -> psutil.Process | None:
     """The process behind a pid file, which may have outlived it."""
+    import psutil
+
     with suppress(psutil.Error, ValueError, OverflowError):
         process = psutil.Process(pid)
         if process.status() != psutil.STATUS_ZOMBIE:
@@ -21,6 +25,8 @@ def running(pid: int) -> psutil.Process | None:
 
 
 def as_holder(process: psutil.Process) -> Holder:
+    import psutil
+
     # The name only: a command line can hold keys.
     with suppress(psutil.Error):
         return Holder(process.pid, process.name())
@@ -35,6 +41,8 @@ def holding(paths: Collection[str]) -> list[psutil.Process]:
 
 def matching(test: Callable[[psutil.Process], bool]) -> list[psutil.Process]:
     """Other processes that pass the test; those that end meanwhile or may not be inspected do not."""
+    import psutil
+
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):

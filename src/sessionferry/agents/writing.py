@@ -39,8 +39,10 @@ class Reply(Struct):
     def turns(self) -> Iterator[Turn]:
         if self.text:
             yield self.text
-        yield from (use.call for use in self.uses)
-        yield from (use.result for use in self.uses)
+        for use in self.uses:
+            yield use.call
+        for use in self.uses:
+            yield use.result
 
 
 Message = Prompt | Reply

@@ -26,7 +26,9 @@ def cells(text: str) -> int:
         return len(text)
     from unicodedata import category, east_asian_width
 
-    return sum(2 if east_asian_width(each) in ("W", "F") else 1 for each in text if category(each) not in _WITHOUT_WIDTH)
+    return sum(
+        2 if east_asian_width(each) in ("W", "F") else 1 for each in text if category(each) not in _WITHOUT_WIDTH
+    )
 
 
 def fitted(text: str, width: int, cut: Literal["start", "end"] = "end") -> str:

@@ -12,6 +12,7 @@ from sessionferry.agents.writing import Message, Prompt, Reply, ToolUse
 from sessionferry.handoff.losses import Losses, LossKind
 from sessionferry.handoff.messages import note
 from sessionferry.model import FILLER, Kind, Turn
+from sessionferry.redact import start_of
 
 KEPT_OUTPUT_CHARACTERS = 300
 _TOKENS_PER_TURN = 8
@@ -43,9 +44,10 @@ class _Item:
 
     def set(self, message: Message) -> None:
         self.message = message
-        self.tokens = sum(map(tokens_of, message.turns()))
+        turns = list(message.turns())
+        self.tokens = sum(map(tokens_of, turns))
         parts = (len(use.call.call.actions) for use in _uses(message) if use.call.call)
-        self.turns = sum(1 for _ in message.turns()) + sum(2 * (count - 1) for count in parts if count)
+        self.turns = len(turns) + sum(2 * (count - 1) for count in parts if count)
 
 
 class Fitter:
@@ -204,14 +206,10 @@ def _is_long(result: Turn) -> bool:
 
 
 def _cut(turn: Turn, length: int, keeps_images: bool = False) -> Turn:
-    """Keep the start, up to a line's or a word's end: half a secret would escape masking."""
-    head = turn.text[:length]
-    if len(turn.text) > length:
-        line_end = head.rfind("\n")
-        head = head[:line_end] if line_end > length // 3 else head.rstrip(_WORD_CHARACTERS)
+    """Keep the start, up to the end of a line if there is one near."""
+    head = start_of(turn.text, length)
+    if head != turn.text and (line_end := head.rfind("\n")) > length // 3:
+        head = head[:line_end]
     images = turn.images if keeps_images else ()
     what = f"{len(turn.text) - len(head)} characters" + (" and images" if images != turn.images else "")
     return replace(turn, text=f"{head}\n[sessionferry: {what} left out]", raw_text=None, images=images)
-
-
-_WORD_CHARACTERS = "".join(map(chr, range(0x21, 0x7F)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from functools import lru_cache
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
@@ -236,6 +237,7 @@ def _data_url(image: Image) -> str:
     return f"data:{image.media_type};base64,{image.base64}"
 
 
+@lru_cache
 def _file_url(folder: str) -> str:
     if paths.is_windows_path(folder):
         return PureWindowsPath(paths.spelled_like(folder, "C:\\")).as_uri()

@@ -77,7 +77,7 @@ IN_CONTEXT = [
     ("password", "口令为 §", "123456"),
     ("key", "密钥: §", noise(16)),
     ("token", "令牌=§", noise(16)),
-    ("secret", "deploy --auth-token § --yes", noise(20)),
+    ("token", "deploy --auth-token § --yes", noise(20)),
     ("secret", "login --password '§'", "swordfish"),
     ("password", "login --password=§ now", "swordfish"),
     ("password", "mysql -u root -p§ shop", WORD),
@@ -85,6 +85,26 @@ IN_CONTEXT = [
     ("password", "redis-cli -h db -a § ping", WORD),
     ("password", "docker login -u me -p §", WORD),
     ("password", "curl -s -u me:§ https://example.com", WORD),
+    ("password", "DB_PASSWORD=§ ./run", "Tr0ub4dor&3(x)y.z"),
+    ("password", 'PASSWORD="§"', "Pässw0rd!2024"),
+    ("secret", "JWT_SECRET=§", "-a.b&" + WORD),
+    ("token", "API_TOKEN_PROD=§", noise(24)),
+    ("key", "AZURE_OPENAI_KEY=§", noise(32)),
+    ("password", "postgres://admin:§@db.example.com/x", "pa/ss#" + WORD),
+    ("password", "root:§@tcp(db:3306)/shop", WORD),
+    ("password", "Server=db;Password=§;", "Sunshine"),
+    ("password", "<password>§</password>", WORD),
+    ("password", "CREATE USER app WITH PASSWORD '§';", WORD),
+    ("password", "CREATE USER app IDENTIFIED BY '§';", WORD),
+    ("password", "define('DB_PASSWORD', '§');", noise(12)),
+    ("secret", '{"name": "APP_SECRET", "value": "§"}', noise(12)),
+    ("token", "ENV NPM_TOKEN §", noise(20)),
+    ("key", "aws configure set aws_secret_access_key §", noise(40)),
+    ("password", '{"auth": "§"}', noise(28)),
+    ("private-key", "client-key-data: §", noise(60)),
+    ("token", "https://example.com/blob?sv=2020&sig=§", noise(30)),
+    ("token", "https://example.com/api/webhooks/123456789012345678/§", noise(40)),
+    ("token", "https://api.telegram.org/bot123456789:§/getMe", noise(35)),
 ]
 HARMLESS = [
     "token = get_token()",
@@ -168,3 +188,15 @@ def test_repetitive_text_does_not_hang(piece):
 def test_nothing_is_compiled_without_a_trigger():
     script = "import re; re._compile = None; from sessionferry.redact import mask; print(mask('plain words'))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "plain words\n"
+
+
+def test_colour_codes_hide_no_secret_and_stay_where_there_is_none():
+    coloured = f"\x1b[01;31m\x1b[KAPI_KEY\x1b[m\x1b[K={noise(20)} \x1b[32m{KEYS[5][1]}\x1b[0m"
+    assert mask(coloured) == "API_KEY=[masked:key] [masked:github-token]"
+    assert mask("\x1b[32mok\x1b[0m") == "\x1b[32mok\x1b[0m"
+
+
+def test_argument_lists_name_value_pairs_and_numbers_are_masked():
+    data = [["mysql", "-u", "root", f"-p{WORD}"], {"name": "DB_PASSWORD", "value": WORD}, {"password": 12345678}]
+    masked, count = mask_data(data)
+    assert (count, WORD in str(masked), "12345678" in str(masked)) == (3, False, False)

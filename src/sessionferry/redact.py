@@ -8,11 +8,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 _MARK = "[masked:"
 _MAX_ROUNDS = 4
 _MAX_DEPTH = 100
+_WORD_CHARACTERS = bytes(range(0x21, 0x7F)).decode()
+_SHORT = 100
 
 Verdict = Callable[[str, re.Match[str]], bool]
 """Is this match a secret? Gets the original text, since a caseless rule matches on a lower-cased copy."""
@@ -90,8 +93,22 @@ def _is_assigned_secret(text: str, match: re.Match[str]) -> bool:
     if re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value):
         return False  # The name of a variable or a constant.
     if match["quote"]:
-        return value.isascii() and value.count(" ") < 4 and not re.search(r"(?i)^[ ,+)]| password|password ", value)
+        is_one_word = value.isascii() or bool(re.fullmatch(r"[!-\u024f]*\d[!-\u024f]*", value))
+        return is_one_word and value.count(" ") < 4 and not re.search(r"(?i)^[ ,+)]| password|password ", value)
     return not _is_code(value, name, match["sign"], text[match.end() : match.end() + 1])
+
+
+def _is_setting(text: str, match: re.Match[str]) -> bool:
+    """`NAME=value` as in an environment file, where nothing but white space ends the value."""
+    value, name = match["secret"][:400], match["name"]
+    is_code = re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+,?|[\w.]+[(\[].*[)\],]|(?:os|env|self|settings|process)\..*", value)
+    if is_code or _is_placeholder(value.rstrip(",;)")):
+        return False
+    return name.endswith(("PASSWORD", "PASSWD", "SECRET", "SECRET_KEY")) or _looks_random(value)
+
+
+def _is_random_value(text: str, match: re.Match[str]) -> bool:
+    return _looks_random(_secret(text, match)) and _is_filled_in(text, match)
 
 
 def _is_code(value: str, name: str, sign: str, following: str) -> bool:
@@ -147,6 +164,17 @@ def _header(kind: str, scheme: str) -> Rule:
     return Rule(kind, f"{scheme} ", rf"{scheme} (?P<secret>[\w.~+/-]{{8,}}=*)", _is_header_value, caseless=True)
 
 
+def _setting(kind: str, word: str, trigger: str = "") -> Rule:
+    pattern = rf"""(?P<name>{word}(?:_[A-Z0-9]{{1,12}}){{0,2}})=(?P<secret>(?![\\"'`=])[!#-&(-\[\]-_a-~]{{6,}})"""
+    return Rule(kind, trigger or word, pattern, _is_setting)
+
+
+def _labelled(kind: str, trigger: str, lead: str, secret: str, accepts: Verdict = _is_filled_in) -> Rule:
+    return Rule(kind, trigger, f"{lead}(?P<secret>{secret})", accepts, caseless=True)
+
+
+# A name and its value as two arguments, as two fields, or with a space between them.
+_THEN_ITS_VALUE = r"""[_-]WORD(?:["'], ?(?:"value": ?)?["']| |(?<=-key): )"""
 _KEY_MARKER = r"[A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 _LINE_BREAK = r"(?:\s|\\{1,2}[nr]){1,24}(?:\d{1,6}[\t→])?"
 _KEY_LINE = r"[A-Za-z0-9+/=]{16,}"
@@ -189,11 +217,30 @@ RULES = (
     _header("token", "token"),
     _header("password", "basic"),
     Rule("password", "://", r"""://[^\s/:@"']{0,128}:(?P<secret>[^\s/?"'`]{1,256})@(?=[\w\[$<{])""", _is_filled_in),
+    _labelled("password", "://", r"""://[\w.-]{1,64}:(?!\d{1,5}[/?#])""", r"""[^\s@"'`]{1,128}(?=@[\w-]+[.:/])"""),
+    _labelled("password", "@tcp(", r"(?<!\[masked):", r"[^\s:@]{1,128}(?=@tcp\()"),
+    _labelled("token", "sig=", "[?&]sig=", r"[\w%+/=]{20,}"),
+    _labelled("token", "/api/webhooks/", r"/api/webhooks/\d{10,24}/", r"[\w-]{30,}"),
+    _labelled("token", "telegram.org/bot", r"telegram\.org/bot\d{6,12}:", r"[\w-]{30,}"),
+    _labelled("password", "password=", r"; ?password=", r"""[^\s;"'`]{4,128}(?=;)"""),
+    _labelled("password", "<password>", "<password>", r"[^\s<]{4,128}"),
+    _labelled("password", " password '", r"(?:with|encrypted|login) password '", r"[^'\n]{4,128}"),
+    _labelled("password", "identified by '", "identified by '", r"[^'\n]{4,128}"),
+    _labelled("password", '"auth"', r'"auth": ?"', r"[a-z0-9+/=]{12,}", _is_random_value),
+    _labelled("private-key", "-key-data: ", "-key-data: ", r"[a-z0-9+/=]{20,}"),
+    *(
+        _labelled(word, word, _THEN_ITS_VALUE.replace("WORD", word), r"""[^\s"'\\]{6,256}""", _is_random_value)
+        for word in ("password", "secret", "token", "key")
+    ),
     _assignment("password", "pass", _PASSWORD_NAME),
     _assignment("password", "pwd"),
     _assignment("secret", "secret"),
     _assignment("token", "token"),
     _assignment("key", "key", _KEY_NAME),
+    _setting("password", "PASSW(?:OR)?D", "PASSW"),
+    _setting("secret", "SECRET"),
+    _setting("token", "TOKEN"),
+    _setting("key", "_KEY"),
     _assignment("password", "密码", sign=_CHINESE_SIGN),
     _assignment("password", "口令", sign=_CHINESE_SIGN),
     _assignment("key", "密钥", sign=_CHINESE_SIGN),
@@ -215,9 +262,28 @@ def mask(text: str) -> str:
 
 def mask_counted(text: str) -> tuple[str, int]:
     """The masked text, and how many secrets it held. Text that is masked already holds none."""
+    if "\x1b[" in text and (plain := without_colours(text)) != text:
+        # A colour code in or before a secret hides it from the rules, but not from the screen.
+        masked, count = _mask_all(plain)
+        if count:
+            return masked, count
+    return _mask_all(text)
+
+
+def start_of(text: str, length: int) -> str:
+    """For a cut that must come before masking: it ends between words, since half a secret would go unnoticed."""
+    return text if len(text) <= length else text[:length].rstrip(_WORD_CHARACTERS)
+
+
+def without_colours(text: str) -> str:
+    """Also without the code for clearing the rest of a line, which grep puts after each colour."""
+    return re.sub(r"\x1b\[[0-9;:]*[mK]", "", text)
+
+
+def _mask_all(text: str) -> tuple[str, int]:
     total = 0
     for _ in range(_MAX_ROUNDS):  # A mask can lay bare the start of a secret that was glued to it.
-        text, count = _mask_once(text)
+        text, count = _mask_short(text) if len(text) < _SHORT else _mask_once(text)
         if not count:
             break
         total += count
@@ -241,20 +307,32 @@ def _mask_once(text: str) -> tuple[str, int]:
     return "".join([*pieces, text[done:]]), len(pieces)
 
 
+_mask_short = lru_cache(1024)(_mask_once)  # Keys, paths and stock phrases come again and again.
+
+
 def mask_data(value: Any) -> tuple[Any, int]:
     """A masked copy of JSON data. A string is masked whole if its key, or the flag before it, names a secret."""
     total = 0
 
     def masked(item: Any, name: str, depth: int) -> Any:
         nonlocal total
+        if isinstance(item, int) and not isinstance(item, bool) and re.search(f"{_PASSWORD_NAME}$", name.lower()):
+            item = str(item)
         if isinstance(item, str):
             item, count = (f"{_MARK}secret]", 1) if _is_named_secret(name, item) else mask_counted(item)
             total += count
         elif isinstance(item, dict | list) and depth > _MAX_DEPTH:
             return masked(repr(item), name, depth)
         elif isinstance(item, dict):
-            return {masked(key, "", depth): masked(inner, str(key), depth + 1) for key, inner in item.items()}
+            names = {"value": str(item.get("name") or item.get("key") or "")}  # As environment variables are listed.
+            return {
+                masked(key, "", depth): masked(each, names.get(key, str(key)), depth + 1) for key, each in item.items()
+            }
         elif isinstance(item, list):
+            if all(isinstance(word, str) and " " not in word for word in item):  # Perhaps a command's arguments.
+                line, count = mask_counted(" ".join(item))
+                if count and line.count(" ") == len(item) - 1:
+                    item, total = line.split(" "), total + count
             flags = [before if isinstance(before, str) and before.startswith("--") else name for before in item]
             return [masked(inner, flag, depth + 1) for flag, inner in zip([name, *flags], item, strict=False)]
         return item

@@ -10,7 +10,7 @@ from stringzilla import contains
 
 from sessionferry.agents import AGENTS
 from sessionferry.errors import explain
-from sessionferry.find.masking import shown_text
+from sessionferry.find.masking import shown_body
 from sessionferry.find.selection import Selection
 from sessionferry.find.sieve import Sieve
 from sessionferry.find.snippets import snippet
@@ -64,11 +64,10 @@ def _search_one(query: _Query, job: tuple[int, Source]) -> list[ToolHit] | str:
         numbered = (turn for turn in reader.open(source).history() if turn.kind not in UNNUMBERED)
         for index, turn in enumerate(numbered):
             if turn.kind in query.kinds and turn.origin != FILLER:
-                body = turn.body
-                folded = fold(body)
+                folded = fold(turn.body)
                 if all(contains(folded, needle) for needle in needles):
                     ref = TurnRef(index, turn.id, turn.origin, turn.time_ms, turn.kind)
-                    hits.append(ToolHit(row, ref, snippet(shown_text(body, query.redact), query.terms)))
+                    hits.append(ToolHit(row, ref, snippet(shown_body(turn, query.redact), query.terms)))
     except Exception as error:  # One conversation's trouble must not end the search.
         return explain(error).message
     return hits

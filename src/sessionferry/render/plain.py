@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 import time
 
-_COLOUR_CODES = r"\x1b\[[0-9;]*m"
+from sessionferry.redact import without_colours
+
 # Control characters but tab and newline, and the marks that reorder text on the screen.
 _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _AGES = ((365 * 86400, "y"), (30 * 86400, "mo"), (86400, "d"), (3600, "h"), (60, "m"))
@@ -15,7 +16,7 @@ def neutralised(text: str) -> str:
     """Nothing in the result can steer a terminal. Colour codes go; other controls become visible."""
     if text.isprintable() or not re.search(_CONTROLS, text):
         return text
-    return re.sub(_CONTROLS, _visible, re.sub(_COLOUR_CODES, "", text.replace("\r\n", "\n")))
+    return re.sub(_CONTROLS, _visible, without_colours(text.replace("\r\n", "\n")))
 
 
 def _visible(control: re.Match[str]) -> str:

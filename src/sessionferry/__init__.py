@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from sessionferry.move.migrate import MigrateOptions, migrate
     from sessionferry.move.rename import rename
     from sessionferry.progress import Progress
-    from sessionferry.undoing import undo
+    from sessionferry.undoing.undo import undo
 
 __version__ = "0.1.0"
 
@@ -57,7 +57,7 @@ _MODULES = {
     "migrate": "move.migrate",
     "rename": "move.rename",
     "search": "find.search",
-    "undo": "undoing",
+    "undo": "undoing.undo",
 }
 
 

@@ -39,7 +39,7 @@ class Environment(Struct, frozen=True, kw_only=True):
         try:
             cwd = os.getcwd()
         except FileNotFoundError:  # The shell may still stand in a folder that was moved away.
-            cwd = ""
+            cwd = os.environ.get("PWD", "")
         if other_home := os.environ.get(HOME_VARIABLE):
             return cls.confined_to(os.path.abspath(os.path.expanduser(other_home)), cwd)
         return cls(home=os.path.expanduser("~"), variables=dict(os.environ), cwd=cwd)

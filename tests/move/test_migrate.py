@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -156,3 +157,15 @@ def test_bad_input_changes_nothing(world, task, reports, options, code):
 def test_cursors_chats_are_not_moved(world, reports):
     restore(world.home, "cursor")
     assert refusal("migrate", "c0000001", reports) == "unsupported"
+
+
+def test_a_merged_memory_index_points_at_the_renamed_note(world, reports):
+    source = world.start("claude")
+    ours = world.path(source).parent / "memory"
+    theirs = Path(result("migrate", source, reports, "--dry-run")["filePath"]).parent / "memory"
+    for folder, word in [(ours, "tabs"), (theirs, "spaces")]:
+        world.write(folder / "prefs.md", word)
+        world.write(folder / "MEMORY.md", f"- [{word}](prefs.md)\n")
+    sessions("migrate", source, reports, "--copy-memory")
+    assert (theirs / "MEMORY.md").read_text() == "- [spaces](prefs.md)\n- [tabs](prefs-2.md)\n"
+    assert (theirs / "prefs-2.md").read_text() == "tabs"

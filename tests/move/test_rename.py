@@ -151,6 +151,7 @@ def test_keep_source_and_what_its_undo_refuses(world):
     assert result("search", "ask one")["total"] == len(WRITERS)
     for name, spoil, mend in [
         ("edited", lambda: (new / "a.txt").write_text("b"), lambda: (new / "a.txt").write_text("a")),
+        ("emptied", lambda: (world.shop / "a.txt").write_text(""), lambda: (world.shop / "a.txt").write_text("a")),
         ("only copy", (world.shop / "a.txt").unlink, lambda: (world.shop / "a.txt").write_text("a")),
     ]:
         spoil()
@@ -302,3 +303,34 @@ def test_the_last_few_databases_are_backed_up_whole_and_prune_frees_them(world, 
         "pruned": 5,
         "folder": "",
     }
+
+
+def test_undo_never_takes_another_folder_that_has_come_to_the_same_place(world):
+    world.start("claude")
+    world.start("codex", workspace=world.folder("other"))
+    first = result("rename", world.shop, "~/tmp", "--yes")["operationId"]
+    sessions("rename", "~/tmp", "~/final", "--yes")
+    last = result("rename", "~/other", "~/tmp", "--yes")["operationId"]
+    assert last in result("undo", first, "--yes", status=1)["hint"]
+    world.folder("other/.idea")
+    assert refusal("undo", "--yes") == "exists"
+
+
+@posix_only
+def test_history_from_before_a_parent_became_a_link(world):
+    older = in_every_agent(world, world.shop)
+    (world.home / "work").rename(world.home / "data")
+    (world.home / "work").symlink_to("data")
+    assert "--history-only" in result("rename", world.shop, "~/work/store", "--yes")["warnings"][0]
+    sessions("rename", world.shop, "~/work/store", "--history-only", "--yes")
+    assert world.conversations_in(world.home / "data/store") == older
+
+
+def test_undo_leaves_the_new_place_its_own_prompt_history(world):
+    new, history = world.folder("store"), world.home / ".claude/history.jsonl"
+    lines = [json.dumps({"display": folder.name, "project": str(folder)}) + "\n" for folder in (world.shop, new)]
+    history.write_text("".join(lines))
+    sessions("rename", world.shop, new, "--history-only", "--yes")
+    history.write_text(history.read_text() + "{}\n")
+    sessions("undo", "--yes")
+    assert history.read_text() == "".join(lines) + "{}\n"

@@ -36,7 +36,10 @@ def unedited(step: EditSharedFile, content: bytes, before: bytes) -> bytes:
             and edit.new not in _table(_parse(step, before), edit.parent)
         ):
             opposites.append(RenameKey(edit.parent, edit.new, edit.old))
-    return _apply(step, opposites, content)
+    if step.syntax != "jsonl":
+        return _apply(step, opposites, content)
+    untouched = set(before.split(b"\n"))  # These named the new place of their own accord.
+    return b"\n".join(line if line in untouched else _apply(step, opposites, line) for line in content.split(b"\n"))
 
 
 def _apply(step: EditSharedFile, edits: Sequence[SharedEdit], content: bytes) -> bytes:

@@ -136,9 +136,12 @@ def additions(top: str, manifest: Manifest) -> Iterator[str]:
             yield path
 
 
-def absences(top: str, manifest: Manifest) -> Iterator[str]:
-    paths = (_join(top, os.fsdecode(relative)) for relative in manifest)
-    return (path for path in paths if not os.path.lexists(path))
+def departures(top: str, manifest: Manifest) -> Iterator[str]:
+    """What is gone or different under `top`, by content."""
+    for relative, entry in manifest.items():
+        path = _join(top, os.fsdecode(relative))
+        if not os.path.lexists(path) or _entry(path, os.lstat(path)) != entry:
+            yield path
 
 
 def is_alike(path: str, other: str) -> bool:

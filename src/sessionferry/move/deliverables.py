@@ -126,4 +126,6 @@ def _plan_copy(source: str, target: str, delivery: Delivery, changes: Changes) -
         replaces = os.path.lexists(target)
         changes.steps += [RemovePath(target)] if replaces else []
         changes.steps.append(CopyTree(source, target, compare_content=delivery.compare_content))
+        if os.path.islink(source):
+            changes.warnings.append(f"{source} is a link, and is copied as one; take {os.readlink(source)} along too.")
         changes.summary.append(f"{'Replace' if replaces else 'Copy'} {target}")

@@ -103,7 +103,7 @@ class _Migration:
         source = locate(env, self._session)
         mover = self._mover(source)
         conversation = open_conversation(source)
-        turn_count = sum(1 for _ in _numbered(conversation, brief=True))
+        identities = [turn.identity(source.agent) for turn in _numbered(conversation, brief=True)]
         seed = str(UUID(options.session_id)) if options.session_id else env.new_uuid()
         if options.session_id and any(each.id == seed for each in all_sources(env, [source.agent])):
             raise SessionsError(Code.EXISTS, f"The id {seed} is taken.", "Choose another, or leave --session-id out.")
@@ -128,7 +128,8 @@ class _Migration:
             root=root,
             source=source.reference,
             source_path=source.path,
-            turn_count=turn_count,
+            source_mark=identities[-1] if identities else None,
+            turn_count=len(identities),
             last_identity=None,
         )
         return Plan(

@@ -60,6 +60,8 @@ def _require_movable(old: str, new: str) -> None:
             "NEW is the folder's whole new path; choose one that is free. If you moved it yourself, add --history-only."
         )
         raise SessionsError(Code.EXISTS, f"{new} exists already.", hint)
+    if not os.path.isabs(new):
+        raise _unsafe(f"{new} is a path of another system.", "Give the path as this system spells it.")
     if not os.path.isdir(parent := disk.nearest_existing(os.path.dirname(new))):
         raise _unsafe(f"{parent} is not a folder.", "Choose another path.")
 

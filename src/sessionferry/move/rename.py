@@ -8,7 +8,7 @@ import os
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sessionferry import paths
+from sessionferry import paths, shell
 from sessionferry.agents import AGENTS
 from sessionferry.agents.moving import Rename
 from sessionferry.changes import disk
@@ -34,6 +34,8 @@ class RenameRequest(Struct, frozen=True, kw_only=True):
 
     old: str
     new: str
+    alias: str | None = None
+    """Another spelling of `old` that has history too."""
     keep_source: bool = False
     history_only: bool = False
     sha256: bool = False
@@ -71,14 +73,17 @@ def rename(
     old, new = os.fspath(old), os.fspath(new)
     if not old or not new:
         raise SessionsError(Code.USAGE, "OLD or NEW is empty.", "Give both paths: sessions rename OLD NEW")
+    typed, old, new = env.absolute(old), _resolved(env, old), _resolved(env, new)
+    if history_only and os.path.isdir(new):
+        new = _in_true_case(os.path.realpath(new))
+    elif not history_only:
+        old = _in_true_case(old)
+    # History from before a parent folder became a link is filed under the path as it was typed.
+    alias = typed if typed != old and _ids_in(env, typed, new) else None
+    if alias and history_only:
+        old, alias = alias, None
     request = RenameRequest(
-        old=_resolved(env, old),
-        new=os.path.realpath(env.absolute(new))
-        if history_only and os.path.isdir(env.absolute(new))
-        else _resolved(env, new),
-        keep_source=keep_source,
-        history_only=history_only,
-        sha256=sha256,
+        old=old, new=new, alias=alias, keep_source=keep_source, history_only=history_only, sha256=sha256
     )
     if dry_run:
         return preview(env, request.key, lambda: plan_rename(env, request))
@@ -112,7 +117,17 @@ def _resolved(env: Environment, path: str) -> str:
     if paths.is_windows_path(path) and os.name != "nt" and not path.startswith("/"):
         return path.rstrip("\\/")
     folder, name = os.path.split(env.absolute(path))
-    return os.path.join(os.path.realpath(folder), name)
+    return os.path.join(_in_true_case(os.path.realpath(folder)), name)
+
+
+def _in_true_case(path: str) -> str:
+    """On a disk that ignores case, a path typed in another case finds the folder, but would not find its history."""
+    folder, name = os.path.split(path)
+    if not name:
+        return path
+    if os.path.lexists(path) and not disk.exists_exactly(path):
+        name = next(each for each in os.listdir(folder) if each.lower() == name.lower())
+    return os.path.join(_in_true_case(folder), name)
 
 
 def plan_rename(env: Environment, request: RenameRequest, must_copy: bool = False) -> Plan:
@@ -197,11 +212,20 @@ def _warnings(env: Environment, request: RenameRequest, history: Changes) -> lis
             if staying := list_sessions(filters, limit=1, env=env).total:
                 chats = f"{staying} {agent.label} chats stay" if staying > 1 else f"1 {agent.label} chat stays"
                 warnings.append(f"{chats} behind under the old path: {agent.label}'s chats cannot be moved.")
-    if not history.steps:
+    if request.alias:
+        mending = shell.command_line(
+            ["sessions", "rename", request.alias, request.new, "--history-only"], shell.dialect(env)
+        )
+        warnings.append(f"Some history is filed under {request.alias}, and stays there. Afterwards run: {mending}")
+    elif not history.steps:
         warnings.append(f"No history to move was found for {request.old}. Is the path spelled as the agents know it?")
-    if request.history_only and not request.keep_source and not request.undoes and os.path.isdir(request.old):
+    if request.history_only and not request.keep_source and not request.undoes and _is_another_folder(request):
         warnings.append(f"{request.old} still exists, and will have no history.")
     return warnings
+
+
+def _is_another_folder(request: RenameRequest) -> bool:
+    return os.path.isdir(request.old) and os.path.realpath(request.old) != request.new
 
 
 def _next_steps(env: Environment, request: RenameRequest) -> list[str]:

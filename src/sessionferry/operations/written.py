@@ -22,6 +22,8 @@ class WrittenConversation(msgspec.Struct, kw_only=True):
     source: str
     """`AGENT:ID` of what it was made from."""
     source_path: str
+    source_mark: str | None = None
+    """The identity of the source's last turn at the time."""
     turn_count: int
     """In all, afterwards."""
     last_identity: str | None

@@ -44,27 +44,35 @@ def plan_transfer(source: str, target: str, keep_source: bool) -> Changes:
     if not os.path.lexists(target):
         return Changes(steps=[CopyTree(source, target) if keep_source else MovePath(source, target)])
     changes = Changes(deletions=[] if keep_source else [RemovePath(source)])
-    for name in files_below(source):
-        changes.extend(_merge_note(os.path.join(source, name), os.path.join(target, name)))
+    names = list(files_below(source))
+    merges_index = _INDEX in names and os.path.isfile(os.path.join(target, _INDEX))
+    renamed = {}
+    for name in names:
+        if name == _INDEX and merges_index:
+            continue
+        note, wanted = os.path.join(source, name), os.path.join(target, name)
+        path = _place_for(note, wanted)
+        changes.steps += [] if os.path.lexists(path) else [CopyTree(note, path)]
+        if path != wanted:
+            renamed[name] = os.path.relpath(path, target)
+            changes.warnings.append(f"Claude Code has another memory note at {wanted}; this one becomes {path}")
+    if merges_index:
+        changes.extend(_merge_index(os.path.join(source, _INDEX), os.path.join(target, _INDEX), renamed))
     return changes
 
 
-def _merge_note(note: str, wanted: str) -> Changes:
-    if os.path.basename(wanted) == _INDEX and os.path.isfile(wanted) and os.path.isfile(note):
-        return _merge_index(note, wanted)
+def _place_for(note: str, wanted: str) -> str:
     stem, extension = os.path.splitext(wanted)
     names = (f"{stem}-{number}{extension}" if number > 1 else wanted for number in count(1))
-    path = next(name for name in names if not os.path.lexists(name) or _has_same_content(note, name))
-    if os.path.lexists(path):
-        return Changes()
-    warnings = [] if path == wanted else [f"Claude Code has another memory note at {wanted}; this one becomes {path}"]
-    return Changes(steps=[CopyTree(note, path)], warnings=warnings)
+    return next(name for name in names if not os.path.lexists(name) or _has_same_content(note, name))
 
 
-def _merge_index(index: str, target: str) -> Changes:
-    present = Path(target).read_bytes()
+def _merge_index(index: str, target: str, renamed: dict[str, str]) -> Changes:
+    present, ours = Path(target).read_bytes(), Path(index).read_bytes()
+    for name, new_name in renamed.items():
+        ours = ours.replace(os.fsencode(f"]({name})"), os.fsencode(f"]({new_name})"))
     known = {b"", *present.splitlines()}
-    missing = [line + b"\n" for line in Path(index).read_bytes().splitlines() if line not in known]
+    missing = [line + b"\n" for line in ours.splitlines() if line not in known]
     if not missing:
         return Changes()
     line_break = b"\n" if present and not present.endswith(b"\n") else b""

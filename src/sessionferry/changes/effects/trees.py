@@ -52,9 +52,12 @@ class Copy(Effect[CopyTree]):
         for added in tree_copy.additions(path, manifest):
             if not later.wrote(added) and not any(ours.startswith(added + os.sep) for ours in later.paths):
                 return f"{added} is new or has changed since"
-        if not later.removed(self.step.source):
-            for lost in tree_copy.absences(source, manifest):
-                return f"{lost} is gone, so {path} holds the only copy"
+        # While the operation is unfinished, the source is still the one that counts.
+        if self.journal.operation.status == "done" and not later.removed(self.step.source):
+            for lost in tree_copy.departures(source, manifest):
+                return f"{lost} has changed or gone, so {path} holds the only copy of what it was"
+        elif not (os.path.lexists(source) or later.removed(self.step.source)):
+            return f"{source} is gone, so {path} is the only copy"
         return None
 
     def revert(self) -> None:

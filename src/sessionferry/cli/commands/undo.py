@@ -8,7 +8,7 @@ from sessionferry.cli.outcomes import plan_then_do
 from sessionferry.cli.terminal import Terminal
 from sessionferry.operations.outcome import Outcome
 from sessionferry.progress import Progress
-from sessionferry.undoing import abandon, undo
+from sessionferry.undoing.undo import abandon, undo
 
 EXAMPLES = ("sessions undo", "sessions undo 20261225-101500-007 --yes")
 

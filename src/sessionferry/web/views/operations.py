@@ -18,7 +18,7 @@ from sessionferry.operations.log import LoggedOperation, operation_log
 from sessionferry.operations.outcome import Outcome
 from sessionferry.privacy import Exclusions
 from sessionferry.progress import SILENT, Progress
-from sessionferry.undoing import undo
+from sessionferry.undoing.undo import undo
 from sessionferry.web.jobs import Job
 from sessionferry.web.visit import PATIENCE_SECONDS, Visit
 

@@ -1,0 +1,1 @@
+"""Reversing a hand-off or a move, without ever losing later work."""

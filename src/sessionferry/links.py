@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import zlib
 from collections.abc import Iterator
 from typing import Literal
 
@@ -49,6 +50,8 @@ class Link(Struct, kw_only=True):
     last_written: str | None = None
     is_partial: bool = False
     """Compaction or the budget kept some of the source's turns, or parts of them, from the target."""
+    is_cut: bool = False
+    """The budget did."""
     full: bool = False
     redact: bool = False
     from_local_model: bool = False
@@ -77,7 +80,8 @@ class Links:
 
     def step(self, link: Link) -> CreateFile:
         content = msgspec.json.format(msgspec.json.encode(link)) + b"\n"
-        return CreateFile(os.path.join(self._folder, f"{link.number:06}.json"), content)
+        # An unfinished hand-off may have taken the same number, and write its link later.
+        return CreateFile(os.path.join(self._folder, f"{link.number:06}-{zlib.crc32(content):08x}.json"), content)
 
     def of(self, member: Member) -> list[Link]:
         """Oldest first."""

@@ -100,7 +100,7 @@ def test_there_and_back_appends_what_is_missing(sandbox, driver, agent):
 
 @pytest.mark.matrix
 def test_summaries_images_foreign_calls_and_stand_ins_are_accepted(sandbox, agent):
-    """From the recorded Codex thread with an image, an MCP call and a compaction, and a Claude one cut off in a call."""
+    """From a recorded Codex thread with an image, an MCP call and a compaction, and a Claude one cut off in a call."""
     shop, recorded = sandbox.workspace("work/shop", git=True), sandbox.root / "recorded"
     agent.start(shop, "An earlier conversation.", ["Noted."])
     restore(recorded, "codex", "claude")

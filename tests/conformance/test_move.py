@@ -1,4 +1,4 @@
-"""After each kind of move, and after its undo, the real agent lists the conversation and goes on in the right folder."""
+"""After each kind of move, and after its undo, the real agent lists it and goes on in the right folder."""
 
 import pytest
 

@@ -152,9 +152,11 @@ def test_undo_removes_a_hand_off_and_an_append_unless_work_was_added(world, targ
     assert world.story(b) == story_of(1, 2, 3)
 
 
-def test_undo_keeps_a_copy_whose_source_is_gone(world):
+def test_undo_keeps_a_copy_whose_source_is_rewound_or_gone(world):
     a = world.start("claude")
     world.hand_off(a, "codex")
+    world.rewind_claude(a, "ask one")
+    assert "only copy" in result("undo", "--yes", status=1)["error"]
     world.path(a).unlink()
     assert "only copy" in result("undo", "--yes", status=1)["error"]
 

@@ -1,7 +1,10 @@
+import os
 from itertools import permutations
 
 import pytest
 
+from sessionferry.model import Shell
+from tests.changes.faults import KILLED, run_with_fault
 from tests.support.cli import refusal, result, sessions
 from tests.support.homes import snapshot
 from tests.support.world import WRITERS, World, story_of
@@ -99,6 +102,7 @@ def test_turns_that_a_budget_left_out_are_not_missing(world):
     b = world.hand_off(a, "opencode", "--max-tokens", "600")
     assert len(world.story(b)) < 80
     world.hand_off(a, "opencode", kind="resume")
+    assert all("--new --max-tokens 0" in check(*route)["notes"][0] for route in [(a, "opencode"), (b, "codex")])
     world.work(b, "40")
     world.hand_off(b, "claude", kind="chain")
     assert world.story(a) == story_of(*range(41))
@@ -203,3 +207,28 @@ def test_without_an_id_it_takes_the_conversation_with_the_newest_turn_of_its_own
     world.work(b, "two")
     assert result("open", "--to", "claude")["source"] == b
     assert result("open")["resumeCommand"].startswith("codex resume ")
+
+
+def test_an_agent_that_hands_off_its_own_conversation_gets_it_back(world):
+    say = world.composer()
+    a = world.start("claude", [say.prompt("Hand this to Codex.")])
+    b = world.hand_off(a, "codex")
+    world.work(a, [say.reply(None, (Shell("sessions open --to codex"), "Wrote it.")), say.reply("Done.")])
+    world.work(b, "2")
+    world.hand_off(a, "codex", kind="resume")
+    assert "those 3 turns stay there only" in check(b, "claude")["notes"][0]
+    assert world.hand_off(b, "claude", kind="chain") == a
+    world.work(a, "3")
+    assert world.hand_off(a, "codex", kind="chain") == b
+    assert world.story(b) == ["Hand this to Codex.", *story_of(2, 3)]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_hand_off_made_while_another_is_unfinished_does_not_take_its_link(world, env):
+    first, second = world.start("claude", "1"), world.start("claude", "2")
+    assert run_with_fault(["open", first, "--to", "codex"], env, "kill", 30) == KILLED
+    assert result("log")["operations"][0]["status"] == "unfinished"
+    world.hand_off(second, "opencode")
+    world.hand_off(first, "codex", kind="new")
+    world.hand_off(first, "codex", kind="resume")
+    world.hand_off(second, "opencode", kind="resume")

@@ -58,6 +58,8 @@ def test_a_mid_turn_prompt_travels_and_a_dead_branch_does_not(world):
     text = json.dumps(turns, ensure_ascii=False)
     assert [turn["text"] for turn in turns].count("顺便加上索引") == 1
     assert "MongoDB" not in text
+    at = [turn["text"] for turn in turns].index("!echo 你好")
+    assert (turns[at + 1]["tool"]["summary"], turns[at + 2]["text"]) == ("echo 你好", "你好")
 
 
 def test_the_context_starts_at_the_last_compaction_unless_full(world):

@@ -66,18 +66,34 @@ def _compare(lineage: Lineage, source: Member, route: Route, counterpart: Source
     shared = last_position(ours, lineage.held(route.member))
     known = ({place.identity for place in ours} | lineage.held(source)) - {FILLER}
     missing = ours[shared + 1 :]
-    ahead = sum(place.is_real for place in theirs[last_position(theirs, known) + 1 :])
-    if not any(place.is_real for place in missing):
-        if ahead and lineage.was_rewound(source):
-            return _anew(route, "this one was rewound, and that one still has the undone turns")
-        notes = [f"The counterpart has {ahead} newer turns of its own."] if ahead else []
-        return Decision(kind="resume", counterpart=counterpart, links=route.links, notes=notes)
+    behind = [place for place in missing if place.is_real]
+    ahead = [place for place in theirs[last_position(theirs, known) + 1 :] if place.is_real]
+    if ahead and lineage.was_rewound(source):
+        return _anew(route, "this one was rewound, and that one still has the undone turns")
+    # An agent that hands off its own conversation goes on to finish that reply. Nobody went on there.
+    if not behind or (_has_prompt(ahead) and not _has_prompt(behind)):
+        notes = [f"The counterpart has {len(ahead)} newer turns of its own."] if ahead else []
+        return Decision(kind="resume", counterpart=counterpart, links=route.links, notes=notes + _closing_note(behind))
     if lineage.was_rewound(route.member):
         return _anew(route, "that one was rewound, and appending would bring back what was undone")
-    if ahead and lineage.was_rewound(source):
-        return _anew(route, "this one was rewound and went another way")
-    if ahead or shared < 0:
+    if _has_prompt(ahead) or shared < 0:
         return _anew(route, "both went on separately")
     return Decision(
-        kind="chain", counterpart=counterpart, missing=missing, shared_mark=ours[shared].identity, links=route.links
+        kind="chain",
+        counterpart=counterpart,
+        missing=missing,
+        shared_mark=ours[shared].identity,
+        links=route.links,
+        notes=_closing_note(ahead),
     )
+
+
+def _has_prompt(places: list[Place]) -> bool:
+    return any(place.is_prompt for place in places)
+
+
+def _closing_note(places: list[Place]) -> list[str]:
+    if not places:
+        return []
+    label = AGENTS[places[0].holder.agent].label
+    return [f"{label} finished its reply after the hand-off; those {len(places)} turns stay there only."]

@@ -23,6 +23,7 @@ class Place(Struct, frozen=True, gc=False):
     identity: str
     is_real: bool
     """Not a summary, filler, or a command to the agent itself."""
+    is_prompt: bool
     holder: Member
     index: int
 
@@ -57,7 +58,10 @@ class Lineage:
         if member not in self._places:
             turns = (turn for turn in self.conversation(member).history(brief=True) if turn.kind not in UNNUMBERED)
             self._places[member] = [
-                Place(turn.identity(member.agent), is_real(turn), member, index) for index, turn in enumerate(turns)
+                Place(
+                    turn.identity(member.agent), is_real(turn), is_real(turn) and turn.kind is Kind.USER, member, index
+                )
+                for index, turn in enumerate(turns)
             ]
         return self._places[member]
 

@@ -110,7 +110,8 @@ class Handoff:
         if self.info.title and self.info.title.strip():
             return self.info.title
         history = self.lineage.conversation(self.member).history(brief=True)
-        prompts = (turn.text for turn in history if turn.kind in (Kind.USER, Kind.DELEGATION) and turn.text.strip())
+        typed = (turn for turn in history if turn.kind in (Kind.USER, Kind.DELEGATION) and not turn.is_local)
+        prompts = (turn.text for turn in typed if turn.text.strip())
         # Masked whatever was asked: a cut could leave half a secret, and titles are shown everywhere.
         return " ".join(mask(next(prompts, "Untitled")).split())[:_TITLE_CHARACTERS]
 

@@ -55,6 +55,7 @@ def _link(handoff: Handoff) -> Link:
         first_written=cargo.carried[0].origin,
         last_written=cargo.carried[-1].origin,
         is_partial=cargo.is_partial,
+        is_cut=cargo.is_cut,
         full=handoff.options.full,
         redact=handoff.options.redact,
         from_local_model=handoff.is_source_local(),
@@ -71,6 +72,7 @@ def _expectation(handoff: Handoff) -> written.WrittenConversation:
         root=copy.root,
         source=handoff.source.reference,
         source_path=handoff.source.path,
+        source_mark=handoff.cargo.source_mark,
         turn_count=before + len(numbered),
         last_identity=numbered[-1].origin,
     )

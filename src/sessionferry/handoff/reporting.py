@@ -11,6 +11,7 @@ from sessionferry.handoff import losses
 from sessionferry.handoff.planning import Handoff
 from sessionferry.handoff.results import HandoffCheck, HandoffPlan, HandoffResult
 from sessionferry.handoff.resuming import resumption
+from sessionferry.links import Member
 from sessionferry.operations.guard import Blocked
 from sessionferry.redact import mask
 
@@ -91,7 +92,7 @@ def _carries_local_work(handoff: Handoff) -> bool:
 
 def _budget_note(handoff: Handoff) -> list[str]:
     if not handoff.cargo.is_cut:
-        return []
+        return _earlier_cuts(handoff)
     destination = handoff.destination
     if handoff.options.max_tokens is not None:
         whose = "--max-tokens"
@@ -99,3 +100,15 @@ def _budget_note(handoff: Handoff) -> list[str]:
         whose = "what the model's configuration allows" if destination.context_tokens else "the default"
     limit = f" and {destination.max_turns:,} records" if destination.max_turns else ""
     return [f"It is fitted into {handoff.cargo.budget:,} tokens ({whose}){limit}; --max-tokens N changes that."]
+
+
+def _earlier_cuts(handoff: Handoff) -> list[str]:
+    """What a budget left out before is not missing, but the person may want it now."""
+    counterpart = handoff.decision.counterpart
+    member = Member.of(counterpart or handoff.source)
+    cuts = [link for link in handoff.lineage.links.of(member) if link.target == member and link.is_cut]
+    if not cuts:
+        return []
+    whose = "The counterpart" if counterpart else "The source"
+    again = f"sessions open {cuts[-1].source} --to {handoff.target.name} --new --max-tokens 0"
+    return [f"{whose} was once cut to fit a budget. For a whole copy: {again}"]

@@ -59,8 +59,8 @@ class Outline:
 
     def _take_link(self, offset: int, uuid: str, row: Row) -> None:
         facts, node = self.facts, self.tree.add(offset, uuid, row)
-        if node.time > facts.last_time:
-            facts.last_time = node.time
+        if row.timestamp and row.timestamp > facts.last_time:
+            facts.last_time = row.timestamp
         if not (facts.first_cwd and facts.entrypoint):
             facts.first_cwd = facts.first_cwd or row.cwd
             facts.entrypoint = facts.entrypoint or row.entrypoint

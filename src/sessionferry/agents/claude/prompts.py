@@ -47,6 +47,10 @@ def as_command(name: str, text: str) -> str:
     )
 
 
+def shell_output(text: str) -> str:
+    return "\n".join(filter(None, (_inside("bash-stdout", text), _inside("bash-stderr", text))))
+
+
 def without_reminders(text: str) -> str:
     """Older versions add reminders to the end of prompts and tool results."""
     while text[-40:].rstrip().endswith(_REMINDER_END) and (start := text.rfind(f"\n{_REMINDER_START}")) >= 0:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import msgspec
@@ -62,26 +63,43 @@ class Transcript:
         self._source = source
         self._start = after.position.offset if after else 0
         self._file = RecordFile(source.path, ROW, self.damage)
-        self.outline = (
-            Outline(Tree(after.window), after.facts, after.queue) if after else Outline(Tree(), Facts(), Queue())
-        )
+        file = self._file  # Not through self: a cycle would keep every record until the collector runs.
+        tree = Tree(after.window if after else None, lambda: file.last_torn)
+        self.outline = Outline(tree, after.facts, after.queue) if after else Outline(tree, Facts(), Queue())
         self.outline.take(self._file.scan(self._start))
-        self.branch = self.outline.tree.branch()
         self.info = _describe(source, self.outline)
 
+        # Only offsets are kept from here on: the tree of a huge transcript takes hundreds of megabytes.
+        tree, self.outline.tree = self.outline.tree, Tree()
+        branch, self._window, self.is_certain = tree.branch(), tree.window(), tree.is_certain
+        del tree
+        self.leaf_uuid = branch[-1].uuid if branch else None
+        self.last_old = next((node for node in reversed(branch) if node.offset < self._start), None) if after else None
+        own = self._own(branch)
+        self._history = array("q", [node.offset for node in own])
+        self._brief_history = array("q", [node.offset for node in own if node.role is not ASIDE])
+        compacted = self._since_compaction(branch)
+        self._context = self._history if compacted is None else array("q", [node.offset for node in compacted])
+
     def history(self, brief: bool = False) -> Iterator[Turn]:
-        return self._turns(self.branch, brief)
+        return self._turns(self._brief_history if brief else self._history, brief)
 
     def context(self) -> Iterator[Turn]:
-        boundaries = [at for at, node in enumerate(self.branch) if node.role is BOUNDARY]
-        if not boundaries or self.branch[boundaries[-1]].offset < self._start:
-            return self.history()
-        earlier, (boundary, *later) = self.branch[: boundaries[-1]], self.branch[boundaries[-1] :]
+        return self._turns(self._context, False)
+
+    def _own(self, nodes: list[Node]) -> list[Node]:
+        return [node for node in once_each(nodes) if node.offset >= self._start]
+
+    def _since_compaction(self, branch: list[Node]) -> list[Node] | None:
+        boundaries = [at for at, node in enumerate(branch) if node.role is BOUNDARY]
+        if not boundaries or branch[boundaries[-1]].offset < self._start:
+            return None
+        earlier, (boundary, *later) = branch[: boundaries[-1]], branch[boundaries[-1] :]
         after_summary = next((at + 1 for at, node in enumerate(later) if node.role is SUMMARY), 0)
-        return self._turns([*later[:after_summary], *self._preserved(boundary, earlier), *later[after_summary:]], False)
+        return self._own([*later[:after_summary], *self._preserved(boundary, earlier), *later[after_summary:]])
 
     def bookmark(self) -> bytes | None:
-        position, window = self._file.position(), self.outline.tree.window()
+        position, window = self._file.position(), self._window
         if position is None or window is None or self.outline.summaries:
             return None
         return msgspec.msgpack.encode(_Bookmark(position, window, self.outline.facts, self.outline.queue))
@@ -97,13 +115,8 @@ class Transcript:
             return earlier[uuids.index(segment.head_uuid) : uuids.index(segment.tail_uuid) + 1]
         return []
 
-    def _turns(self, nodes: list[Node], brief: bool) -> Iterator[Turn]:
+    def _turns(self, offsets: Sequence[int], brief: bool) -> Iterator[Turn]:
         maker = TurnMaker(self._source.path, self.info.is_subagent, brief)
-        offsets = [
-            node.offset
-            for node in once_each(nodes)
-            if node.offset >= self._start and not (brief and node.role is ASIDE)
-        ]
         queued_before = self.outline.queued_before
         for offset, row in zip(offsets, self._file.fetch(offsets), strict=True):
             if offset in queued_before:
@@ -124,9 +137,8 @@ def open_after(source: Source, bookmark: bytes) -> Transcript | None:
         return None
     old_leaf = Tree(mark.window).leaf
     transcript = Transcript(source, mark)
-    last_old = next((node for node in reversed(transcript.branch) if node.offset < mark.position.offset), None)
-    is_certain = transcript.outline.tree.is_certain and not transcript.outline.summaries
-    return transcript if is_certain and last_old == old_leaf else None
+    is_certain = transcript.is_certain and not transcript.outline.summaries
+    return transcript if is_certain and transcript.last_old == old_leaf else None
 
 
 def stored_bytes(source: Source) -> Iterator[bytes]:

@@ -5,7 +5,9 @@ Rows are known by their offsets. A parent always lies earlier in the file, so th
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections import deque
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 from itertools import islice
 from operator import attrgetter
@@ -39,7 +41,6 @@ class Node(Struct, array_like=True, gc=False):
     uuid: str
     key: str
     """Equal for two recordings of one message."""
-    time: str
     role: Role
     parent: int = NOWHERE
     step: int = NOWHERE
@@ -55,17 +56,20 @@ class Window(Struct, array_like=True):
     last: int = NOWHERE
     recorded: str | None = None
     heirs: list[int] = []
+    times: list[str] = []
 
 
 class Tree:
-    def __init__(self, window: Window | None = None) -> None:
+    def __init__(self, window: Window | None = None, last_torn: Callable[[], tuple[int, bytes]] | None = None) -> None:
         window = window or Window()
+        self._last_torn = last_torn
         self.nodes = {node.offset: node for node in window.nodes}
         self.by_uuid = {node.uuid: node for node in window.nodes}
         self._step_ends = {node.step: node for node in window.nodes if node.step != NOWHERE}
         self._last = self.nodes.get(window.last)
         self._is_partial = window.is_partial
-        self._window_time = window.nodes[0].time if window.is_partial else ""
+        self._window_time = window.times[0] if window.is_partial else ""
+        self._times = deque(window.times, _WINDOW_ROWS)
         self._looked_back = False
         self._recorded = window.recorded
         self._heirs = set(window.heirs)
@@ -73,10 +77,11 @@ class Tree:
         self._pinned: int | None = None
 
     def add(self, offset: int, uuid: str, row: Row) -> Node:
-        node = Node(offset, uuid, uuid, row.timestamp or "", _role(row))
+        node = Node(offset, uuid, uuid, _role(row))
+        self._times.append(time := row.timestamp or "")
         if row.attachment and isinstance(row.attachment.source_uuid, str):
             node.key = row.attachment.source_uuid
-        if node.time < self._window_time:
+        if time < self._window_time:
             self._looked_back = True  # It may repeat a row from before the window.
         if parent := self._join_step(node, row, self._parent_of(node, row)):
             node.parent = parent.offset
@@ -98,7 +103,13 @@ class Tree:
             return parent
         # A lost row must not take all that came before it along.
         self._looked_back = True
-        return self._last
+        return self._parent_of_torn_row() or self._last
+
+    def _parent_of_torn_row(self) -> Node | None:
+        """A row starts with its parent, so that survives a tear. It matters for the first row after a rewind."""
+        offset, start = self._last_torn() if self._last_torn else (NOWHERE, b"")
+        named = re.match(rb'\{"parentUuid": ?"([\w-]+)"', start) if self._last and offset > self._last.offset else None
+        return self.by_uuid.get(named[1].decode()) if named else None
 
     def _join_step(self, node: Node, row: Row, parent: Node | None) -> Node | None:
         """Parallel calls fork the tree, as each result hangs on its own call. This lines the rows of a step up."""
@@ -106,8 +117,10 @@ class Tree:
             node.reply_id = row.message.id if row.message else None
             if node.reply_id and self._last and self._last.reply_id == node.reply_id:
                 parent = self._last
-            continues = node.reply_id and parent and parent.reply_id == node.reply_id
-            node.step = parent.step if parent and continues else node.offset
+            if node.reply_id and parent and parent.reply_id == node.reply_id:
+                node.step, node.reply_id = parent.step, parent.reply_id
+            else:
+                node.step = node.offset
         elif parent and node.role in (FOLLOWER, ASIDE):
             node.step, node.reply_id = parent.step, parent.reply_id
         if parent:
@@ -170,6 +183,7 @@ class Tree:
             last=self._last.offset if self._last else NOWHERE,
             recorded=self._recorded,
             heirs=[node.offset for node in nodes if node.offset in self._heirs],
+            times=list(self._times),
         )
 
 

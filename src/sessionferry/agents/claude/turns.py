@@ -12,7 +12,7 @@ from sessionferry.agents.claude.queued import Queued
 from sessionferry.agents.claude.records import CONTENT, NO_MODEL, TEXT, Block, Origin, Outcome, Row, as_blocks
 from sessionferry.agents.claude.store import SUBAGENT_PREFIX
 from sessionferry.agents.times import parse_ms
-from sessionferry.model import Image, Kind, Turn
+from sessionferry.model import Image, Kind, Shell, ToolCall, ToolKind, Turn
 from sessionferry.storage.decoding import Decoder
 
 _RESUME_FILLER = "No response requested."
@@ -78,7 +78,7 @@ class TurnMaker:
                 yield results, self._result(block, row)
                 results += 1
         if results < len(blocks) and (turn := self._prompt(blocks, _stated_kind(row), row.origin)):
-            yield results, turn
+            yield from enumerate([turn] if row.mark else _with_shell_escape(turn, row), results)
 
     def _aside(self, row: Row) -> Turn | None:
         attachment = row.attachment
@@ -132,6 +132,18 @@ class TurnMaker:
             turn.text = spills.whole_output(self._transcript, recorded) or prompts.without_reminders(recorded)
             turn.raw_text = recorded if turn.text != recorded else None
         return turn
+
+
+def _with_shell_escape(turn: Turn, row: Row) -> list[Turn]:
+    """People type `!pytest` to show the model its output, so that is a call and its result like any other."""
+    if turn.raw_text and turn.raw_text.startswith("<bash-input>"):
+        command = turn.text.removeprefix("!")
+        call = ToolCall("Bash", {"command": command}, ToolKind.SHELL, (Shell(command),))
+        return [turn, Turn(Kind.TOOL_CALL, "", call=call, call_id=row.uuid or "")]
+    if turn.kind is Kind.INJECTED and turn.text.startswith(("<bash-stdout>", "<bash-stderr>")):
+        output = prompts.shell_output(turn.text)
+        return [Turn(Kind.TOOL_RESULT, "", output, raw_text=turn.text, call_id=row.parent_uuid or "")]
+    return [turn]
 
 
 def _stated_kind(row: Row) -> Kind | None:

@@ -65,7 +65,7 @@ def plan_append(env: Environment, destination: Destination, target: Source, draf
         raise SessionsError(
             Code.UNSUPPORTED, "Claude Code cannot resume a subagent's conversation.", "Add --new to make a new one."
         )
-    leaf = transcript.branch[-1].uuid if transcript.branch else None
+    leaf = transcript.leaf_uuid
     records = rows.spell(env, draft, target.id, leaf) + _restated(transcript, target.id)
     content = _line_break(target.path, size) + encode_lines(records)
     changes = Changes(

@@ -88,7 +88,7 @@ def _headline(found: HandoffCheck | HandoffResult) -> str:
     what = {
         "new": f"{'Wrote' if is_done else 'Would write'} a new {label} conversation of {turns}",
         "chain": f"{'Appended' if is_done else 'Would append'} {turns} to its counterpart in {label}",
-        "resume": f"{label} has all of it; nothing to write",
+        "resume": f"It is up to date in {label}; nothing to write",
     }[found.plan.kind]
     return f"{what} (about {found.estimated_tokens:,} tokens)." + (
         f" It resumes on {found.model}" if found.model else ""

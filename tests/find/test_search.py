@@ -204,3 +204,29 @@ def test_snippets_centre_on_the_match_also_where_folding_changes_lengths():
     cut = snippet(text, ["NEEDLE"])
     assert (len(cut), cut[:3], cut[-3:], cut.index("Needle")) == (180, "...", "...", 87)
     assert spans("Straße, STRASSE", ["strasse", "asse,"]) == [(0, 7), (8, 15)]
+
+
+def test_a_secret_that_only_its_key_gives_away_is_masked_in_a_match(world):
+    say = world.composer()
+    world.start("claude", [say.prompt("Go."), say.reply(None, (ToolCall("connect", {"password": "Sunshine"}), "ok"))])
+    assert found("connect", "--role", "tool", "--workspace", world.shop)[0][2].endswith("password: [masked:secret]")
+
+
+def test_a_torn_row_after_a_rewind_does_not_revive_the_undone_turns(world):
+    path = world.path("claude:2222")
+    lines = path.read_bytes().splitlines(keepends=True)
+    path.write_bytes(b"".join([*lines[:33], lines[33][: len(lines[33]) // 2] + b"\n", *lines[34:]]))
+    assert found("MongoDB") == []
+    assert len(found("顺便加上索引")) == 1
+
+
+def test_a_built_in_command_is_not_the_first_prompt(world):
+    typed = "<command-name>/clear</command-name>\n            <command-message>clear</command-message>"
+    say = world.composer()
+    a = world.start("claude", [say.prompt(typed), say.prompt("Fix the login.")])
+    assert (world.story(a)[0], world.session(a)["firstUserQuery"]) == ("/clear", "Fix the login.")
+
+
+def test_an_unreadable_store_is_not_taken_for_an_unknown_id(world):
+    (world.home / ".local/share/opencode/opencode.db").write_bytes(b"not a database" * 100)
+    assert refusal("show", "ses_d530f7c4") == "unreadable"

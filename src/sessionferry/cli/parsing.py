@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import os
+import sys
 from itertools import groupby, pairwise, takewhile
 from typing import Any, NoReturn
 
@@ -18,7 +20,8 @@ argparse._ = lambda message: message  # type: ignore[attr-defined]
 class _Formatter(argparse.RawDescriptionHelpFormatter):
     def __init__(self, prog: str) -> None:
         # With a width of its own argparse does not import shutil, which every query would pay for.
-        super().__init__(prog, max_help_position=28, width=100)
+        columns = os.get_terminal_size(sys.stdout.fileno()).columns if sys.stdout.isatty() else 0
+        super().__init__(prog, max_help_position=28, width=min(columns - 1, 100) if columns else 100)
 
 
 class Parser(argparse.ArgumentParser):
@@ -54,10 +57,12 @@ def parse(words: list[str]) -> tuple[Command, argparse.Namespace] | str:
     if agent:
         parser.set_defaults(provider=agent)
     arguments, left_over = parser.parse_known_args(rest)
-    if not left_over:
-        return command, arguments
-    # Options may stand between the positional words. That is slower to parse, and argparse then loses track of `--`.
-    return command, parser.parse_args(rest) if "--" in rest else parser.parse_intermixed_args(rest)
+    if left_over:
+        # Options may stand between the positional words. That is slower to parse, and loses track of `--`.
+        arguments = parser.parse_args(rest) if "--" in rest else parser.parse_intermixed_args(rest)
+    if agent and arguments.provider != agent:
+        parser.error(f"`sessions {agent}` cannot go with --provider {arguments.provider}")
+    return command, arguments
 
 
 def wants_json(words: list[str]) -> bool:

@@ -25,13 +25,17 @@ def locate(env: Environment, reference: str, provider: str | None = None) -> Sou
     agents = list(AGENTS) if provider in (None, "all") else [agent_named(str(provider)).name]
     if not reference:
         raise SessionsError(Code.USAGE, "The conversation id is empty.", "`sessions list` shows the ids.")
-    sources = all_sources(env, agents)
+    problems: list[str] = []
+    sources = all_sources(env, agents, problems)
     found = [source for source in sources if source.id == reference]
     if not found and os.path.isfile(env.absolute(reference)):
         found = _in_file(env, os.path.realpath(env.absolute(reference)), sources, agents)
     found = found or [source for source in sources if source.id.startswith(reference)]
     if len(found) > 1 and not _are_copies_of_one_subagent(found):
         raise _ambiguous(env, reference, found)
+    if not found and problems:
+        message = f"There is no conversation {reference!r} in the stores that could be read. {problems[0]}"
+        raise SessionsError(Code.UNREADABLE, message, "If it is in that one, quit its agent or see `sessions doctor`.")
     if not found:
         raise _unknown(env, reference, agents)
     return found[0]

@@ -34,7 +34,7 @@ ROLES = ("user", "assistant", "tool", "all")
 DEFAULT_ROLES = ("user", "assistant")
 
 
-class SearchMatch(Struct, rename="camel"):
+class SearchMatch(Struct, kw_only=True, rename="camel", omit_defaults=True):
     provider: str
     session_id: str
     workspace_path: str
@@ -43,7 +43,7 @@ class SearchMatch(Struct, rename="camel"):
     turn_id: str
     role: str
     kind: str
-    timestamp_ms: int | None
+    timestamp_ms: int | None = None
     text: str
     """At most 180 characters around the first term, on one line."""
 

@@ -70,7 +70,7 @@ def stats(filters: Filters | None = None, *, env: Environment | None = None, pro
 def reindex(
     filters: Filters | None = None, *, force: bool = False, env: Environment | None = None, progress: Progress = SILENT
 ) -> Stats:
-    """Take in what has changed, or with `force` discard the index and read everything again."""
+    """Take in what has changed, or with `force` read everything again."""
     filters, env = filters or Filters(), env or Environment.current()
 
     def query(index: Index, warnings: list[str]) -> Stats:

@@ -45,25 +45,34 @@ def consult(
     exclusions = Exclusions.of(env)
 
     def fresh(index: Index, warnings: list[str]) -> T:
+        if rebuild:
+            index.distrust(agents)
         survey = RememberingSurvey(index, may_keep_titles=not exclusions)
         refresh(env, index, survey, agents, exclusions, progress)
         index.freeze()
         return query(index, warnings + list(dict.fromkeys(survey.warnings)))
 
-    return _with_index(env, exclusions, fresh, rebuild)
+    return _with_index(env, exclusions, fresh)
 
 
-def all_sources(env: Environment, agents: Collection[str] = AGENTS) -> list[Source]:
-    """Every conversation in the stores, excluded and empty ones too, without reading any."""
+def all_sources(env: Environment, agents: Collection[str] = AGENTS, problems: list[str] | None = None) -> list[Source]:
+    """Every conversation in the stores, excluded and empty ones too, without reading any.
+
+    `problems` gains a line for each store that could not be looked into.
+    """
     exclusions = Exclusions.of(env)
-    return _with_index(
-        env, exclusions, lambda index, _: discover(env, RememberingSurvey(index, not exclusions), agents)
-    )
+
+    def look(index: Index, _: list[str]) -> list[Source]:
+        survey = RememberingSurvey(index, may_keep_titles=not exclusions)
+        sources = discover(env, survey, agents)
+        if problems is not None:
+            problems.extend(survey.warnings)
+        return sources
+
+    return _with_index(env, exclusions, look)
 
 
-def _with_index(
-    env: Environment, exclusions: Exclusions, use: Callable[[Index, list[str]], T], rebuild: bool = False
-) -> T:
+def _with_index(env: Environment, exclusions: Exclusions, use: Callable[[Index, list[str]], T]) -> T:
     path = os.path.join(env.cache_dir, database.FILE_NAME)
 
     def attempt(path: str, warnings: list[str], from_scratch: bool) -> T:
@@ -74,7 +83,7 @@ def _with_index(
 
     try:
         try:
-            return attempt(path, [], rebuild)
+            return attempt(path, [], False)
         except _Outdated:
             return attempt(path, [], True)
         except _DAMAGE:

@@ -89,11 +89,19 @@ class Index:
 
     def stamps(self, agents: Collection[str]) -> dict[str, str]:
         query = f"SELECT key, stamp FROM conversations WHERE agent IN ({_marks(agents)})"
-        return dict(self._database.execute(query, tuple(agents)).fetchall())
+        return dict(self._database.execute(query, tuple(agents)))
 
     def details_of_key(self, key: str) -> Details | None:
-        row = self._database.execute("SELECT row FROM conversations WHERE key = ?", (key,)).get
+        row = self._database.execute("SELECT row FROM conversations WHERE key = ? AND stamp != ''", (key,)).get
         return self.details(row) if row else None
+
+    def distrust(self, agents: Collection[str]) -> None:
+        """Have these agents' conversations read again whole. Other commands go on using the file meanwhile."""
+        with self.writing():
+            self._database.execute(
+                f"UPDATE conversations SET stamp = '' WHERE agent IN ({_marks(agents)})", tuple(agents)
+            )
+            self._database.execute("DELETE FROM memos WHERE length(packed)")
 
     def forget(self, keys: Iterable[str]) -> None:
         self._database.executemany("DELETE FROM conversations WHERE key = ?", ((key,) for key in keys))
@@ -148,7 +156,7 @@ class Index:
     def scan(self, shelf: Shelf, rows: Container[int], wanted: Sequence[Sequence[bytes]]) -> Iterator[Hit]:
         """Turns of these conversations with all folded needles of some group; `[[]]` gives every turn."""
         self._database.pragma("mmap_size", 1 << 32)
-        stored = self._database.execute(f"SELECT chunk, row FROM {shelf}").fetchall()
+        stored = self._database.execute(f"SELECT chunk, row FROM {shelf}")
         if not (selected := [(chunk, row) for chunk, row in stored if row in rows]):
             return
         # As blobs, which are copied once rather than twice, and not at all if they are not asked for.

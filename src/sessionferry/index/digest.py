@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+
 import msgspec
 from msgspec import Struct
 
@@ -11,8 +13,9 @@ from sessionferry.agents.interface import Conversation
 from sessionferry.errors import explain
 from sessionferry.index.chunks import Chunk, Packer
 from sessionferry.index.records import Details, Session, SkillUse, Tally, TurnRef
-from sessionferry.model import FILLER, UNNUMBERED, Info, Kind, Source
+from sessionferry.model import FILLER, UNNUMBERED, Info, Kind, Source, Turn
 from sessionferry.privacy import Exclusions
+from sessionferry.redact import start_of
 
 BOOKMARK_FROM_BYTES = 2 << 20
 """Smaller conversations are read again whole, which is quick and needs no assumption about what changed."""
@@ -62,7 +65,7 @@ def _digest(job: Job) -> Digest:
     if job.exclusions and job.exclusions.cover(source, conversation.info):
         return Digest(Details(msgspec.structs.replace(source, facts=None, stamp=""), is_excluded=True))
     tally = earlier.tally if earlier and earlier.tally else Tally()
-    chunks, uses = _go_through(conversation, tally)
+    chunks, uses = _packed(_go_through(conversation, tally))
     damage = conversation.damage
     earlier_notes = earlier.notes[: len(earlier.notes) - earlier.unfinished] if earlier else []
     details = Details(
@@ -77,9 +80,8 @@ def _digest(job: Job) -> Digest:
     return Digest(details, chunks, uses, is_addition=earlier is not None)
 
 
-def _go_through(conversation: Conversation, tally: Tally) -> tuple[list[Chunk], list[SkillUse]]:
-    prompts, replies = Packer("prompts"), Packer("replies")
-    uses = []
+def _go_through(conversation: Conversation, tally: Tally) -> Iterator[tuple[TurnRef, Turn]]:
+    """Counts every turn, and gives those that the index keeps something of."""
     for turn in conversation.history(brief=True):
         kind = turn.kind
         if kind in UNNUMBERED:
@@ -92,28 +94,28 @@ def _go_through(conversation: Conversation, tally: Tally) -> tuple[list[Chunk], 
             if turn.origin is None and not turn.is_local:
                 tally.last_own_ms = turn.time_ms
         if (kind in _SHELVED or turn.skill) and turn.origin != FILLER:
-            ref = TurnRef(index, turn.id, turn.origin, turn.time_ms, kind)
-            if turn.skill:
-                uses.append(SkillUse(turn.skill, ref))
             if kind in _PROMPTS:
-                _count_prompt(tally, index, turn.text)
-                prompts.add(ref, turn.text)
-            elif kind in _SHELVED:
-                replies.add(ref, turn.text)
+                _count_prompt(tally, index, turn)
+            yield TurnRef(index, turn.id, turn.origin, turn.time_ms, kind), turn
+
+
+def _packed(turns: Iterable[tuple[TurnRef, Turn]]) -> tuple[list[Chunk], list[SkillUse]]:
+    prompts, replies = Packer("prompts"), Packer("replies")
+    uses = []
+    for ref, turn in turns:
+        if turn.skill:
+            uses.append(SkillUse(turn.skill, ref))
+        if turn.kind in _SHELVED:
+            (prompts if turn.kind in _PROMPTS else replies).add(ref, turn.text)
     return prompts.finish() + replies.finish(), uses
 
 
-def _count_prompt(tally: Tally, index: int, text: str) -> None:
+def _count_prompt(tally: Tally, index: int, turn: Turn) -> None:
     tally.user_turns += 1
-    if tally.first_prompt_index is None:
+    if tally.first_prompt_index is None and not turn.is_local:  # `/clear` says nothing of what it is about.
         tally.first_prompt_index = index
-        tally.is_automated = any(phrase in text for phrase in AUTOMATION_PHRASES)
-        tally.first_prompt = text[:FIRST_PROMPT_CHARACTERS]
-        if len(text) > FIRST_PROMPT_CHARACTERS:  # Half a secret would no longer be recognised and masked.
-            tally.first_prompt = tally.first_prompt.rstrip(_TOKEN_CHARACTERS) or tally.first_prompt
-
-
-_TOKEN_CHARACTERS = "".join(map(chr, range(0x21, 0x7F)))
+        tally.is_automated = any(phrase in turn.text for phrase in AUTOMATION_PHRASES)
+        tally.first_prompt = start_of(turn.text, FIRST_PROMPT_CHARACTERS) or turn.text[:FIRST_PROMPT_CHARACTERS]
 
 
 def describe(source: Source, info: Info, tally: Tally) -> Session:
@@ -153,5 +155,6 @@ _FIELD_OF_KEY = dict(zip(Session.__struct_encode_fields__, Session.__struct_fiel
 def summarize(source: Source, conversation: Conversation) -> Session:
     """The facts of a conversation that is open anyway, or that lies outside the stores."""
     tally = Tally()
-    _go_through(conversation, tally)
+    for _ in _go_through(conversation, tally):
+        pass
     return describe(source, conversation.info, tally)

@@ -98,6 +98,8 @@ class RecordFile(Generic[T]):
         self.path = path
         self.end = 0
         """The offset after the last whole line scanned."""
+        self.last_torn = (-1, b"")
+        """The offset and the start of the latest line that could not be decoded."""
         self._decoder = decoder
         self._damage = damage
         self._kept: dict[int, T] | None = {}
@@ -163,6 +165,7 @@ class RecordFile(Generic[T]):
             record = self._decoder.decode(line.replace(b"\0", b""))
         except BadRecord as reason:
             records = list(self._between_nuls(offset, line))
+            self.last_torn = (offset, line[:200])
             if line.endswith(b"\n") or records:
                 self._damage.add(place, reason)
             else:

@@ -44,7 +44,7 @@ def test_the_recorded_homes(home):
     }
     assert (found["compact"]["installed"], found["idle"]["lastUsedAt"], found["idle"]["examples"]) == (False, None, [])
     (example,) = found["greet"]["examples"]
-    assert (example["sessionId"][:8], example["turnIndex"], example["text"]) == ("22222222", 6, "/greet 小王")
+    assert (example["sessionId"][:8], example["turnIndex"], example["text"]) == ("22222222", 8, "/greet 小王")
     assert found["greet"]["lastUsedAtMs"] == example["timestampMs"]
     assert set(skills("--provider", "codex")) == {"tidy", "idle"}
     ran = sessions("audit")

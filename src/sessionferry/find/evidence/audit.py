@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sessionferry.agents.times import iso
 from sessionferry.environment import Environment
@@ -39,7 +40,8 @@ def audit(
     progress: Progress = SILENT,
 ) -> Audit:
     """Everything that is installed or was used, each with up to `evidence_limit` examples; 0 means all."""
-    filters, env = filters or Filters(), env or Environment.current()
+    # Always with subagents: a skill that only they load is in use, and people delete skills on this answer.
+    filters, env = replace(filters or Filters(), include_subagents=True), env or Environment.current()
 
     def query(selection: Selection) -> Audit:
         inventory = Inventory(env, filters.agents, _workspaces(env, filters, selection))

@@ -158,8 +158,9 @@ def huge_transcript(bench: Bench) -> Iterator[Row]:
         with bench.borrowed(f"huge-{agent}", Recipe(agent, 2 * GB, conversations=1, long_line=50 * MB)) as home:
             (conversation,) = home.contents.ids
             runs = {"index": home.first_index()}
-            long_turn = runs["index"].json["sessions"][0]["turnCount"] - 2
-            runs["`show --turn`"] = home.sessions("show", conversation, "--turn", str(long_turn))
+            last = runs["index"].json["sessions"][0]["turnCount"] - 1
+            for what, turn in {"`show --turn`, the last": last, "`show --turn`, the long line": last - 1}.items():
+                runs[what] = home.run("sessions", "show", conversation, "--turn", str(turn))
             runs["hand-off"] = _hand_off(home, target)
             runs["rename"] = _rename(home)
         for what, run in runs.items():

@@ -13,6 +13,7 @@ from sessionferry.index.records import Shelf, TurnRef
 _SEPARATOR = b"\xff"  # Never part of UTF-8, so no match can span two turns.
 _ASCII_AND_SEPARATOR = bytes(range(128)) + _SEPARATOR
 _CHUNK_CHARACTERS = 1 << 15  # A hit costs unpacking its whole chunk.
+_FOLDED_AHEAD = 256  # Later chunks of a huge conversation wait in memory as their compressed text alone.
 _UNCOMPRESSED = b"plain "
 _REFS = msgspec.msgpack.Decoder(list[TurnRef])
 
@@ -20,6 +21,11 @@ _REFS = msgspec.msgpack.Decoder(list[TurnRef])
 def fold(text: str) -> bytes:
     data = text.encode(errors="replace")
     return data.lower() if _has_only_ascii_case(data) else text.casefold().encode(errors="replace")
+
+
+def _folded(pieces: list[bytes]) -> bytes:
+    whole = _SEPARATOR.join(pieces)
+    return whole.lower() if _has_only_ascii_case(whole) else _SEPARATOR.join(fold(each.decode()) for each in pieces)
 
 
 def _has_only_ascii_case(data: bytes) -> bool:
@@ -30,9 +36,13 @@ def _has_only_ascii_case(data: bytes) -> bool:
 
 class Chunk(Struct, array_like=True, gc=False):
     shelf: Shelf
-    folded: bytes
     refs: bytes
     texts: bytes
+    folded_ahead: bytes | None
+
+    @property
+    def folded(self) -> bytes:
+        return _folded(unpack_texts(self.texts)) if self.folded_ahead is None else self.folded_ahead
 
 
 class Packer:
@@ -56,15 +66,16 @@ class Packer:
         return self._chunks
 
     def _flush(self) -> None:
-        texts = _SEPARATOR.join([text.encode(errors="replace") for text in self._texts])
-        folded = texts.lower() if _has_only_ascii_case(texts) else _SEPARATOR.join(map(fold, self._texts))
+        pieces = [text.encode(errors="replace") for text in self._texts]
+        texts = _SEPARATOR.join(pieces)
+        folded = _folded(pieces) if len(self._chunks) < _FOLDED_AHEAD else None
         if self._shelf == "prompts":  # Too few bytes to repay even the import.
             texts = _UNCOMPRESSED + texts
         else:
             from sessionferry.storage.compression import zstd
 
             texts = zstd.compress(texts, level=1)
-        self._chunks.append(Chunk(self._shelf, folded, msgspec.msgpack.encode(self._refs), texts))
+        self._chunks.append(Chunk(self._shelf, msgspec.msgpack.encode(self._refs), texts, folded))
         self._refs, self._texts, self._length = [], [], 0
 
 

@@ -17,7 +17,9 @@ class Entry(Struct, gc=False):
     """A turn, and where to read it."""
 
     kind: Kind
-    id: str
+    scope: str
+    series: str
+    count: int
     segment: int
     offset: int
     items: tuple[int, ...] = ()
@@ -27,6 +29,11 @@ class Entry(Struct, gc=False):
     is_shown: bool = False
     is_parents: bool = False
     """Part of the parent's history, with which a subagent starts."""
+
+    @property
+    def id(self) -> str:
+        """Made when asked for, since a huge thread has a million entries."""
+        return f"{self.scope}{self.series}{self.count}"
 
 
 class Said(Struct, array_like=True, gc=False):

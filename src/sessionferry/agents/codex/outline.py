@@ -249,7 +249,7 @@ class Outline:
     def _append(self, kind: Kind, series: str) -> Entry:
         progress = self.progress
         count = progress.counts[series] = progress.counts.get(series, 0) + 1
-        entry = Entry(kind, f"{progress.scope}{series}{count}", self._segment, self._offset)
+        entry = Entry(kind, progress.scope, series, count, self._segment, self._offset)
         entry.is_parents = self._is_parents or progress.in_parents_task
         self.entries.append(entry)
         return entry

@@ -163,9 +163,11 @@ def unwrap_output(output: str) -> tuple[str, bool]:
 def whole_output(sent: str, items: list[Item], call_id: str) -> str:
     """Add what only the screen got: the middle of a long output, or what a script ran and did not print."""
     for item in items:
+        if item.id == call_id and not _TRUNCATED.search(sent):
+            continue
         shown = TEXT.decode_or(item.aggregated_output, "")
         if item.id == call_id:
-            sent = shown if len(shown) > len(sent) and _TRUNCATED.search(sent) else sent
+            sent = shown if len(shown) > len(sent) else sent
         elif shown.strip() not in sent:
             sent = f"{sent}\n{shown}" if sent else shown
     return sent

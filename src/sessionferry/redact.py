@@ -24,14 +24,20 @@ Verdict = Callable[[str, re.Match[str]], bool]
 class Rule:
     """Masks the pattern's `secret` group, or else its whole match."""
 
-    def __init__(self, kind: str, trigger: str, pattern: str, accepts: Verdict, caseless: bool = False) -> None:
+    def __init__(
+        self, kind: str, trigger: str, pattern: str, accepts: Verdict, caseless: bool = False, sketch: str = ""
+    ) -> None:
         self.kind = kind
         self.trigger = trigger
         self.pattern = pattern
         self.accepts = accepts
         self.caseless = caseless
+        self.sketch = sketch
+        """A short pattern that every match starts with. Most texts fail it, and then the long one is not compiled."""
 
     def spans(self, text: str, searched: str) -> Iterator[tuple[int, int]]:
+        if self.sketch and not re.search(self.sketch, searched, re.ASCII):
+            return
         for match in re.finditer(self.pattern, searched, re.ASCII):
             if self.accepts(text, match):
                 yield match.span("secret" if "secret" in match.re.groupindex else 0)
@@ -153,7 +159,9 @@ _SECRET_NAME = rf"(?:{_PASSWORD_NAME}|pwd|secret|token|{_KEY_NAME}|authorization
 
 
 def _assignment(kind: str, trigger: str, name: str = "", sign: str = _SIGN) -> Rule:
-    return Rule(kind, trigger, f"{name or trigger}(?P<name>){sign}{_VALUE}", _is_assigned_secret, caseless=True)
+    pattern = f"{name or trigger}(?P<name>){sign}{_VALUE}"
+    sketch = rf"{trigger}\w{{0,6}}\W{{0,32}}[:=：]" if sign == _SIGN else name
+    return Rule(kind, trigger, pattern, _is_assigned_secret, caseless=True, sketch=sketch)
 
 
 def _argument(program: str, flag: str) -> Rule:

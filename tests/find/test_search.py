@@ -109,11 +109,12 @@ def test_the_sieve_never_rules_out_a_match(text, data):
     for _ in range(data.draw(st.integers(1, 2))):
         stored = json.dumps(stored, ensure_ascii=data.draw(st.booleans()))
     size, content = data.draw(st.integers(1, 40)), stored.encode()
-    assert Sieve([term]).could_match(content[at : at + size] for at in range(0, len(content), size))
+    assert Sieve([term]).could_match(lambda: (content[at : at + size] for at in range(0, len(content), size)))
 
 
 def test_the_sieve_rules_out_what_is_not_there():
-    assert not Sieve(["backoff"]).could_match(['{"text":"back off \\u001b 迁移 — é"}'.encode()])
+    assert not Sieve(["backoff"]).could_match(lambda: ['{"text":"back off \\u001b 迁移 — é"}'.encode()])
+    assert not Sieve(["backoffs"]).could_match(lambda: ['{"text":"Straße \\u0062"}'.encode()])
 
 
 def test_spilled_output_is_searched(world):

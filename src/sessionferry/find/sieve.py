@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 
 from stringzilla import contains, count, translate  # With SIMD, many times as fast as the methods of `bytes`.
 
@@ -14,45 +15,61 @@ _LAST_CASED_CHARACTER = 0x1E943
 class Sieve:
     """Looks for the terms' longest word, since stores escape quotes, spaces and slashes but seldom letters.
 
-    The word is either there, give or take ASCII case, or one of its letters is disguised: as a `\\uXXXX` escape,
-    or as another character that folds to it (`É`, `ß`, the Kelvin sign).
+    The word is either there, give or take ASCII case, or some of its letters are disguised: as a `\\uXXXX` escape,
+    or as another character that folds to it (`É`, `ß`, the Kelvin sign). Then what lies between those is there.
     """
 
     def __init__(self, terms: Iterable[str]) -> None:
         # U+FFFD is no word character, which is as well: it stands for bytes that are stored as something else.
-        words = [word for term in terms for word in re.findall(r"\w+", term.casefold())]
-        word = max(words, key=lambda word: len(word.encode()), default="")
-        look_alikes = list(_folding_into(word))
-        self._word = word.encode()
-        self._look_alikes = [character.encode() for character in look_alikes]
-        # For a surrogate pair, its second half: JSON inside JSON puts another backslash between the two.
-        escapes = {
-            each.encode("utf-16-be")[-2:].hex() for each in [*word, *filter(str.isascii, word.upper()), *look_alikes]
-        }
-        self._escaped = re.compile(rb"\\u(?:" + "|".join(sorted(escapes)).encode() + rb")")
+        self._word = _longest(word for term in terms for word in re.findall(r"\w+", term.casefold()))
+        look_alikes = list(_folding_into(self._word))
+        self._look_alikes = {each.encode(): each.casefold() for each in look_alikes}
+        self._escapes: dict[bytes, str] = defaultdict(str)
+        for each in [*self._word, *filter(str.isascii, self._word.upper()), *look_alikes]:
+            # For a surrogate pair, its second half: JSON inside JSON puts another backslash between the two.
+            self._escapes[each.encode("utf-16-be")[-2:].hex().encode()] += each + each.casefold()
+        self._escaped = re.compile(rb"\\u(" + b"|".join(sorted(self._escapes)) + rb")")
 
-    def could_match(self, blocks: Iterable[bytes]) -> bool:
+    def could_match(self, read: Callable[[], Iterable[bytes]]) -> bool:
+        """`read` gives the stored bytes in consecutive blocks."""
         if not self._word:
             return True
-        overlap = max(len(self._word), len(r"\uXXXX"))
-        seam = b""
-        for block in blocks:
-            if self._holds(block) or self._holds(seam + block[:overlap]):
+        word, disguised = self._word.encode(), set[str]()
+        for block in _lowered(read(), len(word)):
+            if _holds(block, word):
                 return True
-            seam = (seam + block[-overlap:])[-overlap:]
-        return False
+            disguised.update(*self._disguised_in(block))
+        if not disguised:
+            return False
+        plain = _longest("".join(" " if letter in disguised else letter for letter in self._word).split()).encode()
+        return not plain or any(_holds(block, plain) for block in _lowered(read(), len(plain)))
 
-    def _holds(self, block: bytes) -> bool:
-        lowered = translate(block, _LOWER_CASE)
-        if contains(lowered, self._word):
-            return True
+    def _disguised_in(self, block: bytes) -> Iterator[str]:
         # Nearly all escapes are of control characters, such as a terminal's colour codes.
-        if (escapes := count(block, rb"\u")) and escapes > count(block, rb"\u001") and self._escaped.search(lowered):
-            return True
-        if b"\0" in block and self._word in lowered.replace(b"\0", b""):  # Readers strip what a crash left.
-            return True
-        # Looking for one byte is many times faster than for several, and usually settles it.
-        return any(each[0] in block and contains(block, each) for each in self._look_alikes)
+        if (escapes := count(block, rb"\u")) and escapes > count(block, rb"\u001"):
+            yield from map(self._escapes.__getitem__, set(self._escaped.findall(block)))
+        for each, letters in self._look_alikes.items():
+            if each[0] in block and contains(block, each):  # Looking for one byte is faster, and often settles it.
+                yield letters
+
+
+def _longest(words: Iterable[str]) -> str:
+    return max(words, key=lambda word: len(word.encode()), default="")
+
+
+def _lowered(blocks: Iterable[bytes], word_length: int) -> Iterator[bytes]:
+    """Each block and each seam between two, in ASCII lower case."""
+    overlap, seam = max(word_length, len(r"\uXXXX")), b""
+    for block in blocks:
+        yield translate(block, _LOWER_CASE)
+        if seam:
+            yield (seam + block[:overlap]).lower()
+        seam = (seam + block[-overlap:])[-overlap:]
+
+
+def _holds(block: bytes, word: bytes) -> bool:
+    # Readers strip the NULs that a crash left.
+    return bool(contains(block, word)) or (b"\0" in block and word in block.replace(b"\0", b""))
 
 
 def _folding_into(word: str) -> Iterator[str]:

@@ -59,7 +59,7 @@ def _search_one(query: _Query, job: tuple[int, Source]) -> list[ToolHit] | str:
     needles = [fold(term) for term in query.terms]
     hits: list[ToolHit] = []
     try:
-        if not query.sieve.could_match(reader.stored_bytes(source)):
+        if not query.sieve.could_match(lambda: reader.stored_bytes(source)):
             return hits
         numbered = (turn for turn in reader.open(source).history() if turn.kind not in UNNUMBERED)
         for index, turn in enumerate(numbered):

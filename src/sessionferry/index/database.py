@@ -34,6 +34,8 @@ _SCHEMA = """
     CREATE INDEX IF NOT EXISTS originals_of_row ON originals (row);
     CREATE TABLE IF NOT EXISTS prompts (chunk INTEGER PRIMARY KEY REFERENCES originals ON DELETE CASCADE, row, folded);
     CREATE TABLE IF NOT EXISTS replies (chunk INTEGER PRIMARY KEY REFERENCES originals ON DELETE CASCADE, row, folded);
+    CREATE INDEX IF NOT EXISTS prompts_of_row ON prompts (row);
+    CREATE INDEX IF NOT EXISTS replies_of_row ON replies (row);
     CREATE TABLE IF NOT EXISTS uses (row REFERENCES conversations ON DELETE CASCADE, packed);
     CREATE INDEX IF NOT EXISTS uses_of_row ON uses (row);
     CREATE TABLE IF NOT EXISTS memos (key PRIMARY KEY, stamp, packed);
@@ -155,7 +157,6 @@ class Index:
 
     def scan(self, shelf: Shelf, rows: Container[int], wanted: Sequence[Sequence[bytes]]) -> Iterator[Hit]:
         """Turns of these conversations with all folded needles of some group; `[[]]` gives every turn."""
-        self._database.pragma("mmap_size", 1 << 32)
         stored = self._database.execute(f"SELECT chunk, row FROM {shelf}")
         if not (selected := [(chunk, row) for chunk, row in stored if row in rows]):
             return

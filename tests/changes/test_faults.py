@@ -108,8 +108,20 @@ class Stage:
         return {path: each for path, each in found.items() if "writer-locks" not in path}
 
 
-@pytest.mark.parametrize("fault", ["kill", "error", "full"])
-@pytest.mark.parametrize(("prepare", "on_demo"), SCENARIOS)
+DAILY_ERRORS = {("handoff-codex", "error"), ("handoff-opencode", "full"), ("rename-across-disks", "full")}
+CASES = [
+    pytest.param(
+        *scenario.values,
+        fault,
+        id=f"{scenario.id}-{fault}",
+        marks=scenario.marks if fault == "kill" or (scenario.id, fault) in DAILY_ERRORS else matrix,
+    )
+    for scenario in SCENARIOS
+    for fault in ("kill", "error", "full")
+]
+
+
+@pytest.mark.parametrize(("prepare", "on_demo", "fault"), CASES)
 def test_every_fault_can_be_finished_and_undone(
     prepare, on_demo, fault, home, env, other_disk, monkeypatch, record_property
 ):

@@ -120,6 +120,13 @@ def test_an_excluded_folder_cannot_be_renamed(home, desktop):
     assert "private" in desktop.post("/-/rename", old="~/reports", new="~/open").text
 
 
+def test_an_excluded_folder_is_not_named_when_its_parent_moves(desktop):
+    configure(desktop.env, "exclude = ['~/work/shop']")
+    plan = desktop.post("/-/rename", old="~/work", new="~/office").text
+    assert "Claude Code" in plan
+    assert "/shop" not in plan
+
+
 def test_secrets_are_masked_everywhere_until_revealed(home, desktop):
     report(home)
     for answer in (

@@ -7,6 +7,7 @@ import hashlib
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -164,7 +165,7 @@ def is_real_folder(status: os.stat_result) -> bool:
 def take_over_access(source: str, path: str) -> None:
     """Give the file that will replace `source` its mode and, when run as root, its owner."""
     shutil.copymode(source, path)
-    if hasattr(os, "chown"):
+    if sys.platform != "win32":
         status = os.stat(source)
         with suppress(PermissionError):
             os.chown(path, status.st_uid, status.st_gid)

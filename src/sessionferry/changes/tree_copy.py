@@ -7,6 +7,7 @@ import hashlib
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal
@@ -105,7 +106,7 @@ class TreeCopy:
             os.mkdir(target, disk.PRIVATE_FOLDER)
         elif entry.kind == "link":
             os.symlink(os.fsdecode(entry.content), target, target_is_directory=os.path.isdir(source))
-        else:
+        elif sys.platform != "win32":
             os.mkfifo(target)
         return entry
 
@@ -119,7 +120,7 @@ class TreeCopy:
 
     def _copy_attributes(self, source: str, target: str, status: os.stat_result) -> None:
         try:
-            if hasattr(os, "lchown"):
+            if sys.platform != "win32":
                 with suppress(PermissionError):
                     os.lchown(target, status.st_uid, status.st_gid)
             (shutil.copystat if self._keep_times else shutil.copymode)(source, target, follow_symlinks=False)

@@ -24,10 +24,10 @@ class Discretion:
 
     def sifted(self, findings: Iterable[Finding]) -> list[Finding]:
         return [
-            replace(finding, examples=[each for each in finding.examples if not self._reveals(each)][:_MOST_EXAMPLES])
+            replace(finding, examples=[each for each in finding.examples if not self.reveals(each)][:_MOST_EXAMPLES])
             for finding in findings
-            if not self._reveals(f"{finding.message}\n{finding.hint or ''}")
+            if not self.reveals(f"{finding.message}\n{finding.hint or ''}")
         ]
 
-    def _reveals(self, text: str) -> bool:
+    def reveals(self, text: str) -> bool:
         return bool(self._folders and self._folders.search(text)) or any(each in text for each in self._ids)

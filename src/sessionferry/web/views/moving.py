@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 
+from msgspec.structs import replace
 from starlette.responses import Response
 
 from sessionferry import paths
+from sessionferry.doctor.discretion import Discretion
 from sessionferry.doctor.stranded import stranded_workspaces
 from sessionferry.errors import Code, SessionsError
 from sessionferry.find.workspaces import list_workspaces
@@ -14,6 +16,8 @@ from sessionferry.move.deliverables import list_files
 from sessionferry.move.migrate import MigrateOptions, migrate, task_folder_name
 from sessionferry.move.rename import rename
 from sessionferry.operations.outcome import Outcome
+from sessionferry.paths import Relocation
+from sessionferry.privacy import Exclusions
 from sessionferry.progress import Progress
 from sessionferry.web.views.operations import propose
 from sessionferry.web.visit import Visit
@@ -35,17 +39,30 @@ def rename_form(visit: Visit) -> Response:
 
 def rename_plan(visit: Visit) -> Response:
     def act(dry_run: bool, progress: Progress) -> Outcome:
-        return rename(
-            visit.desktop.folder(visit.text("old")),
-            visit.desktop.folder(visit.text("new")),
+        old, new = (visit.desktop.folder(visit.text(name)) for name in ("old", "new"))
+        outcome = rename(
+            old,
+            new,
             keep_source=visit.text("mode") == "copy",
             history_only=visit.text("mode") == "relink",
             dry_run=dry_run,
             env=visit.env,
             progress=progress,
         )
+        moves = Relocation(visit.env.absolute(old), visit.env.absolute(new))
+        return _without_private_folders(outcome, Exclusions.of(visit.env), moves)
 
     return propose(visit, "rename", act)
+
+
+def _without_private_folders(outcome: Outcome, exclusions: Exclusions, moves: Relocation) -> Outcome:
+    """They move with their parent, but are not named."""
+    folders = (*exclusions.folders, *map(moves.apply, exclusions.folders))
+    discretion = Discretion(Exclusions(folders), ())
+    steps, warnings = (
+        [line for line in lines if not discretion.reveals(line)] for lines in (outcome.steps, outcome.warnings)
+    )
+    return replace(outcome, steps=steps, warnings=warnings)
 
 
 def migrate_form(visit: Visit) -> Response:

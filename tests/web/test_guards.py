@@ -120,11 +120,12 @@ def test_an_excluded_folder_cannot_be_renamed(home, desktop):
     assert "private" in desktop.post("/-/rename", old="~/reports", new="~/open").text
 
 
-def test_an_excluded_folder_is_not_named_when_its_parent_moves(desktop):
-    configure(desktop.env, "exclude = ['~/work/shop']")
+def test_an_excluded_folder_is_not_named_when_its_parent_moves(home, desktop):
+    (home / "work/taxes").mkdir(parents=True)
+    configure(desktop.env, "exclude = ['~/work/taxes']")
     plan = desktop.post("/-/rename", old="~/work", new="~/office").text
-    assert "Claude Code" in plan
-    assert "/shop" not in plan
+    assert "Rename the folder" in plan
+    assert "taxes" not in plan
 
 
 def test_secrets_are_masked_everywhere_until_revealed(home, desktop):

@@ -13,9 +13,27 @@ REPORT = {"agent": "claude", "id": "report"}
 ROUTES = [(method, re.sub(r"\{agent}/.*", "claude/report", path)) for method, path, _ in VIEWS]
 
 
+def script_address(desktop):
+    return re.search(r'src="([^"]*/main.js)"', desktop.get("/").html)[1]
+
+
+def test_the_address_of_the_scripts_is_secret_too_and_opens_nothing_else(desktop):
+    script = script_address(desktop)
+    folder = script.rpartition("/")[0]
+    assert desktop.get(script, NO_TOKEN).status == 200
+    assert folder not in desktop.get("/", NO_TOKEN).html
+    assert desktop.get(f"{folder}/../../results", NO_TOKEN).status == 401
+    assert desktop.token not in desktop.get(f"{folder}/none", NO_TOKEN).html
+
+
 def test_every_route_needs_the_token(home, desktop):
     report(home)
-    for method, path in [*ROUTES, ("GET", "/elsewhere"), ("GET", "/-/static/../results")]:
+    for method, path in [
+        *ROUTES,
+        ("GET", "/elsewhere"),
+        ("GET", "/-/static/../results"),
+        ("GET", "/-/static/x/main.js"),
+    ]:
         for token in (None, "wrong", desktop.token[:-1], "é"):
             answer = desktop.send(method, path, "", {"Origin": desktop.origin, "X-Sessions-Token": token})
             assert answer.status == 401, (method, path)
@@ -46,7 +64,7 @@ def test_only_its_own_host_name_is_served(desktop):
     assert desktop.get("/", {"Host": f"localhost:{desktop.port}"}).status == 200
     for host in (f"other.test:{desktop.port}", "127.0.0.1", f"127.0.0.1.other.test:{desktop.port}"):
         assert desktop.get("/", {"Host": host}).status == 403
-        assert desktop.get("/-/static/main.js", {"Host": host}).status == 403
+        assert desktop.get(script_address(desktop), {"Host": host}).status == 403
 
 
 def test_only_its_own_origin_may_post(desktop):
@@ -66,7 +84,7 @@ def test_no_get_changes_anything_not_even_with_a_proposed_job(home, demo, termin
 
 
 def test_every_answer_carries_the_policy(desktop):
-    answers = [desktop.get("/"), desktop.get("/", NO_TOKEN), desktop.get("/none"), desktop.get("/-/static/main.js")]
+    answers = [desktop.get("/"), desktop.get("/", NO_TOKEN), desktop.get("/none"), desktop.get(script_address(desktop))]
     assert [answer.status for answer in answers] == [200, 401, 404, 200]
     for answer in answers:
         policy = answer.headers["Content-Security-Policy"]

@@ -1,7 +1,9 @@
-"""The desktop's scripts, styles and icon, by address."""
+"""The desktop's scripts, styles and icon."""
 
 from __future__ import annotations
 
+import base64
+import hashlib
 from pathlib import Path
 
 from starlette.requests import Request
@@ -13,13 +15,24 @@ from sessionferry.render.html_templates import STYLES
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 ASSETS = {
-    f"/-/static/{path.name}": path
+    path.name: path
     for folder in (STYLES, Path(__file__).with_name("static"))
     for path in folder.iterdir()
     if path.suffix in _MEDIA_TYPES
 }
 
+# The locked page may request nothing, so it carries these in itself.
+LOCKED_SCRIPT = ASSETS["unlock.js"].read_text(encoding="utf-8")
+LOCKED_STYLE = "".join(
+    ASSETS[f"{name}.css"].read_text(encoding="utf-8") for name in ("theme", "frame", "controls", "pages")
+)
+
+
+def policy_hash(content: str) -> str:
+    """By which a content security policy admits this one inline script or style."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()}'"
+
 
 def asset(request: Request) -> Response:
-    path = ASSETS[request.scope["path"]]
+    path = ASSETS[request.scope["path"].rpartition("/")[2]]
     return Response(path.read_bytes(), media_type=_MEDIA_TYPES[path.suffix])

@@ -14,14 +14,15 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from sessionferry.web.assets import ASSETS
+from sessionferry.web.assets import LOCKED_SCRIPT, LOCKED_STYLE, policy_hash
 from sessionferry.web.visit import locked_page
 
 TOKEN_HEADER = "x-sessions-token"
 
 _HEADERS = {
     "content-security-policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+        f"default-src 'none'; script-src 'self' {policy_hash(LOCKED_SCRIPT)}; "
+        f"style-src 'self' {policy_hash(LOCKED_STYLE)}; img-src 'self' data:; connect-src 'self'; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     ),
     "cache-control": "no-store",
@@ -36,6 +37,8 @@ _HEADERS = {
 class Keys:
     def __init__(self) -> None:
         self.token = secrets.token_urlsafe(32)
+        self.assets_path = f"/-/static/{secrets.token_urlsafe(32)}/"
+        """A browser sends no header for a script or a style, so their address is their token. It opens nothing else."""
         self._tickets: set[str] = set()
 
     def new_ticket(self) -> str:
@@ -68,7 +71,9 @@ class Gate:
             return PlainTextResponse("This host name is not the desktop's.", 403)
         if origin != f"http://{host}" and (origin is not None or not only_reads):
             return PlainTextResponse("This request does not come from the desktop's page.", 403)
-        if only_reads and request.scope["path"] in ASSETS:  # The same for everyone, and needed to present the token.
+        request.state.assets_path = assets = self._keys.assets_path
+        folder = request.scope["path"].rpartition("/")[0] + "/"
+        if only_reads and secrets.compare_digest(folder.encode(errors="replace"), assets.encode()):
             return None
         if self._keys.accept(request.headers.get(TOKEN_HEADER, "")):
             return None

@@ -62,7 +62,7 @@ def application(desktop: Desktop) -> Starlette:
     async def not_found(request: Request, _: Exception) -> Response:
         return await answer(request, _no_such_page)
 
-    routes = [*(route(*each) for each in VIEWS), *(Route(path, asset) for path in ASSETS)]
+    routes = [*(route(*each) for each in VIEWS), *(Route(f"/-/static/{{key}}/{name}", asset) for name in ASSETS)]
     return Starlette(routes=routes, exception_handlers={404: not_found})
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl
 
 import jinja2
+from markupsafe import Markup
 from starlette.datastructures import MultiDict
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
@@ -19,6 +20,7 @@ from sessionferry.render.html_templates import templates
 from sessionferry.render.plain import from_home
 from sessionferry.web import language
 from sessionferry.web.addresses import address, conversation_address
+from sessionferry.web.assets import LOCKED_SCRIPT, LOCKED_STYLE
 from sessionferry.web.desktop import Desktop
 from sessionferry.web.paging import PagedTranscript
 
@@ -66,7 +68,9 @@ class Visit:
 
     def render(self, template: str, status: int = 200, **values: object) -> Response:
         token = getattr(self._request.state, "token_to_keep", None)
-        return _rendered(self._request, template, status, visit=self, token=token, **values)
+        return _rendered(
+            self._request, template, status, visit=self, token=token, assets=self._request.state.assets_path, **values
+        )
 
     def while_indexing(self) -> Response | None:
         """The progress of the first index, for a view that would otherwise have to wait for it."""
@@ -92,7 +96,7 @@ class Visit:
 
 def locked_page(request: Request) -> Response:
     """Holds no data. Its script asks for the same address again with the token, if this browser has it."""
-    return _rendered(request, "locked.html", 401, token=None)
+    return _rendered(request, "locked.html", 401, script=Markup(LOCKED_SCRIPT), style=Markup(LOCKED_STYLE))
 
 
 def _rendered(request: Request, template: str, status: int, **values: object) -> Response:

@@ -129,5 +129,4 @@ addEventListener("focus", () => setTimeout(() => {
 addEventListener("storage", (event) => event.key === "token" && document.getElementById("locked") && reload());
 
 keepToken();
-if (!document.getElementById("locked")) arrive();
-else if (localStorage.getItem("token")) reload();
+arrive();

@@ -1,6 +1,6 @@
 """Drives the real agents, offline, against a scripted model that refuses what the vendors' APIs refuse.
 
-    python -m tests.conformance.harness.install
+    python -m tests.conformance.harness
     scripts/offline pytest tests/conformance
 
 The fixtures `claude`, `codex`, `opencode1`, `opencode2` and `workbuddy` are drivers that share the test's `sandbox`.

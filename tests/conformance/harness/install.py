@@ -1,4 +1,4 @@
-"""Install the pinned agents into the ignored `.agents/` folder: `python -m tests.conformance.harness.install`."""
+"""Install the pinned agents into the ignored `.agents/` folder: `python -m tests.conformance.harness`."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[3]
 AGENTS_FOLDER = REPOSITORY / ".agents"
-INSTALL_COMMAND = "python -m tests.conformance.harness.install"
+INSTALL_COMMAND = "python -m tests.conformance.harness"
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,3 @@ def main():
             continue
         print(f"Installing {pin.requirement}", flush=True)
         install(pin)
-
-
-if __name__ == "__main__":
-    main()

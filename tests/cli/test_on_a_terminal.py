@@ -47,6 +47,15 @@ def test_matches_are_highlighted(world):
     assert "\x1b[1;33m索引\x1b[0m" in on_screen("search", "索引")[1]
 
 
+def test_a_long_match_is_wrapped_under_itself(world):
+    say = world.composer()
+    world.start("claude", [say.prompt("word " * 12 + "needle " + "数据迁移" * 20)])
+    lines = on_screen("search", "needle", columns=50, NO_COLOR="1")[1].splitlines()
+    wrapped = [line for line in lines if line.startswith("  ")]
+    assert max(map(cell_len, wrapped)) <= 50
+    assert "".join(line[21:] for line in wrapped).replace(" ", "") == "word" * 12 + "needle" + "数据迁移" * 20
+
+
 def test_show_goes_through_the_pager(world):
     assert "| - Title: Plan refunds" in on_screen("show", "3333", PAGER="sed 's/^/| /'")[1]
 

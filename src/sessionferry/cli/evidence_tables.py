@@ -98,8 +98,8 @@ class _Evidence:
             )
             yield "  ".join(filter(None, facts))
             for match in matches:
-                text = highlighted(self._terminal, match.text, match.matched_queries)
-                yield paint(f"  turn {match.turn_index:<3} ", "dim") + text
+                label = f"  turn {match.turn_index:<3} "
+                yield paint(label, "dim") + highlighted(self._terminal, match.text, match.matched_queries, len(label))
 
     def _pattern_lines(self, pattern: Pattern) -> Iterator[str]:
         paint, width = self._paint, self._terminal.width

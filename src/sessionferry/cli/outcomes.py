@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 from collections.abc import Callable
 
@@ -37,9 +38,9 @@ def show_blocked(terminal: Terminal, blocked: Blocked) -> None:
 
 
 def _show_plan(terminal: Terminal, outcome: Outcome, say: Callable[[str], None]) -> None:
-    say(outcome.title + (" (interrupted earlier)" if outcome.resumed else ""))
-    for step in outcome.steps:
-        say(f"  - {step}")
+    title = outcome.title + (" (interrupted earlier)" if outcome.resumed else "")
+    for line in [title, *(f"  - {step}" for step in outcome.steps)]:
+        say(line.replace(f" {terminal.env.home}{os.sep}", f" ~{os.sep}") if terminal.is_screen else line)
     terminal.warn(outcome.warnings)
 
 

@@ -66,11 +66,9 @@ def lines(terminal: Terminal, matches: list[SearchMatch], terms: list[str]) -> I
         )
         yield "  ".join(filter(None, facts))
         for match in (first, *others):
-            yield paint(f"  turn {match.turn_index:<3} {match.role:<9} ", "dim") + highlighted(
-                terminal, match.text, terms
-            )
+            label = f"  turn {match.turn_index:<3} {match.role:<9} "
+            yield paint(label, "dim") + highlighted(terminal, match.text, terms, len(label))
         yield ""
     if matches and terminal.is_screen:
-        yield paint(
-            f"Read on: sessions show {ids[matches[0].session_id]} --turn {matches[0].turn_index} --context 2", "dim"
-        )
+        first = matches[0]
+        yield paint(f"Read on: sessions show {ids[first.session_id]} --turn {first.turn_index} --context 2", "dim")

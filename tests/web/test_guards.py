@@ -26,6 +26,12 @@ def test_the_address_of_the_scripts_is_secret_too_and_opens_nothing_else(desktop
     assert desktop.token not in desktop.get(f"{folder}/none", NO_TOKEN).html
 
 
+def test_every_file_that_a_page_names_is_served(demo):
+    for page in ("/", "/workspaces", "/evidence", "/log"):
+        addresses = set(re.findall(r'"([^"]*\.(?:js|css|svg))"', demo.get(page).html))
+        assert {demo.get(address, NO_TOKEN).status for address in addresses} == {200}
+
+
 def test_every_route_needs_the_token(home, desktop):
     report(home)
     for method, path in [

@@ -7,7 +7,7 @@ import os
 from msgspec import Struct
 
 from sessionferry import shell
-from sessionferry.changes import locks, tree_copy
+from sessionferry.changes import disk, locks, tree_copy
 from sessionferry.changes.journal import Operation, operations, operations_folder
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
@@ -75,6 +75,7 @@ def _prune(env: Environment, days: float) -> int:
         old = [each for each in operations(env) if not each.is_unfinished and each.started_ms <= cutoff]
         for operation in old:
             folder = os.path.join(operations_folder(env), operation.id)
-            os.unlink(os.path.join(folder, "operation.json"))  # First, so that no half-deleted one is offered for undo.
+            # First, so that no half-deleted one is offered for undo.
+            disk.remove(os.path.join(folder, "operation.json"))
             tree_copy.discard(folder)
     return len(old)

@@ -24,7 +24,10 @@ class Kind(StrEnum):
     """Put there by the agent: instructions, reminders, notifications, output of local commands."""
 
 
-UNNUMBERED = frozenset({Kind.REASONING, Kind.INJECTED})
+# For code that runs on every turn: Python 3.11 is slow to look up a member of an enum.
+USER, DELEGATION, ASSISTANT, TOOL_CALL, TOOL_RESULT, COMPACTION, REASONING, INJECTED = Kind
+
+UNNUMBERED = frozenset({REASONING, INJECTED})
 """These have no `turnIndex`, and are shown only on request."""
 
 

@@ -70,6 +70,13 @@ class Conversation(Protocol):
         may lack `images` and `raw_text`, and unnumbered turns may be left out.
         """
 
+    def skim(self, until: int, brief: bool = False) -> Iterator[Turn | int]:
+        """The history, for one who needs only the speech among its first `until` numbered turns.
+
+        Up to there unnumbered turns may be left out, and a number may stand for so many tool turns that are no copies
+        and load no skill.
+        """
+
     def context(self) -> Iterator[Turn]:
         """What the agent would send its model next: the last summary, what it kept, and all that follows."""
 

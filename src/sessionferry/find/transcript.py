@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sessionferry.agents.skimming import history_from
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.find.lookup import locate, open_conversation, require_not_excluded
@@ -105,14 +106,14 @@ class Transcript:
 
     def turns(self, raw: bool = False, start: int = 0, stop: int | None = None) -> Iterator[ExportedTurn]:
         """From turn index `start` up to `stop`. With `raw`, also the reasoning and injected context ahead of each."""
-        index = 0
-        for turn in self._conversation.history():
-            if stop is not None and index >= stop and stop < self.session.turn_count:
-                return
+        index = start
+        for turn in history_from(self._conversation, start):
             is_numbered = turn.kind not in UNNUMBERED
-            if index >= start and (raw or is_numbered):
+            if raw or is_numbered:
                 yield self._exported(turn, index if is_numbered else None)
             index += is_numbered
+            if index == stop and stop < self.session.turn_count:
+                return
 
     def outline(self) -> Iterator[Turn]:
         """The numbered turns, quickly and unmasked: for their kinds and ids, not for showing."""

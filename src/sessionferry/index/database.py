@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-FILE_NAME = "index-1.sqlite"
+FILE_NAME = "index-2.sqlite"
 """A change to the tables or the records gets a new name, so that two versions never share a file."""
 
 _SCHEMA = """

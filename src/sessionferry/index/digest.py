@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -10,6 +11,7 @@ from msgspec import Struct
 from sessionferry import paths
 from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Conversation
+from sessionferry.agents.skimming import brief_turn_at
 from sessionferry.errors import explain
 from sessionferry.index.chunks import Chunk, Packer
 from sessionferry.index.records import Details, Session, SkillUse, Tally, TurnRef
@@ -82,7 +84,14 @@ def _digest(job: Job) -> Digest:
 
 def _go_through(conversation: Conversation, tally: Tally) -> Iterator[tuple[TurnRef, Turn]]:
     """Counts every turn, and gives those that the index keeps something of."""
-    for turn in conversation.history(brief=True):
+    earlier = tally.turns
+    newest_own: Turn | int | None = None
+    """A number is the place of a turn that was passed over."""
+    for turn in conversation.skim(sys.maxsize, brief=True):
+        if isinstance(turn, int):
+            tally.turns += turn
+            newest_own = tally.turns - earlier - 1
+            continue
         kind = turn.kind
         if kind in UNNUMBERED:
             continue
@@ -92,11 +101,14 @@ def _go_through(conversation: Conversation, tally: Tally) -> Iterator[tuple[Turn
             tally.first_ms = tally.first_ms or turn.time_ms
             tally.last_ms = turn.time_ms
             if turn.origin is None and not turn.is_local:
-                tally.last_own_ms = turn.time_ms
+                newest_own = turn
         if (kind in _SHELVED or turn.skill) and turn.origin != FILLER:
             if kind in _PROMPTS:
                 _count_prompt(tally, index, turn)
             yield TurnRef(index, turn.id, turn.origin, turn.time_ms, kind), turn
+    if isinstance(newest_own, int):
+        newest_own = brief_turn_at(conversation, newest_own)
+    tally.last_own_ms = (newest_own and newest_own.time_ms) or tally.last_own_ms
 
 
 def _packed(turns: Iterable[tuple[TurnRef, Turn]]) -> tuple[list[Chunk], list[SkillUse]]:

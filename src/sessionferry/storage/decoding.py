@@ -39,7 +39,8 @@ class Decoder(Generic[T]):
     """Decodes with msgspec, mending lone surrogates, NaN and bad UTF-8 where it objects."""
 
     def __init__(self, shape: type[T] | Any) -> None:
-        self.strictly = msgspec.json.Decoder(shape).decode
+        decoder = msgspec.json.Decoder(shape)
+        self.strictly, self.lines_strictly = decoder.decode, decoder.decode_lines
 
     def decode(self, data: Json) -> T:
         try:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from io import BytesIO
-from itertools import accumulate, chain, islice
+from itertools import accumulate, chain, islice, starmap
 from typing import IO, Generic, TypeVar
 
 import msgspec
+from stringzilla import Str
 
 from sessionferry.storage.decoding import BadRecord, Damage, Decoder
 from sessionferry.storage.files import BLOCK_BYTES, open_bytes
@@ -26,8 +28,8 @@ _CHECKED_BYTES = 1 << 16
 
 def lines(path: str, damage: Damage, start: int = 0, end: int | None = None) -> Iterator[tuple[int, bytes]]:
     """Each line that begins in `[start, end)`, with its offset and its line ending."""
-    for offsets, batch in _batches(path, damage, start, end):
-        yield from zip(offsets, batch, strict=True)
+    for offset, block in _blocks(path, damage, start, end):
+        yield from _lines_of(offset, block)
 
 
 def first_lines(path: str, count: int) -> Iterator[bytes]:
@@ -36,37 +38,38 @@ def first_lines(path: str, count: int) -> Iterator[bytes]:
         yield from islice(iter(lambda: file.readline(_USUAL_LINE_BYTES), b""), count)
 
 
-def _batches(path: str, damage: Damage, start: int, end: int | None) -> Iterator[tuple[list[int], list[bytes]]]:
-    """The offsets and the lines, a buffer's worth at a time, so that no Python code need run for each line."""
+def _lines_of(offset: int, block: bytes) -> Iterator[tuple[int, bytes]]:
+    found = list(BytesIO(block))
+    return zip(accumulate(map(len, found), initial=offset), found, strict=False)
+
+
+def _blocks(path: str, damage: Damage, start: int, end: int | None) -> Iterator[tuple[int, bytes]]:
+    """Whole lines, many at a time so that no Python code need run for each, with the offset of the first."""
     with open_bytes(path) as file:
-        file.seek(start)
-        offset = start
+        file.seek(offset := start)
         while (end is None or offset < end) and (buffered := file.peek()):
             if length := buffered.rfind(b"\n", 0, None if end is None else end - offset) + 1:
-                batch = BytesIO(file.read(length)).readlines()
-                yield list(accumulate(map(len, batch[:-1]), initial=offset)), batch
-                offset += length
-                continue
-            line = file.readline(_USUAL_LINE_BYTES)
-            length = len(line)
-            if length == _USUAL_LINE_BYTES and not line.endswith(b"\n"):
-                line, length = _long_line(file, offset)
-            if line:
-                yield [offset], [line]
+                yield offset, file.read(length)
+            elif line := _line_at(file, offset):
+                yield offset, line
+                del line  # It may be huge, and so may the next.
             else:
-                damage.add(f"{path} at byte {offset}", f"a line of {length >> 20} MiB")
-            offset += length
+                damage.add(f"{path} at byte {offset}", f"a line of {(file.tell() - offset) >> 20} MiB")
+            offset = file.tell()
 
 
-def _long_line(file: IO[bytes], offset: int) -> tuple[bytes, int]:
-    """Measure first, so that a line is held once, or not at all if it is too long."""
-    while (block := file.readline(BLOCK_BYTES)) and not block.endswith(b"\n"):
+def _line_at(file: IO[bytes], offset: int) -> bytes:
+    """Empty if it is too long. An unusual one is measured first, so that it is held once or not at all."""
+    line = file.readline(_USUAL_LINE_BYTES)
+    if len(line) < _USUAL_LINE_BYTES or line.endswith(b"\n"):
+        return line
+    while (line := file.readline(BLOCK_BYTES)) and not line.endswith(b"\n"):
         pass
     length = file.tell() - offset
     if length > MAX_LINE_BYTES:
-        return b"", length
+        return b""
     file.seek(offset)
-    return file.read(length), length
+    return file.read(length)
 
 
 class Position(msgspec.Struct, frozen=True, array_like=True):
@@ -89,10 +92,7 @@ class Position(msgspec.Struct, frozen=True, array_like=True):
 
 
 class RecordFile(Generic[T]):
-    """A transcript read in two passes: `scan` it to learn its shape, then `fetch` the records that count.
-
-    A small file is decoded once and kept; a large one is read again, so memory stays bounded.
-    """
+    """A transcript read in two passes: `scan` it to learn its shape, then `fetch` the records that count."""
 
     def __init__(self, path: str, decoder: Decoder[T], damage: Damage) -> None:
         self.path = path
@@ -102,60 +102,68 @@ class RecordFile(Generic[T]):
         """The offset and the start of the latest line that could not be decoded."""
         self._decoder = decoder
         self._damage = damage
-        self._kept: dict[int, T] | None = {}
+        self._kept: dict[int, T] = {}
+        self._keeps_until = 0
         self._ends_cleanly = True
 
-    def scan(self, start: int = 0, end: int | None = None) -> Iterator[tuple[int, T]]:
-        return chain.from_iterable(self._scan_batches(start, end))
+    def scan(self, start: int = 0) -> Iterator[tuple[int, T]]:
+        self.end, self._keeps_until = start, start + KEEP_RECORDS_BELOW_BYTES
+        return chain.from_iterable(starmap(self._decoded, _blocks(self.path, self._damage, start, None)))
 
-    def _scan_batches(self, start: int, end: int | None) -> Iterator[list[tuple[int, T]]]:
-        self.end = start
-        for offsets, batch in _batches(self.path, self._damage, start, end):
-            is_whole = batch[-1].endswith(b"\n")
-            if is_whole:
-                self.end = offsets[-1] + len(batch[-1])
-            if self.end - start > KEEP_RECORDS_BELOW_BYTES:
-                self._kept = None
-            for records in self._decoded(offsets, batch):
-                if records and not is_whole:
-                    self._ends_cleanly = False
-                if self._kept is not None:
-                    self._kept.update(records)
-                yield records
+    def keep(self, offset: int, record: T) -> None:
+        """Spares reading a scanned record again. Only the start of a file is kept, so that memory stays bounded."""
+        if self.end <= self._keeps_until:
+            self._kept[offset] = record
 
-    def _decoded(self, offsets: list[int], batch: list[bytes]) -> Iterable[list[tuple[int, T]]]:
-        """All at once; or, where there is damage, one by one and only as far as the caller reads."""
+    def fetch(self, offsets: Iterable[int]) -> Iterator[T]:
+        """The records that `scan` gave at these offsets, in this order."""
+        with self.cursor() as record_at:
+            yield from map(record_at, offsets)
+
+    @contextmanager
+    def cursor(self) -> Iterator[Callable[[int], T]]:
+        """Gives the record at an offset. Going back in a compressed file means reading it from its start."""
+        file: IO[bytes] | None = None
+
+        def record_at(offset: int) -> T:
+            nonlocal file
+            if offset in self._kept:
+                return self._kept[offset]
+            file = file or open_bytes(self.path)
+            file.seek(offset)
+            if records := self._decode_line(offset, _line_at(file, offset)):
+                return records[0][1]
+            raise OSError(f"{self.path} was rewritten while it was being read")
+
         try:
-            return [list(zip(offsets, map(self._decoder.strictly, batch), strict=True))]
-        except (ValueError, RecursionError):
-            return map(self._decode_line, offsets, batch)
+            yield record_at
+        finally:
+            if file:
+                file.close()
+
+    def position(self) -> Position | None:
+        """Where a later scan can go on from; None if it cannot."""
+        return Position.at(self.path, self.end) if self._ends_cleanly and not self.path.endswith(".zst") else None
+
+    def _decoded(self, offset: int, block: bytes) -> Iterable[tuple[int, T]]:
+        """All at once; or, where there is damage, one by one and only as far as the caller reads."""
+        if not block.endswith(b"\n"):
+            last = self._decode_line(offset, block)
+            self._ends_cleanly &= not last
+            return last
+        self.end = offset + len(block)
+        *lengths, _ = map(len, Str(block).split(b"\n", keepseparator=True))  # These are views, not copies.
+        with suppress(ValueError, RecursionError):
+            records = self._decoder.lines_strictly(block)
+            if len(records) == len(lengths):
+                return zip(accumulate(lengths, initial=offset), records, strict=False)
+        return chain.from_iterable(starmap(self._decode_line, _lines_of(offset, block)))
 
     def _decode_line(self, offset: int, line: bytes) -> list[tuple[int, T]]:
         try:
             return [(offset, self._decoder.strictly(line))]
         except (ValueError, RecursionError):
             return self._salvage(offset, line)
-
-    def fetch(self, offsets: Iterable[int]) -> Iterator[T]:
-        """The records that `scan` gave at these offsets, in this order."""
-        if self._kept is not None:
-            return map(self._kept.__getitem__, offsets)
-        return self._read_again(offsets)
-
-    def position(self) -> Position | None:
-        """Where a later scan can go on from; None if it cannot."""
-        return Position.at(self.path, self.end) if self._ends_cleanly and not self.path.endswith(".zst") else None
-
-    def _read_again(self, offsets: Iterable[int]) -> Iterator[T]:
-        with open_bytes(self.path) as file:
-            for offset in offsets:
-                file.seek(offset)
-                line = file.readline(_USUAL_LINE_BYTES)
-                if len(line) == _USUAL_LINE_BYTES and not line.endswith(b"\n"):
-                    line, _ = _long_line(file, offset)
-                if not (records := self._decode_line(offset, line)):
-                    raise OSError(f"{self.path} was rewritten while it was being read")
-                yield records[0][1]
 
     def _salvage(self, offset: int, line: bytes) -> list[tuple[int, T]]:
         if not line.removeprefix(b"\xef\xbb\xbf").strip():

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from msgspec import Struct
 
 from sessionferry.agents.claude.queued import Queue, Queued
 from sessionferry.agents.claude.records import NO_MODEL, ORIGIN_ROW, TREE_TYPES, Fork, Row
+from sessionferry.agents.claude.roles import FOLLOWER, NUMBERED_TURNS, PROMPT, REPLY, role_of
 from sessionferry.agents.claude.store import NAME
-from sessionferry.agents.claude.tree import FOLLOWER, PROMPT, REPLY, Tree
+from sessionferry.agents.claude.tree import Node, Tree
+from sessionferry.agents.skimming import UNKNOWN
+from sessionferry.storage.jsonl import RecordFile
+
+_NO_MODELS = (None, NO_MODEL)
 
 
 class Facts(Struct, omit_defaults=True):
@@ -38,12 +41,26 @@ class Outline:
         self.summaries: list[tuple[str | None, str]] = []
         """Older versions' titles, each with the last row that it covers. Some are about other files."""
 
-    def take(self, rows: Iterable[tuple[int, Row]]) -> None:
-        for offset, row in rows:
+    def take(self, file: RecordFile[Row], start: int) -> None:
+        facts = self.facts
+        for offset, row in file.scan(start):
             if not row.uuid:
                 self._take_note(row)
-            elif self._is_own(row):
-                self._take_link(offset, row.uuid, row)
+                continue
+            if (row.is_sidechain or facts.is_sidechain is not False) and not self._is_own(row):
+                continue
+            role = role_of(row)
+            node = self.tree.add(offset, row.uuid, row, role)
+            if NUMBERED_TURNS[role] == UNKNOWN:
+                file.keep(offset, row)
+            if row.timestamp and row.timestamp > facts.last_time:
+                facts.last_time = row.timestamp
+            if not (facts.first_cwd and facts.entrypoint):
+                self._take_opening(row)
+            if row.type == "assistant" and row.message and row.message.model not in _NO_MODELS:
+                facts.model = row.message.model
+            if self.queue.absorbed:
+                self._place_absorbed(node, row)
 
     def _is_own(self, row: Row) -> bool:
         """Version 1 wrote subagents' rows into their parent's file."""
@@ -57,24 +74,20 @@ class Outline:
             self.facts.is_sidechain = False
         return True
 
-    def _take_link(self, offset: int, uuid: str, row: Row) -> None:
-        facts, node = self.facts, self.tree.add(offset, uuid, row)
-        if row.timestamp and row.timestamp > facts.last_time:
-            facts.last_time = row.timestamp
-        if not (facts.first_cwd and facts.entrypoint):
-            facts.first_cwd = facts.first_cwd or row.cwd
-            facts.entrypoint = facts.entrypoint or row.entrypoint
-            facts.session_id = facts.session_id or row.session_id
-            facts.first_time = facts.first_time or row.timestamp
-            if isinstance(row.forked_from, Fork) and row.forked_from.session_id:
-                facts.copied_from = f"{NAME}:{row.forked_from.session_id}"
-        if node.role is REPLY and row.message and row.message.model not in (None, NO_MODEL):
-            facts.model = row.message.model
-        if self.queue.absorbed:
-            if node.step == offset:
-                self.queued_before[offset] = self.queue.take_absorbed()
-            elif node.role is PROMPT or (row.attachment and node.role is FOLLOWER):
-                self.queue.take_absorbed()
+    def _take_opening(self, row: Row) -> None:
+        facts = self.facts
+        facts.first_cwd = facts.first_cwd or row.cwd
+        facts.entrypoint = facts.entrypoint or row.entrypoint
+        facts.session_id = facts.session_id or row.session_id
+        facts.first_time = facts.first_time or row.timestamp
+        if isinstance(row.forked_from, Fork) and row.forked_from.session_id:
+            facts.copied_from = f"{NAME}:{row.forked_from.session_id}"
+
+    def _place_absorbed(self, node: Node, row: Row) -> None:
+        if node.step == node.offset:
+            self.queued_before[node.offset], node.role = self.queue.take_absorbed(), REPLY
+        elif node.role is PROMPT or (row.attachment and node.role is FOLLOWER):
+            self.queue.take_absorbed()
 
     def _take_note(self, row: Row) -> None:
         facts = self.facts

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import os
 from array import array
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, compress, islice
 
 import msgspec
 from msgspec import Struct
 
+from sessionferry.agents import skimming
 from sessionferry.agents.claude import spills, store
 from sessionferry.agents.claude.layout import side_folder
 from sessionferry.agents.claude.outline import Facts, Outline
 from sessionferry.agents.claude.queued import Queue
 from sessionferry.agents.claude.records import ROW, TREE_TYPES
-from sessionferry.agents.claude.tree import ASIDE, BOUNDARY, SUMMARY, Node, Tree, Window, once_each
+from sessionferry.agents.claude.roles import BOUNDARY, NUMBERED_TURNS, SUMMARY
+from sessionferry.agents.claude.tree import NOWHERE, Node, Tree, Window, once_each
 from sessionferry.agents.claude.turns import TurnMaker
 from sessionferry.agents.times import parse_ms
 from sessionferry.environment import Environment
@@ -66,7 +69,7 @@ class Transcript:
         file = self._file  # Not through self: a cycle would keep every record until the collector runs.
         tree = Tree(after.window if after else None, lambda: file.last_torn)
         self.outline = Outline(tree, after.facts, after.queue) if after else Outline(tree, Facts(), Queue())
-        self.outline.take(self._file.scan(self._start))
+        self.outline.take(file, self._start)
         self.info = _describe(source, self.outline)
 
         # Only offsets are kept from here on: the tree of a huge transcript takes hundreds of megabytes.
@@ -74,21 +77,26 @@ class Transcript:
         branch, self._window, self.is_certain = tree.branch(), tree.window(), tree.is_certain
         del tree
         self.leaf_uuid = branch[-1].uuid if branch else None
-        self.last_old = next((node for node in reversed(branch) if node.offset < self._start), None) if after else None
+        self.last_old = max([node.offset for node in branch if node.offset < self._start], default=NOWHERE)
         own = self._own(branch)
         self._history = array("q", [node.offset for node in own])
-        self._brief_history = array("q", [node.offset for node in own if node.role is not ASIDE])
+        self._counts = array("b", [NUMBERED_TURNS[node.role] for node in own])
         compacted = self._since_compaction(branch)
         self._context = self._history if compacted is None else array("q", [node.offset for node in compacted])
 
     def history(self, brief: bool = False) -> Iterator[Turn]:
-        return self._turns(self._brief_history if brief else self._history, brief)
+        return self._turns(compress(self._history, self._counts) if brief else self._history, brief)
+
+    def skim(self, until: int, brief: bool = False) -> Iterator[Turn | int]:
+        with self._reading(brief) as turns_at:
+            yield from skimming.skim(self._history, self._counts, turns_at, until)
 
     def context(self) -> Iterator[Turn]:
-        return self._turns(self._context, False)
+        return self._turns(self._context, brief=False)
 
     def _own(self, nodes: list[Node]) -> list[Node]:
-        return [node for node in once_each(nodes) if node.offset >= self._start]
+        nodes = once_each(nodes)
+        return [node for node in nodes if node.offset >= self._start] if self._start else nodes
 
     def _since_compaction(self, branch: list[Node]) -> list[Node] | None:
         boundaries = [at for at, node in enumerate(branch) if node.role is BOUNDARY]
@@ -115,13 +123,21 @@ class Transcript:
             return earlier[uuids.index(segment.head_uuid) : uuids.index(segment.tail_uuid) + 1]
         return []
 
-    def _turns(self, offsets: Sequence[int], brief: bool) -> Iterator[Turn]:
+    def _turns(self, offsets: Iterable[int], brief: bool) -> Iterator[Turn]:
+        with self._reading(brief) as turns_at:
+            yield from chain.from_iterable(map(turns_at, offsets))
+
+    @contextmanager
+    def _reading(self, brief: bool) -> Iterator[Callable[[int], list[Turn]]]:
         maker = TurnMaker(self._source.path, self.info.is_subagent, brief)
         queued_before = self.outline.queued_before
-        for offset, row in zip(offsets, self._file.fetch(offsets), strict=True):
-            if offset in queued_before:
-                yield from maker.of_queued(queued_before[offset], row)
-            yield from maker.of_row(row)
+
+        def turns_at(offset: int) -> list[Turn]:
+            turns = maker.of_row(row := row_at(offset))
+            return [*maker.of_queued(queued_before[offset], row), *turns] if offset in queued_before else turns
+
+        with self._file.cursor() as row_at:
+            yield turns_at
 
 
 def open(source: Source) -> Transcript:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
@@ -12,7 +12,22 @@ from sessionferry.agents.claude.queued import Queued
 from sessionferry.agents.claude.records import CONTENT, NO_MODEL, TEXT, Block, Origin, Outcome, Row, as_blocks
 from sessionferry.agents.claude.store import SUBAGENT_PREFIX
 from sessionferry.agents.times import parse_ms
-from sessionferry.model import Image, Kind, Shell, ToolCall, ToolKind, Turn
+from sessionferry.model import (
+    ASSISTANT,
+    COMPACTION,
+    DELEGATION,
+    INJECTED,
+    REASONING,
+    TOOL_CALL,
+    TOOL_RESULT,
+    USER,
+    Image,
+    Kind,
+    Shell,
+    ToolCall,
+    ToolKind,
+    Turn,
+)
 from sessionferry.storage.decoding import Decoder
 
 _RESUME_FILLER = "No response requested."
@@ -36,14 +51,19 @@ _RENDERED: Decoder[list[_Rendered]] = Decoder(list[_Rendered])
 class TurnMaker:
     def __init__(self, transcript: str, is_subagent: bool, brief: bool) -> None:
         self._transcript = transcript
-        self._prompt_kind = Kind.DELEGATION if is_subagent else Kind.USER
+        self._prompt_kind = DELEGATION if is_subagent else USER
         self._brief = brief
 
-    def of_row(self, row: Row) -> Iterator[Turn]:
-        for position, turn in self._reply(row) if row.type == "assistant" else self._message(row):
-            turn.id = f"{_short_id(row)}.{position}" if position else _short_id(row)
-            turn.time_ms = parse_ms(row.timestamp)
-            yield provenance.restore(turn, row.mark) if row.mark else turn
+    def of_row(self, row: Row) -> list[Turn]:
+        """Of a row's blocks, one that gives no turn still has its number in the ids."""
+        blocks, row_id, time_ms = row.blocks, _short_id(row), parse_ms(row.timestamp)
+        found = [self._reply(block, row) for block in blocks] if row.type == "assistant" else self._message(blocks, row)
+        turns = []
+        for position, turn in enumerate(found):
+            if turn is not None:
+                turn.id, turn.time_ms = f"{row_id}.{position}" if position else row_id, time_ms
+                turns.append(provenance.restore(turn, row.mark) if row.mark else turn)
+        return turns
 
     def of_queued(self, queued: list[Queued], next_row: Row) -> Iterator[Turn]:
         for position, item in enumerate(queued):
@@ -51,34 +71,25 @@ class TurnMaker:
                 turn.id, turn.time_ms = f"{_short_id(next_row)}.q{position}", parse_ms(item.time)
                 yield turn
 
-    def _reply(self, row: Row) -> Iterator[tuple[int, Turn]]:
-        for position, block in enumerate(row.blocks):
-            if block.type == "tool_use":
-                call = None if self._brief else tools.call_of(block, row.workdir)
-                skill = tools.skill_loaded_by(block)
-                yield position, Turn(Kind.TOOL_CALL, "", call=call, call_id=block.id or "", skill=skill)
-            elif block.type == "text" and block.text and not block.text.isspace():
-                is_filler = block.text == _RESUME_FILLER and row.message and row.message.model == NO_MODEL
-                kind = Kind.INJECTED if is_filler or row.is_api_error_message else Kind.ASSISTANT
-                yield position, Turn(kind, "", block.text)
-            elif block.type == "thinking" and not (self._brief or row.mark):
-                text = TEXT.decode_or(block.thinking, "")
-                if text.strip():
-                    yield position, Turn(Kind.REASONING, "", text)
+    def _reply(self, block: Block, row: Row) -> Turn | None:
+        if block.type == "text" and block.text and not block.text.isspace():
+            is_filler = block.text == _RESUME_FILLER and row.message and row.message.model == NO_MODEL
+            return Turn(INJECTED if is_filler or row.is_api_error_message else ASSISTANT, "", block.text)
+        if block.type == "tool_use":
+            call = None if self._brief else tools.call_of(block, row.workdir)
+            return Turn(TOOL_CALL, "", call=call, call_id=block.id or "", skill=tools.skill_loaded_by(block))
+        if block.type == "thinking" and not (self._brief or row.mark):
+            text = TEXT.decode_or(block.thinking, "")
+            return Turn(REASONING, "", text) if text.strip() else None
+        return None
 
-    def _message(self, row: Row) -> Iterator[tuple[int, Turn]]:
+    def _message(self, blocks: list[Block], row: Row) -> Sequence[Turn | None]:
         if row.type != "user":
-            if turn := self._aside(row):
-                yield 0, turn
-            return
-        blocks = row.blocks
-        results = 0
-        for block in blocks:
-            if block.type == "tool_result":
-                yield results, self._result(block, row)
-                results += 1
-        if results < len(blocks) and (turn := self._prompt(blocks, _stated_kind(row), row.origin)):
-            yield from enumerate([turn] if row.mark else _with_shell_escape(turn, row), results)
+            return [self._aside(row)]
+        turns = [self._result(block, row) for block in blocks if block.type == "tool_result"]
+        if len(turns) < len(blocks) and (turn := self._prompt(blocks, _stated_kind(row), row.origin)):
+            turns += [turn] if row.mark else _with_shell_escape(turn, row)
+        return turns
 
     def _aside(self, row: Row) -> Turn | None:
         attachment = row.attachment
@@ -89,9 +100,9 @@ class TurnMaker:
         if attachment.type == "queued_command":
             is_injected = attachment.is_meta or attachment.command_mode == "task-notification"
             blocks = as_blocks(CONTENT.decode_or(attachment.prompt))
-            return self._prompt(blocks, Kind.INJECTED if is_injected else None, attachment.origin)
+            return self._prompt(blocks, INJECTED if is_injected else None, attachment.origin)
         text = "\n\n".join(part.content for part in _RENDERED.decode_or(row.rendered, []))
-        return Turn(Kind.INJECTED, "", text) if text.strip() and not row.mark else None
+        return Turn(INJECTED, "", text) if text.strip() and not row.mark else None
 
     def _prompt(self, blocks: list[Block], kind: Kind | None = None, origin: Origin | str | None = None) -> Turn | None:
         """With a `kind`, the text is taken as it stands."""
@@ -100,12 +111,12 @@ class TurnMaker:
         has_media = any(block.type in _MEDIA_TYPES for block in blocks)
         if not (has_media or whole.strip()):
             return None
-        turn = Turn(kind or Kind.INJECTED, "", whole, images=() if self._brief else _images(blocks))
+        turn = Turn(kind or INJECTED, "", whole, images=() if self._brief else _images(blocks))
         author = origin.kind if isinstance(origin, Origin) else origin
         if kind or author not in (None, "human"):
             return turn
         if author is None and whole.startswith(prompts.SUMMARY_START):
-            turn.kind = Kind.COMPACTION
+            turn.kind = COMPACTION
             return turn
         typed = prompts.typed_in(pieces)
         if typed.text or has_media:
@@ -117,7 +128,7 @@ class TurnMaker:
         return turn
 
     def _result(self, block: Block, row: Row) -> Turn:
-        turn = Turn(Kind.TOOL_RESULT, "", call_id=block.tool_use_id or "", failed=bool(block.is_error))
+        turn = Turn(TOOL_RESULT, "", call_id=block.tool_use_id or "", failed=bool(block.is_error))
         if isinstance(row.tool_use_result, Outcome) and isinstance(row.tool_use_result.agent_id, str):
             turn.subagent_id = SUBAGENT_PREFIX + row.tool_use_result.agent_id
         if self._brief:
@@ -139,19 +150,19 @@ def _with_shell_escape(turn: Turn, row: Row) -> list[Turn]:
     if turn.raw_text and turn.raw_text.startswith("<bash-input>"):
         command = turn.text.removeprefix("!")
         call = ToolCall("Bash", {"command": command}, ToolKind.SHELL, (Shell(command),))
-        return [turn, Turn(Kind.TOOL_CALL, "", call=call, call_id=row.uuid or "")]
-    if turn.kind is Kind.INJECTED and turn.text.startswith(("<bash-stdout>", "<bash-stderr>")):
+        return [turn, Turn(TOOL_CALL, "", call=call, call_id=row.uuid or "")]
+    if turn.kind is INJECTED and turn.text.startswith(("<bash-stdout>", "<bash-stderr>")):
         output = prompts.shell_output(turn.text)
-        return [Turn(Kind.TOOL_RESULT, "", output, raw_text=turn.text, call_id=row.parent_uuid or "")]
+        return [Turn(TOOL_RESULT, "", output, raw_text=turn.text, call_id=row.parent_uuid or "")]
     return [turn]
 
 
 def _stated_kind(row: Row) -> Kind | None:
     if row.is_compact_summary:
-        return Kind.COMPACTION
+        return COMPACTION
     if row.is_meta:
-        return Kind.INJECTED
-    return Kind.USER if row.mark else None
+        return INJECTED
+    return USER if row.mark else None
 
 
 def _short_id(row: Row) -> str:

@@ -6,11 +6,12 @@ from hashlib import blake2b
 
 from msgspec import Struct
 
+from sessionferry.agents.skimming import UNKNOWN
 from sessionferry.model import Kind
 
 PROMPT_KINDS = (Kind.USER, Kind.DELEGATION)
 
-_HEAD_LENGTH = 80
+HEAD_LENGTH = 80
 
 
 class Entry(Struct, gc=False):
@@ -22,13 +23,15 @@ class Entry(Struct, gc=False):
     count: int
     segment: int
     offset: int
+    is_parents: bool
+    """Part of the parent's history, with which a subagent starts."""
+    numbered_turns: int = UNKNOWN
+    """Where that can be told without making the turn."""
     items: tuple[int, ...] = ()
     """The offsets of the screen's items for a call: what a script ran, or how a command ended."""
     skill: str | None = None
     subagent_id: str | None = None
     is_shown: bool = False
-    is_parents: bool = False
-    """Part of the parent's history, with which a subagent starts."""
 
     @property
     def id(self) -> str:
@@ -49,11 +52,9 @@ class Said(Struct, array_like=True, gc=False):
     def is_twin_of(self, other: Said) -> bool:
         if self.is_prompt != other.is_prompt or self.on_screen == other.on_screen:
             return False
-        if self.id and self.id == other.id:
+        if self.head == other.head or (self.id and self.id == other.id):
             return True
-        if self.head and other.head:
-            return self.head.startswith(other.head) or other.head.startswith(self.head)
-        return self.head == other.head
+        return bool(self.head and other.head) and (self.head.startswith(other.head) or other.head.startswith(self.head))
 
 
 class Progress(Struct):
@@ -77,7 +78,7 @@ class Progress(Struct):
 
 
 def head_of(text: str) -> str:
-    return text.strip()[:_HEAD_LENGTH]
+    return text.strip()[:HEAD_LENGTH]
 
 
 def digest(text: str) -> str:

@@ -6,16 +6,28 @@ order, and some turns in only one of the two.
 
 from __future__ import annotations
 
-from sessionferry.agents.codex import prompts
-from sessionferry.agents.codex.entries import PROMPT_KINDS, Entry, Progress, Said, digest, head_of
-from sessionferry.agents.codex.lineage import Header
-from sessionferry.agents.codex.records import SCRIPT_TOOL, Item, Payload, Record, joined, parts_of, text_of
-from sessionferry.agents.times import parse_ms
-from sessionferry.model import Kind
-from sessionferry.storage.decoding import BadRecord
+from collections.abc import Callable
 
-_CALLS = frozenset({"function_call", "custom_tool_call", "local_shell_call", "web_search_call", "tool_search_call"})
-_RESULTS = frozenset({"function_call_output", "custom_tool_call_output", "tool_search_output"})
+from sessionferry.agents.codex import prompts, tools
+from sessionferry.agents.codex.entries import HEAD_LENGTH, PROMPT_KINDS, Entry, Progress, Said, digest, head_of
+from sessionferry.agents.codex.lineage import Header
+from sessionferry.agents.codex.records import SCRIPT_TOOL, Payload, Record, joined, parts_of, text_of
+from sessionferry.agents.skimming import UNKNOWN
+from sessionferry.agents.times import parse_ms
+from sessionferry.model import (
+    ASSISTANT,
+    COMPACTION,
+    DELEGATION,
+    INJECTED,
+    REASONING,
+    TOOL_CALL,
+    TOOL_RESULT,
+    USER,
+    Kind,
+)
+from sessionferry.storage.decoding import Damage
+from sessionferry.storage.jsonl import RecordFile
+
 _TOOL_ITEMS = ("CommandExecution", "FileChange", "McpToolCall")
 _UUID_LENGTH = 36
 _MAX_UNPAIRED = 8
@@ -24,13 +36,18 @@ _BEFORE_BOOKMARK = -1
 
 
 class Outline:
-    def __init__(self, header: Header, progress: Progress, segment: int = 0) -> None:
+    _file: RecordFile[Record]
+    _record: Record
+    """The one being taken in, which lies at `_offset`."""
+
+    def __init__(self, header: Header, progress: Progress, damage: Damage, segment: int = 0) -> None:
         self.entries: list[Entry] = []
         self.progress = progress
         self.revises_earlier_turns = False
         """Whether turns from before the bookmark have changed or gone."""
         self._header = header
-        self._prompt_kind = Kind.DELEGATION if header.is_subagent else Kind.USER
+        self._damage = damage
+        self._prompt_kind = DELEGATION if header.is_subagent else USER
         self._own_from_ordinal = header.subagent_history_start_ordinal or 0
         self._segment, self._offset = segment, 0
         self._is_parents = False
@@ -48,55 +65,61 @@ class Outline:
         progress.cwd = progress.provider = ""
         self._rescope(f"{header.id} {header.timestamp}")
 
-    def add(self, offset: int, record: Record) -> None:
-        """Raises BadRecord for a record that should be a turn and cannot be."""
-        self._offset = offset
-        payload = record.payload or record
-        if type(record.timestamp) is str:
-            self.progress.last_time = record.timestamp
-        if self._own_from_ordinal:
-            self._is_parents = (record.ordinal or self._own_from_ordinal) < self._own_from_ordinal
-        if record.type == "event_msg":
-            if payload.type != "token_count":  # One line in five.
-                self._event(payload)
-        elif record.type == "response_item" or record.payload is None:
-            self._response_item(record, payload)
-        elif record.type == "turn_context":
-            self.progress.model = text_of(payload.model) or self.progress.model
-        elif record.type == "compacted":
-            self._compaction(payload)
-        elif record.type == "session_meta":
-            self._copied_header(text_of(payload.id))
+    def take(self, file: RecordFile[Record], start: int, end_ordinal: int | None) -> bool:
+        """Whether the file has all that was asked for.
 
-    def _copied_header(self, thread_id: str) -> None:
+        The end is an ordinal rather than a byte offset, which other tools leave stale when they edit a parent.
+        """
+        progress, own_from = self.progress, self._own_from_ordinal
+        self._file = file
+        for offset, record in file.scan(start):
+            if end_ordinal is not None and (record.ordinal or 0) >= end_ordinal:
+                return True
+            if type(record.timestamp) is str:
+                progress.last_time = record.timestamp
+            if record.type == "event_msg":
+                handle = _EVENTS.get(record.payload.type)
+            elif record.type == "response_item":
+                handle = _RESPONSE_ITEMS.get(record.payload.type)
+            else:
+                handle = _OTHERS.get(text_of(record.type))
+            if handle:
+                self._offset, self._record = offset, record
+                if own_from:
+                    self._is_parents = (record.ordinal or own_from) < own_from
+                handle(self, record.payload)
+            if end_ordinal is not None and record.ordinal == end_ordinal - 1:
+                return True
+        return end_ordinal is None
+
+    def _copied_header(self, header: Payload) -> None:
         """A legacy fork starts with its own header and then a copy of its parent's file, header included."""
         if not (self.progress.counts or self.progress.in_task or self._segment):
-            self.progress.scope = digest(thread_id)
-            self.progress.has_copied_header = thread_id != self._header.id
+            self.progress.scope = digest(text_of(header.id))
+            self.progress.has_copied_header = text_of(header.id) != self._header.id
 
-    def _event(self, event: Payload) -> None:
-        progress = self.progress
-        match event.type:
-            case "item_completed" if event.item:
-                self._item(event.item)
-            case "user_message" if not prompts.is_injected(text := text_of(event.message)):
-                self._shown_prompt(text, None)
-            case "agent_message":
-                self._reply(text_of(event.message), "", on_screen=True)
-            case "task_started" | "turn_started":
-                self._start_task(text_of(event.turn_id))
-            case "task_complete" | "turn_complete":
-                progress.in_task = False
-            case "thread_settings_applied" if event.thread_settings:
-                progress.cwd = text_of(event.thread_settings.cwd) or progress.cwd
-                progress.model = text_of(event.thread_settings.model) or progress.model
-                progress.provider = text_of(event.thread_settings.model_provider_id)
-            case "thread_rolled_back" if isinstance(event.num_turns, int):
-                self._roll_back(event.num_turns)
-            case "collab_agent_spawn_end":
-                progress.spawned[text_of(event.call_id)] = text_of(event.new_thread_id)
+    def _turn_context(self, context: Payload) -> None:
+        self.progress.model = text_of(context.model) or self.progress.model
 
-    def _item(self, item: Item) -> None:
+    def _settings(self, event: Payload) -> None:
+        if settings := event.thread_settings:
+            self.progress.cwd = text_of(settings.cwd) or self.progress.cwd
+            self.progress.model = text_of(settings.model) or self.progress.model
+            self.progress.provider = text_of(settings.model_provider_id)
+
+    def _user_message(self, event: Payload) -> None:
+        if not prompts.is_injected(text := text_of(event.message)):
+            self._shown_prompt(text, None)
+
+    def _agent_message(self, event: Payload) -> None:
+        self._reply(text_of(event.message), "", on_screen=True)
+
+    def _spawned(self, event: Payload) -> None:
+        self.progress.spawned[text_of(event.call_id)] = text_of(event.new_thread_id)
+
+    def _item(self, event: Payload) -> None:
+        if (item := event.item) is None:
+            return
         item_id = text_of(item.id)
         if item.type == "AgentMessage":
             self._reply(joined(item.content), item_id, on_screen=True)
@@ -114,39 +137,39 @@ class Outline:
         elif item.tool == "spawn_agent" and isinstance(item.receiver_thread_ids, list) and item.receiver_thread_ids:
             self.progress.spawned[item_id] = text_of(item.receiver_thread_ids[0])
 
-    def _response_item(self, record: Record, item: Payload) -> None:
-        kind = text_of(item.type)
-        if kind in _CALLS:
-            self._call(item)
-        elif kind in _RESULTS:
-            self._result(text_of(item.call_id))
-        elif kind == "reasoning":
-            self._append(Kind.REASONING, "r")
-        elif kind == "agent_message":
-            is_task = self._header.is_subagent and joined(item.content).startswith("Message Type: NEW_TASK")
-            self._append(Kind.DELEGATION if is_task else Kind.INJECTED, "m")
-        elif kind == "message":
-            if not isinstance(item.content, list):
-                raise BadRecord("a message whose content is not a list")
-            if item.role == "user":
-                self._sent_prompt(item, is_marked=record.mark is not None)
-            elif item.role != "assistant":
-                self._append(Kind.INJECTED, "i")
-            elif not (record.metadata and record.metadata.compaction_output):
-                self._reply(joined(item.content), text_of(item.id), on_screen=False, in_parts=len(item.content) > 1)
+    def _reasoning(self, _: Payload) -> None:
+        self._append(REASONING, "r", 0)
+
+    def _message_between_agents(self, message: Payload) -> None:
+        is_task = self._header.is_subagent and joined(message.content).startswith("Message Type: NEW_TASK")
+        self._append(DELEGATION if is_task else INJECTED, "m")
+
+    def _message(self, message: Payload) -> None:
+        content, record = message.content, self._record
+        if not isinstance(content, list):
+            self._damage.add(f"{self._file.path} at byte {self._offset}", "a message whose content is not a list")
+        elif message.role == "user":
+            self._sent_prompt(message, is_marked=record.mark is not None)
+        elif message.role != "assistant":
+            self._append(INJECTED, "i")
+        elif not (record.metadata and record.metadata.compaction_output):
+            self._reply(joined(content), text_of(message.id), on_screen=False, in_parts=len(content) > 1)
 
     def _call(self, call: Payload) -> None:
-        entry = self._append(Kind.TOOL_CALL, "c")
+        skill = tools.loaded_skill(call)
+        entry = self._append(TOOL_CALL, "c", UNKNOWN if skill or self._record.mark else 1)
+        entry.skill = skill
         self._model_acted()
         call_id = text_of(call.call_id)
         self._items[call_id] = ()
         if call.name == SCRIPT_TOOL and call.type == "custom_tool_call":
             self._script = call_id, entry
 
-    def _result(self, call_id: str) -> None:
-        entry = self._append(Kind.TOOL_RESULT, "o")
+    def _result(self, result: Payload) -> None:
+        entry, call_id = self._append(TOOL_RESULT, "o", UNKNOWN if self._record.mark else 1), text_of(result.call_id)
         entry.items = self._items.pop(call_id, ())
-        entry.subagent_id = self.progress.spawned.pop(call_id, None) or None
+        if self.progress.spawned:
+            entry.subagent_id = self.progress.spawned.pop(call_id, None) or None
         if self._script and self._script[0] == call_id:
             entry.items, self._script = self._script[1].items, None
 
@@ -159,17 +182,17 @@ class Outline:
         if typed is None and prompts.is_injected(whole):
             self._injected(whole)
             return
-        said = self._said(whole if typed is None else typed, "", is_prompt=True, on_screen=False)
+        said = self._prompt_said(whole if typed is None else typed, on_screen=False)
         if twin := self._take_twin(said):
             if entry := self._revise(twin):
-                entry.offset = self._offset  # Only the model's record has the images.
+                self._read_from_here(entry)  # Only the model's record has the images.
         elif typed is None:
-            self._append(Kind.INJECTED, "u")
+            self._append(INJECTED, "u")
         else:
             self._append_prompt(typed)
 
     def _shown_prompt(self, text: str, skill: str | None) -> None:
-        said = self._said(text, "", is_prompt=True, on_screen=True)
+        said = self._prompt_said(text, on_screen=True)
         twin = self._take_twin(said)
         if entry := self._revise(twin) if twin else self._append_prompt(text):
             entry.kind, entry.skill, entry.is_shown = self._prompt_kind, skill, True
@@ -186,21 +209,21 @@ class Outline:
             # Codex starts with the project's instructions and then the environment. Neither is shown.
             follows_instructions = not progress.has_reply and progress.unpaired and not progress.unpaired[-1].on_screen
             if follows_instructions and (entry := self._revise(progress.unpaired.pop())):
-                entry.kind = Kind.INJECTED
-        self._append(Kind.INJECTED, "i")
+                entry.kind = INJECTED
+        self._append(INJECTED, "i")
 
     def _reply(self, text: str, item_id: str, on_screen: bool, in_parts: bool = False) -> None:
-        if not text or text.isspace():
+        if not (text := text.strip()):
             return
         self._model_acted()
-        said = self._said(text, item_id, is_prompt=False, on_screen=on_screen)
+        said = Said(False, on_screen, item_id, text[:HEAD_LENGTH], len(text), len(self.entries))
         twin = self._take_twin(said)
         if twin is None:
-            self._append(Kind.ASSISTANT, "a")
+            self._append(ASSISTANT, "a")
             self.progress.last_reply = said
         # The screen's text lacks a proposed plan, and has each part of a message as a message of its own.
         elif not (on_screen or in_parts) and said.length > twin.length and (entry := self._revise(twin)):
-            entry.offset = self._offset
+            self._read_from_here(entry)
 
     def _compaction(self, compacted: Payload) -> None:
         summary = prompts.summary_of(compacted)
@@ -211,17 +234,22 @@ class Outline:
         if reply and summary[-reply.length :].startswith(reply.head) and self._revise(reply):
             del self.entries[reply.index]
         self.progress.unpaired, self.progress.last_reply = [], None
-        self._append(Kind.COMPACTION, "s")
+        self._append(COMPACTION, "s")
 
-    def _roll_back(self, prompt_count: int) -> None:
+    def _roll_back(self, event: Payload) -> None:
+        if not isinstance(prompt_count := event.num_turns, int):
+            return
         starts = [index for index, entry in enumerate(self.entries) if entry.kind in PROMPT_KINDS]
         if starts and prompt_count > 0:
             del self.entries[starts[max(0, len(starts) - prompt_count)] :]
         self.revises_earlier_turns |= len(starts) < prompt_count
         self.progress.unpaired, self.progress.last_reply = [], None
 
-    def _start_task(self, task_id: str) -> None:
-        progress = self.progress
+    def _end_task(self, _: Payload) -> None:
+        self.progress.in_task = False
+
+    def _start_task(self, event: Payload) -> None:
+        progress, task_id = self.progress, text_of(event.turn_id)
         progress.last_reply = None
         progress.in_task = len(task_id) >= _UUID_LENGTH and task_id not in self._tasks
         if progress.in_task:
@@ -246,13 +274,19 @@ class Outline:
     def _rescope(self, seed: str) -> None:
         self.progress.scope, self.progress.counts = digest(seed), {}
 
-    def _append(self, kind: Kind, series: str) -> Entry:
+    def _append(self, kind: Kind, series: str, numbered_turns: int = UNKNOWN) -> Entry:
         progress = self.progress
         count = progress.counts[series] = progress.counts.get(series, 0) + 1
-        entry = Entry(kind, progress.scope, series, count, self._segment, self._offset)
-        entry.is_parents = self._is_parents or progress.in_parents_task
+        is_parents = self._is_parents or progress.in_parents_task
+        entry = Entry(kind, progress.scope, series, count, self._segment, self._offset, is_parents, numbered_turns)
         self.entries.append(entry)
+        if numbered_turns == UNKNOWN:
+            self._file.keep(self._offset, self._record)
         return entry
+
+    def _read_from_here(self, entry: Entry) -> None:
+        entry.offset = self._offset
+        self._file.keep(self._offset, self._record)
 
     def _model_acted(self) -> None:
         progress = self.progress
@@ -260,9 +294,8 @@ class Outline:
         if progress.unpaired and progress.unpaired[0].is_prompt:
             progress.unpaired = []
 
-    def _said(self, text: str, item_id: str, is_prompt: bool, on_screen: bool) -> Said:
-        text = text.strip()
-        return Said(is_prompt, on_screen, item_id, head_of(text), len(text), len(self.entries))
+    def _prompt_said(self, text: str, on_screen: bool) -> Said:
+        return Said(True, on_screen, "", head_of(text), len(text.strip()), len(self.entries))
 
     def _take_twin(self, said: Said) -> Said | None:
         """The message's twin. If it has none yet, it waits for one as the entry that is appended next."""
@@ -279,3 +312,31 @@ class Outline:
             self.revises_earlier_turns = True
             return None
         return self.entries[said.index]
+
+
+_Handlers = dict[str | None, Callable[[Outline, Payload], None]]
+
+_EVENTS: _Handlers = {
+    "item_completed": Outline._item,
+    "user_message": Outline._user_message,
+    "agent_message": Outline._agent_message,
+    **dict.fromkeys(("task_started", "turn_started"), Outline._start_task),
+    **dict.fromkeys(("task_complete", "turn_complete"), Outline._end_task),
+    "thread_settings_applied": Outline._settings,
+    "thread_rolled_back": Outline._roll_back,
+    "collab_agent_spawn_end": Outline._spawned,
+}
+_RESPONSE_ITEMS: _Handlers = {
+    "message": Outline._message,
+    "agent_message": Outline._message_between_agents,
+    "reasoning": Outline._reasoning,
+    **dict.fromkeys(
+        ("function_call", "custom_tool_call", "local_shell_call", "web_search_call", "tool_search_call"), Outline._call
+    ),
+    **dict.fromkeys(("function_call_output", "custom_tool_call_output", "tool_search_output"), Outline._result),
+}
+_OTHERS: _Handlers = {
+    "session_meta": Outline._copied_header,
+    "turn_context": Outline._turn_context,
+    "compacted": Outline._compaction,
+}

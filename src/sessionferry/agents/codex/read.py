@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import groupby, islice
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain
 
 import msgspec
 from msgspec import Struct
 
+from sessionferry.agents import skimming
 from sessionferry.agents.codex import layout, lineage, prompts
 from sessionferry.agents.codex.catalog import Facts
 from sessionferry.agents.codex.entries import PROMPT_KINDS, Entry, Progress, digest, head_of
 from sessionferry.agents.codex.lineage import Segment
 from sessionferry.agents.codex.outline import Outline
-from sessionferry.agents.codex.records import PAYLOADS, RECORD, Item, Payload, Record, joined, text_of
+from sessionferry.agents.codex.records import PAYLOADS, RECORD, Payload, Record, joined, text_of
 from sessionferry.agents.codex.turns import make_turn
 from sessionferry.agents.times import parse_ms
 from sessionferry.environment import Environment
-from sessionferry.model import UNNUMBERED, Info, Kind, Source, Turn
+from sessionferry.model import COMPACTION, TOOL_CALL, UNNUMBERED, Info, Source, Turn
 from sessionferry.storage import files
-from sessionferry.storage.decoding import BadRecord, Damage, valid_unicode
+from sessionferry.storage.decoding import Damage, valid_unicode
 from sessionferry.storage.jsonl import Position, RecordFile
 
 
@@ -40,7 +42,7 @@ class Thread:
         self._is_whole = not self.damage.places
         self._files = [RecordFile(segment.path, RECORD, self.damage) for segment in self._segments]
         self._header = self._segments[-1].header
-        self._outline = Outline(self._header, Progress(digest(source.id)))
+        self._outline = Outline(self._header, Progress(digest(source.id)), self.damage)
         self._inherited: list[Position | str] = []
 
     def scan(self) -> None:
@@ -56,30 +58,18 @@ class Thread:
         if not all(map(_still_holds, self._segments, bookmark.positions)):
             return False
         self._inherited = bookmark.positions[:-1]
-        self._outline = Outline(self._header, bookmark.progress, len(self._segments) - 1)
+        self._outline = Outline(self._header, bookmark.progress, self.damage, len(self._segments) - 1)
         self._scan_segment(self._segments[-1], self._files[-1], position.offset)
         return not self._outline.revises_earlier_turns
 
     def _scan_segment(self, segment: Segment, file: RecordFile[Record], start: int) -> None:
-        # By ordinal rather than by byte offset, which other tools leave stale when they edit a parent.
-        last = None if segment.end_ordinal is None else segment.end_ordinal - 1
-        add = self._outline.add
         try:
-            for offset, record in file.scan(start):
-                if last is not None and (record.ordinal or 0) > last:
-                    return
-                try:
-                    add(offset, record)
-                except BadRecord as reason:
-                    self.damage.add(f"{file.path} at byte {offset}", reason)
-                if last is not None and record.ordinal == last:
-                    return
+            self._is_whole &= self._outline.take(file, start, segment.end_ordinal)
         except OSError as error:
             if not self._outline.entries:
                 raise
             self.damage.add(f"{file.path} at byte {file.end}", f"the rest ({error.strerror})")
             self._is_whole = False
-        self._is_whole &= last is None
 
     @property
     def info(self) -> Info:
@@ -126,12 +116,20 @@ class Thread:
 
     def history(self, brief: bool = False) -> Iterator[Turn]:
         left_out = UNNUMBERED if brief else ()
-        entries = [entry for entry in self._outline.entries if not (entry.is_parents or entry.kind in left_out)]
-        return self._turns(entries, brief)
+        return self._turns([entry for entry in self._own_entries() if entry.kind not in left_out], brief)
+
+    def skim(self, until: int, brief: bool = False) -> Iterator[Turn | int]:
+        entries = self._own_entries()
+        counts = [0 if entry.kind in UNNUMBERED else entry.numbered_turns for entry in entries]
+        with self._reading(brief) as turns_of:
+            yield from skimming.skim(entries, counts, turns_of, until)
+
+    def _own_entries(self) -> list[Entry]:
+        return [entry for entry in self._outline.entries if not entry.is_parents]
 
     def context(self) -> Iterator[Turn]:
         entries = self._outline.entries
-        cut = next((at for at in reversed(range(len(entries))) if entries[at].kind is Kind.COMPACTION), None)
+        cut = next((at for at in reversed(range(len(entries))) if entries[at].kind is COMPACTION), None)
         if cut is not None:
             yield from self._kept_prompts(entries[:cut], entries[cut])
         yield from self._turns(entries[cut:])
@@ -139,29 +137,38 @@ class Thread:
     def _kept_prompts(self, earlier: list[Entry], compaction: Entry) -> list[Turn]:
         """Codex keeps the latest prompts, without their images, and puts the summary after them."""
         typed = list(self._turns([entry for entry in earlier if entry.kind in PROMPT_KINDS], brief=True))
-        compacted = next((record.payload for _, record, _ in self._records([compaction])), None)
-        replacement: list[Payload] | None = PAYLOADS.decode_or(compacted.replacement_history) if compacted else None
+        replacement: list[Payload] | None = None
+        with self._damage_on_failure():
+            (record,) = self._files[compaction.segment].fetch([compaction.offset])
+            replacement = PAYLOADS.decode_or(record.payload.replacement_history)
         if replacement is not None:
             typed = _matching(typed, replacement)
         return [turn for turn in typed if turn.text.strip()]
 
     def _turns(self, entries: list[Entry], brief: bool = False) -> Iterator[Turn]:
-        for entry, record, items in self._records(entries, with_items=not brief):
-            if turn := make_turn(entry, record, items, brief):
-                yield turn
+        with self._reading(brief) as turns_of:
+            yield from chain.from_iterable(map(turns_of, entries))
 
-    def _records(self, entries: list[Entry], with_items: bool = False) -> Iterator[tuple[Entry, Record, list[Item]]]:
-        for number, group in groupby(entries, lambda entry: entry.segment):
-            file, own = self._files[number], list(group)
-            # A stream each, because going back in a compressed file means reading it from its start.
-            items = {kind: file.fetch(_item_offsets(own, kind)) for kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT)}
-            try:
-                for entry, record in zip(own, file.fetch([entry.offset for entry in own]), strict=True):
-                    events = islice(items[entry.kind], len(entry.items)) if with_items and entry.items else ()
-                    yield entry, record, _items_of(events) if events else []
-            except OSError as error:
-                self.damage.add(file.path, f"the rest ({error.strerror or error})")
-                self._is_whole = False
+    @contextmanager
+    def _reading(self, brief: bool) -> Iterator[Callable[[Entry], tuple[Turn, ...]]]:
+        def turns_of(entry: Entry) -> tuple[Turn, ...]:
+            record_at, call_event_at, result_event_at = cursors[entry.segment]
+            events = map(call_event_at if entry.kind is TOOL_CALL else result_event_at, entry.items)
+            turn = make_turn(entry, record_at(entry.offset), events, brief)
+            return (turn,) if turn else ()
+
+        with self._damage_on_failure(), ExitStack() as stack:
+            # Three for each file, so that none has to go back.
+            cursors = [[stack.enter_context(file.cursor()) for _ in range(3)] for file in self._files]
+            yield turns_of
+
+    @contextmanager
+    def _damage_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.damage.add(error.filename or self._source.path, f"the rest ({error.strerror or error})")
+            self._is_whole = False
 
     def bookmark(self) -> bytes | None:
         try:
@@ -176,14 +183,6 @@ class Thread:
 
 def _still_holds(segment: Segment, reached: Position | str) -> bool:
     return reached == files.stamp(segment.path) if isinstance(reached, str) else reached.still_holds(segment.path)
-
-
-def _items_of(events: Iterable[Record]) -> list[Item]:
-    return [event.payload.item for event in events if event.payload and event.payload.item]
-
-
-def _item_offsets(entries: list[Entry], kind: Kind) -> Iterator[int]:
-    return (offset for entry in entries if entry.kind is kind for offset in entry.items)
 
 
 def _kept_head(message: Payload) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Raw, Struct, field
 
 from sessionferry.agents import provenance
-from sessionferry.storage.decoding import Decoder
+from sessionferry.storage.decoding import Decoder, Json
 
 ACTION_KEY = f"{provenance.KEY}_action"
 """Beside the mark of a call that we wrote: what it did, where Codex's own tools cannot say that exactly."""
@@ -59,7 +59,7 @@ class Labels(Struct, gc=False):
 
 
 class Payload(Struct, gc=False):
-    type: Any = None
+    type: str | None = None
     id: Any = None
     role: Any = None
     content: Content = None
@@ -87,18 +87,31 @@ class Metadata(Struct, gc=False):
     compaction_output: Any = None
 
 
-class Record(Payload, gc=False):
-    """Before September 2025 a line was a bare payload, so a record has a payload's fields too."""
-
+class Record(Struct, gc=False, kw_only=True):
     timestamp: Any = None
     ordinal: int | None = None
-    payload: Payload | None = None
+    type: Any = None
+    payload: Payload
     metadata: Metadata | None = None
     mark: Any = field(default=None, name=provenance.KEY)
     exact_action: Raw = field(default=NOTHING, name=ACTION_KEY)
 
 
-RECORD: Decoder[Record] = Decoder(Record)
+class _BarePayload(Payload, gc=False):
+    timestamp: Any = None
+    payload: None = None
+
+
+class _RecordDecoder(Decoder[Record]):
+    def decode(self, data: Json) -> Record:
+        """Before September 2025 a line was a bare payload."""
+        if bare := _BARE_PAYLOAD.decode_or(data):
+            return Record(timestamp=bare.timestamp, type="response_item", payload=bare)
+        return super().decode(data)
+
+
+_BARE_PAYLOAD: Decoder[_BarePayload] = Decoder(_BarePayload)
+RECORD = _RecordDecoder(Record)
 PAYLOADS: Decoder[list[Payload]] = Decoder(list[Payload])
 CONTENT: Decoder[Content] = Decoder(Content)
 TEXT: Decoder[str] = Decoder(str)

@@ -162,7 +162,7 @@ def change_screen_cache(
 
 def _settings_kind(line: bytes) -> str | None:
     record = RECORD.decode_or(line.replace(b"\0", b"")) if _MAY_BE_SETTINGS.search(line) else None
-    kind = record and (record.payload.type if record.type == "event_msg" and record.payload else record.type)
+    kind = record and (record.payload.type if record.type == "event_msg" else record.type)
     return kind if isinstance(kind, str) and kind in _SETTINGS else None
 
 

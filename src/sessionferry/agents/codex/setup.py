@@ -97,5 +97,5 @@ def _disagreement(inventory: Inventory, thread_id: str) -> Iterator[Finding]:
 
 def _first_folders(path: str) -> Iterator[str]:
     for _, record in islice(RecordFile(path, RECORD, Damage()).scan(), _OPENING_RECORDS):
-        if (payload := record.payload) and isinstance(folder := (payload.thread_settings or payload).cwd, str):
+        if isinstance(folder := (record.payload.thread_settings or record.payload).cwd, str):
             yield folder

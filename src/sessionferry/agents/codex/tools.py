@@ -30,7 +30,6 @@ _KIND_OF_ACTION: dict[type, ToolKind] = {
     Edit: ToolKind.EDIT,
 }
 
-_SKILL_FILE = re.compile(rb"SKILL\.md")
 _READS_SKILL = re.compile(
     r"\b(?:cat|sed|head|nl|less|bat|type|Get-Content|read_file)\b[^|;&>\n]{0,500}?([\w.-]+)[/\\]+SKILL\.md"
 )
@@ -143,7 +142,7 @@ def _change_actions(path: str, change: _Change) -> list[Action]:
 
 def loaded_skill(call: Payload) -> str | None:
     """Codex has no tool for skills: the model reads NAME/SKILL.md like any other file."""
-    if call.name == "apply_patch" or not _SKILL_FILE.search(call.arguments or call.input or call.action):
+    if call.name == "apply_patch" or b"SKILL.md" not in bytes(call.arguments or call.input or call.action):
         return None
     match = _READS_SKILL.search(ToolCall(text_of(call.name), _input_of(call)).as_text().replace("\n", " ", 1))
     return match[1] if match else None

@@ -3,35 +3,39 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from sessionferry.agents import provenance
 from sessionferry.agents.codex import prompts, tools
 from sessionferry.agents.codex.entries import PROMPT_KINDS, Entry
 from sessionferry.agents.codex.records import CONTENT, Item, Part, Payload, Record, joined, parts_of, text_of
 from sessionferry.agents.times import parse_ms
-from sessionferry.model import Kind, Turn
+from sessionferry.model import ASSISTANT, COMPACTION, REASONING, TOOL_CALL, TOOL_RESULT, Turn
 from sessionferry.storage.decoding import ANY
 
-_TOOL_CALL, _TOOL_RESULT = Kind.TOOL_CALL, Kind.TOOL_RESULT  # Python 3.11 is slow to look these up.
 _MEMORY_CITATION = re.compile(r"\s*<oai-mem-citation>.*", re.DOTALL)
 
 
-def make_turn(entry: Entry, record: Record, items: list[Item], brief: bool) -> Turn | None:
-    """None if there is nothing to show."""
-    payload = record.payload or record
-    turn = Turn(entry.kind, entry.id, "", parse_ms(record.timestamp), skill=entry.skill, subagent_id=entry.subagent_id)
-    if entry.kind is _TOOL_CALL:
+def make_turn(entry: Entry, record: Record, events: Iterable[Record], brief: bool) -> Turn | None:
+    """None if there is nothing to show. `events` are the records of the entry's items, and are read only if need be."""
+    payload = record.payload
+    turn = Turn(entry.kind, entry.id, "", parse_ms(record.timestamp))
+    turn.skill, turn.subagent_id = entry.skill, entry.subagent_id
+    if entry.kind is TOOL_CALL:
         turn.call_id = text_of(payload.call_id) or text_of(payload.id) or entry.id
-        turn.skill = tools.loaded_skill(payload)
         if not brief:
-            turn.call = tools.read_call(payload, items, record.exact_action)
-    elif entry.kind is _TOOL_RESULT:
+            turn.call = tools.read_call(payload, _items_of(events), record.exact_action)
+    elif entry.kind is TOOL_RESULT:
         turn.call_id = text_of(payload.call_id)
         if not brief:
-            _fill_result(turn, payload, items)
+            _fill_result(turn, payload, _items_of(events))
     elif not _fill_message(turn, entry, record, brief):
         return None
     return turn if record.mark is None else provenance.restore(turn, record.mark)
+
+
+def _items_of(events: Iterable[Record]) -> list[Item]:
+    return [event.payload.item for event in events if event.payload.item]
 
 
 def _fill_result(turn: Turn, result: Payload, items: list[Item]) -> None:
@@ -56,7 +60,7 @@ def _text_in_object(result: Payload) -> str:
 
 
 def _fill_message(turn: Turn, entry: Entry, record: Record, brief: bool) -> bool:
-    payload = record.payload or record
+    payload = record.payload
     parts = _parts_of_message(entry, payload)
     raw = joined(parts)
     turn.text = raw if record.mark is not None else _without_wrappers(entry, payload, raw)
@@ -67,17 +71,17 @@ def _fill_message(turn: Turn, entry: Entry, record: Record, brief: bool) -> bool
 
 
 def _parts_of_message(entry: Entry, payload: Payload) -> list[Part]:
-    if entry.kind is Kind.COMPACTION:
+    if entry.kind is COMPACTION:
         return [Part(text=prompts.summary_of(payload))]
-    if entry.kind is Kind.REASONING:
+    if entry.kind is REASONING:
         return parts_of(CONTENT.decode_or(payload.summary) or payload.content)
     return parts_of(payload.item.content if payload.item else payload.content or text_of(payload.message))
 
 
 def _without_wrappers(entry: Entry, payload: Payload, raw: str) -> str:
-    if entry.kind is Kind.ASSISTANT:
+    if entry.kind is ASSISTANT:
         return _MEMORY_CITATION.sub("", raw) if "<oai-mem-citation>" in raw else raw
-    if entry.kind is Kind.COMPACTION:
+    if entry.kind is COMPACTION:
         return prompts.summary_in(raw)
     if entry.kind not in PROMPT_KINDS:
         return raw

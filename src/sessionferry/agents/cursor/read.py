@@ -39,6 +39,9 @@ class Conversation:
                 turn.subagent_id = self._children_by_prompt.get(string(turn.call.input, "prompt").strip())
             yield turn
 
+    def skim(self, until: int, brief: bool = False) -> Iterator[Turn]:
+        return self.history(brief)
+
     def context(self) -> Iterator[Turn]:
         summary = self._copy.last_summary
         return dropwhile(lambda turn: summary is not None and turn.id != summary, self.history())

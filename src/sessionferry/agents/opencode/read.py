@@ -34,6 +34,9 @@ class OpenCodeConversation:
         for key, message in self._messages(with_media=not brief):
             yield from turns.turns_of(key, message, view)
 
+    def skim(self, until: int, brief: bool = False) -> Iterator[Turn]:
+        return self.history(brief)
+
     def context(self) -> Iterator[Turn]:
         view = self._view(as_sent=True)
         first_id = None

@@ -40,11 +40,15 @@ class Transcript:
         self.outline = Outline(source.id, header, tip)
         for offset, record in self._file.scan(after.position.offset if after else 0):
             self.outline.add(offset, record)
+            self._file.keep(offset, record)
         self._branch = self.outline.branch()
         self.info = _info(source, header)
 
     def history(self, brief: bool = False) -> Iterator[Turn]:
         return self._turns(self._branch, brief)
+
+    def skim(self, until: int, brief: bool = False) -> Iterator[Turn]:
+        return self.history(brief)
 
     def context(self) -> Iterator[Turn]:
         starts = (at for at, place in enumerate(self._branch) if place in self.outline.context_starts)

@@ -99,6 +99,7 @@ def _open(path: str, from_scratch: bool) -> Index:
             os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
             if from_scratch:
                 database.delete(path)
+            database.delete_older(os.path.dirname(path))
             os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
         except OSError as error:
             raise _Unusable(error.strerror) from error

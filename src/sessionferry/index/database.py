@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import starmap
 from typing import TYPE_CHECKING, TypeVar
 
 import apsw
@@ -19,14 +18,19 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-FILE_NAME = "index-2.sqlite"
-"""A change to the tables or the records gets a new name, so that two versions never share a file."""
+_VERSION = 2
+"""Raise it with any change to the tables or the records, so that two versions never share a file."""
+_NAME = "index-{}.sqlite"
+FILE_NAME = _NAME.format(_VERSION)
 
 _SCHEMA = """
-    CREATE TABLE IF NOT EXISTS conversations (
-        row INTEGER PRIMARY KEY, agent, id, workspace, created_ms, updated_ms,
-        is_subagent, is_automation, is_copy, user_turns, is_listed, has_notes, key UNIQUE, stamp
+    CREATE TABLE IF NOT EXISTS conversations (row INTEGER PRIMARY KEY, agent, id, key UNIQUE, fingerprint, has_notes);
+    CREATE INDEX IF NOT EXISTS fingerprints ON conversations (agent, fingerprint);
+    CREATE INDEX IF NOT EXISTS with_notes ON conversations (agent) WHERE has_notes;
+    CREATE TABLE IF NOT EXISTS entries (
+        row INTEGER PRIMARY KEY REFERENCES conversations ON DELETE CASCADE, agent, updated_ms, packed
     );
+    CREATE INDEX IF NOT EXISTS newest_first ON entries (updated_ms DESC, packed, agent);
     CREATE TABLE IF NOT EXISTS details (row INTEGER PRIMARY KEY REFERENCES conversations ON DELETE CASCADE, packed);
     CREATE TABLE IF NOT EXISTS originals (
         chunk INTEGER PRIMARY KEY, row REFERENCES conversations ON DELETE CASCADE, refs, texts
@@ -42,7 +46,17 @@ _SCHEMA = """
     PRAGMA user_version = 1;
 """
 
+_UPSERT = """
+    INSERT INTO conversations VALUES (NULL, ?, ?, ?, ?, ?)
+    ON CONFLICT (key) DO UPDATE SET fingerprint = excluded.fingerprint, has_notes = excluded.has_notes
+    RETURNING row
+"""
+
 _DETAILS = msgspec.msgpack.Decoder(Details)
+_ENTRY = msgspec.json.Decoder(Entry)
+
+DISTRUSTED = -1
+"""In place of a fingerprint: the conversation is to be read again, whole."""
 
 
 class Hit(msgspec.Struct, gc=False):
@@ -70,7 +84,8 @@ class Index:
                 database.pragma("journal_mode", "wal")
             with self.writing():
                 database.execute(_SCHEMA)
-        database.execute("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
+        # A query reads each page once, and fresh memory to cache it in costs more than the reading.
+        database.execute("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA cache_size = 24")
 
     def close(self) -> None:
         self._database.close()
@@ -89,31 +104,40 @@ class Index:
         """From here on, see one state of the index whatever other commands write."""
         self._database.execute("BEGIN")
 
-    def stamps(self, agents: Collection[str]) -> dict[str, str]:
-        query = f"SELECT key, stamp FROM conversations WHERE agent IN ({_marks(agents)})"
-        return dict(self._database.execute(query, tuple(agents)))
+    def fingerprints(self, agents: Collection[str]) -> list[int]:
+        query = f"SELECT json_group_array(fingerprint) FROM conversations WHERE agent IN ({_marks(agents)})"
+        return msgspec.json.decode(self._database.execute(query, tuple(agents)).get, type=list[int])
+
+    def keys(self, agents: Collection[str], fingerprints: Iterable[int]) -> set[str]:
+        query = f"SELECT key FROM conversations WHERE agent IN ({_marks(agents)}) AND fingerprint = ?"
+        return {key for (key,) in self._database.executemany(query, [(*agents, each) for each in fingerprints])}
 
     def details_of_key(self, key: str) -> Details | None:
-        row = self._database.execute("SELECT row FROM conversations WHERE key = ? AND stamp != ''", (key,)).get
+        query = "SELECT row FROM conversations WHERE key = ? AND fingerprint != ?"
+        row = self._database.execute(query, (key, DISTRUSTED)).get
         return self.details(row) if row else None
 
     def distrust(self, agents: Collection[str]) -> None:
         """Have these agents' conversations read again whole. Other commands go on using the file meanwhile."""
         with self.writing():
             self._database.execute(
-                f"UPDATE conversations SET stamp = '' WHERE agent IN ({_marks(agents)})", tuple(agents)
+                f"UPDATE conversations SET fingerprint = ? WHERE agent IN ({_marks(agents)})", (DISTRUSTED, *agents)
             )
             self._database.execute("DELETE FROM memos WHERE length(packed)")
 
     def forget(self, keys: Iterable[str]) -> None:
         self._database.executemany("DELETE FROM conversations WHERE key = ?", ((key,) for key in keys))
 
-    def store(self, key: str, stamp: str, digest: Digest) -> None:
+    def store(self, key: str, fingerprint: int, digest: Digest) -> None:
         execute, details = self._database.execute, digest.details
         if not digest.is_addition:
             self.forget([key])
-        values = (details.source.agent, details.source.id, *_summary(details.session), bool(details.notes), key, stamp)
-        ((row,),) = execute(_UPSERT, values).fetchall()
+        source = details.source
+        ((row,),) = execute(_UPSERT, (source.agent, source.id, key, fingerprint, bool(details.notes))).fetchall()
+        if details.session:
+            entry = Entry.of(details.session, row)
+            packed = msgspec.json.encode(entry)
+            execute("REPLACE INTO entries VALUES (?, ?, ?, ?)", (row, entry.agent, entry.updated_ms, packed))
         execute("REPLACE INTO details VALUES (?, ?)", (row, msgspec.msgpack.encode(details)))
         for chunk in digest.chunks:
             execute("INSERT INTO originals VALUES (NULL, ?, ?, ?)", (row, chunk.refs, chunk.texts))
@@ -130,11 +154,8 @@ class Index:
 
     def entries(self, agents: Collection[str]) -> list[Entry]:
         """The conversations that have turns, newest first."""
-        query = f"""
-            SELECT row, agent, id, workspace, created_ms, updated_ms, is_subagent, is_automation, is_copy, user_turns
-            FROM conversations WHERE is_listed AND agent IN ({_marks(agents)}) ORDER BY updated_ms DESC, key
-        """
-        return list(starmap(Entry, self._database.execute(query, tuple(agents)).fetchall()))
+        query = f"SELECT packed FROM entries WHERE agent IN ({_marks(agents)}) ORDER BY updated_ms DESC, packed"
+        return [_ENTRY.decode(packed) for (packed,) in self._database.execute(query, tuple(agents)).fetchall()]
 
     def ids(self) -> set[str]:
         return {id_ for (id_,) in self._database.execute("SELECT id FROM conversations")}
@@ -182,29 +203,6 @@ class Index:
         return self._database.execute(f"SELECT {column} FROM originals WHERE chunk = ?", (chunk,)).get or b""
 
 
-_COLUMNS = "workspace created_ms updated_ms is_subagent is_automation is_copy user_turns is_listed has_notes key stamp"
-_UPSERT = f"""
-    INSERT INTO conversations VALUES (NULL, ?, ?, {", ".join("?" for _ in _COLUMNS.split())})
-    ON CONFLICT (key) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _COLUMNS.split())}
-    RETURNING row
-"""
-
-
-def _summary(session: Session | None) -> tuple[str, int, int, bool, bool, bool, int, bool]:
-    if session is None:
-        return "", 0, 0, False, False, False, 0, False
-    return (
-        session.workspace_path,
-        session.created_at_ms or 0,
-        session.updated_at_ms or 0,
-        session.is_subagent,
-        session.is_automation,
-        session.copied_from is not None,
-        session.user_turn_count,
-        True,
-    )
-
-
 def _at(items: list[T], position: int) -> T:
     if position >= len(items):
         raise msgspec.DecodeError("a chunk's parts do not fit together")
@@ -219,3 +217,10 @@ def delete(path: str) -> None:
     for suffix in ("-wal", "-shm", ""):
         with suppress(FileNotFoundError):
             os.unlink(path + suffix)
+
+
+def delete_older(folder: str) -> None:
+    """Nothing would keep them up to date, or take out what has been excluded since."""
+    for version in range(1, _VERSION):
+        with suppress(OSError):
+            delete(os.path.join(folder, _NAME.format(version)))

@@ -62,10 +62,9 @@ class Session(Struct, kw_only=True, rename="camel", omit_defaults=True, gc=False
         return words if len(words) <= 100 else words[:99] + "…"
 
 
-class Entry(Struct, gc=False):
+class Entry(Struct, array_like=True, gc=False):
     """The little that filtering and ordering need, which is quick to load for every conversation."""
 
-    row: int
     agent: str
     id: str
     workspace: str
@@ -75,6 +74,22 @@ class Entry(Struct, gc=False):
     is_automation: bool
     is_copy: bool
     user_turns: int
+    row: int
+
+    @classmethod
+    def of(cls, session: Session, row: int) -> "Entry":
+        return cls(
+            session.provider,
+            session.session_id,
+            session.workspace_path,
+            session.created_at_ms or 0,
+            session.updated_at_ms or 0,
+            session.is_subagent,
+            session.is_automation,
+            session.copied_from is not None,
+            session.user_turn_count,
+            row,
+        )
 
 
 class TurnRef(Struct, array_like=True, gc=False):

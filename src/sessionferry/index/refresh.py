@@ -6,13 +6,13 @@ import os
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from zlib import crc32
+
+import stringzilla
 
 from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Survey
 from sessionferry.environment import Environment
-from sessionferry.index.database import Index
-from sessionferry.index.records import Details
+from sessionferry.index.database import DISTRUSTED, Index
 from sessionferry.index.survey import discover
 from sessionferry.model import Source
 from sessionferry.privacy import Exclusions
@@ -25,7 +25,7 @@ def refresh(
     env: Environment, index: Index, survey: Survey, agents: Collection[str], exclusions: Exclusions, progress: Progress
 ) -> None:
     sources = discover(env, survey, agents)
-    if _differences(index, agents, sources) == ([], []):
+    if _differences(index, agents, sources) == ([], set()):
         return
     with _one_writer(index, progress) as has_waited:
         # Another command may have done the work meanwhile, and seen a later state of the stores.
@@ -40,29 +40,18 @@ def _key(source: Source) -> str:
     return f"{source.agent} {source.id} {source.path}"
 
 
-def _stamp(source: Source) -> str:
-    return f"{AGENTS[source.agent].parser_version} {source.stamp}"
+def _fingerprint(source: Source) -> int:
+    """Of all that identifies the conversation and its state. Unlike the stamp, it gives no title away."""
+    state = f"{source.agent} {AGENTS[source.agent].parser_version} {source.id} {source.path} {source.stamp}"
+    return stringzilla.hash(state.encode("utf-8", "surrogatepass")) >> 1  # type: ignore[no-any-return]
 
 
-def _veiled(stamp: str) -> str:
-    """For an excluded conversation, since a stamp can hold a title."""
-    return f"{len(stamp)} {crc32(stamp.encode(errors='replace'))}"
-
-
-def _stamp_to_keep(source: Source, details: Details) -> str:
-    if details.is_unreadable:  # Tried again next time: a lock or a permission may have been the trouble.
-        return ""
-    return _veiled(_stamp(source)) if details.is_excluded else _stamp(source)
-
-
-def _differences(index: Index, agents: Collection[str], sources: list[Source]) -> tuple[list[Source], list[str]]:
-    known = index.stamps(agents)
-    stale = [
-        source
-        for source in sources
-        if (kept := known.pop(_key(source), None)) != _stamp(source) and kept != _veiled(_stamp(source))
-    ]
-    return stale, list(known)
+def _differences(index: Index, agents: Collection[str], sources: list[Source]) -> tuple[list[Source], set[str]]:
+    """What is new or has changed, and the keys of what has gone."""
+    current = dict(zip(map(_fingerprint, sources), sources, strict=True))
+    known = set(index.fingerprints(agents))
+    stale = [source for fingerprint, source in current.items() if fingerprint not in known]
+    return stale, index.keys(agents, known.difference(current)).difference(map(_key, stale))
 
 
 def _is_nameable(source: Source, survey: Survey) -> bool:
@@ -103,6 +92,8 @@ def _read(index: Index, sources: list[Source], exclusions: Exclusions, progress:
     for batch in in_batches(digest, jobs, lambda job: job.size):
         with index.writing():
             for job, result in batch:
-                index.store(_key(job.source), _stamp_to_keep(job.source, result.details), result)
+                # What is unreadable is tried again next time: a lock or a permission may have been the trouble.
+                fingerprint = DISTRUSTED if result.details.is_unreadable else _fingerprint(job.source)
+                index.store(_key(job.source), fingerprint, result)
                 done += job.size + 1
         progress.update("Indexing", done, total)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from io import BufferedReader, FileIO
 
 BLOCK_BYTES = 1 << 20
-_BUFFER_BYTES = 1 << 17  # Small enough to stay in the processor's cache while it is searched.
+CACHED_BYTES = 1 << 17  # Small enough to stay in the processor's cache while it is searched.
 
 
 def entries(folder: str) -> list[os.DirEntry[str]]:
@@ -35,7 +35,7 @@ def stamp_of(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
-def open_bytes(path: str, buffer_bytes: int = _BUFFER_BYTES) -> BufferedReader:
+def open_bytes(path: str, buffer_bytes: int = CACHED_BYTES) -> BufferedReader:
     """Open for reading; a `.zst` file reads as its decompressed bytes."""
     if path.endswith(".zst"):
         from sessionferry.storage.compression import open_compressed
@@ -45,6 +45,6 @@ def open_bytes(path: str, buffer_bytes: int = _BUFFER_BYTES) -> BufferedReader:
 
 
 def blocks(path: str) -> Iterator[bytes]:
-    with open_bytes(path) as file:
-        while block := file.read(_BUFFER_BYTES):
+    with open_bytes(path, 1) as file:
+        while block := file.read1(CACHED_BYTES):
             yield block

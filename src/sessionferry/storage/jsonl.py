@@ -8,33 +8,33 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from io import BytesIO
-from itertools import accumulate, chain, islice, starmap
+from itertools import accumulate, chain, islice, starmap, takewhile
 from typing import IO, Generic, TypeVar
 
 import msgspec
 from stringzilla import Str
 
 from sessionferry.storage.decoding import BadRecord, Damage, Decoder
-from sessionferry.storage.files import BLOCK_BYTES, open_bytes
+from sessionferry.storage.files import BLOCK_BYTES, CACHED_BYTES, open_bytes
 
 T = TypeVar("T")
 
 MAX_LINE_BYTES = 256 << 20
 KEEP_RECORDS_BELOW_BYTES = 32 << 20
 _USUAL_LINE_BYTES = 8 << 20
-_HEAD_BUFFER_BYTES = 1 << 14
+_SMALL_BUFFER_BYTES = 1 << 14
 _CHECKED_BYTES = 1 << 16
 
 
-def lines(path: str, damage: Damage, start: int = 0, end: int | None = None) -> Iterator[tuple[int, bytes]]:
-    """Each line that begins in `[start, end)`, with its offset and its line ending."""
-    for offset, block in _blocks(path, damage, start, end):
-        yield from _lines_of(offset, block)
+def lines(path: str, damage: Damage, end: int | None = None) -> Iterator[tuple[int, bytes]]:
+    """Each line that begins before `end`, with its offset and its line ending."""
+    found = chain.from_iterable(starmap(_lines_of, _blocks(path, damage, 0)))
+    return found if end is None else takewhile(lambda line: line[0] < end, found)
 
 
 def first_lines(path: str, count: int) -> Iterator[bytes]:
     """Reads little more than is asked for. A line of unusual length comes in pieces."""
-    with open_bytes(path, _HEAD_BUFFER_BYTES) as file:
+    with open_bytes(path, _SMALL_BUFFER_BYTES) as file:
         yield from islice(iter(lambda: file.readline(_USUAL_LINE_BYTES), b""), count)
 
 
@@ -43,26 +43,37 @@ def _lines_of(offset: int, block: bytes) -> Iterator[tuple[int, bytes]]:
     return zip(accumulate(map(len, found), initial=offset), found, strict=False)
 
 
-def _blocks(path: str, damage: Damage, start: int, end: int | None) -> Iterator[tuple[int, bytes]]:
+def _blocks(path: str, damage: Damage, offset: int) -> Iterator[tuple[int, bytes]]:
     """Whole lines, many at a time so that no Python code need run for each, with the offset of the first."""
-    with open_bytes(path) as file:
-        file.seek(offset := start)
-        while (end is None or offset < end) and (buffered := file.peek()):
-            if length := buffered.rfind(b"\n", 0, None if end is None else end - offset) + 1:
-                yield offset, file.read(length)
-            elif line := _line_at(file, offset):
-                yield offset, line
-                del line  # It may be huge, and so may the next.
+    with open_bytes(path, _SMALL_BUFFER_BYTES) as file:
+        file.seek(offset)
+        begun: list[bytes] = []
+        while chunk := file.read1(CACHED_BYTES):
+            if length := chunk.rfind(b"\n") + 1:
+                block, begun = b"".join([*begun, memoryview(chunk)[:length]]), [chunk[length:]]
+                yield offset, block
+                offset += len(block)
+            elif file.tell() - offset < _USUAL_LINE_BYTES:
+                begun.append(chunk)
             else:
-                damage.add(f"{path} at byte {offset}", f"a line of {(file.tell() - offset) >> 20} MiB")
-            offset = file.tell()
+                begun = []
+                if line := _long_line(file, offset):
+                    yield offset, line
+                else:
+                    damage.add(f"{path} at byte {offset}", f"a line of {(file.tell() - offset) >> 20} MiB")
+                offset, line = file.tell(), b""
+        if any(begun):
+            yield offset, b"".join(begun)
 
 
 def _line_at(file: IO[bytes], offset: int) -> bytes:
-    """Empty if it is too long. An unusual one is measured first, so that it is held once or not at all."""
+    file.seek(offset)
     line = file.readline(_USUAL_LINE_BYTES)
-    if len(line) < _USUAL_LINE_BYTES or line.endswith(b"\n"):
-        return line
+    return line if len(line) < _USUAL_LINE_BYTES or line.endswith(b"\n") else _long_line(file, offset)
+
+
+def _long_line(file: IO[bytes], offset: int) -> bytes:
+    """The one that is being read; empty if it is too long. Measured first, so that it is held once or not at all."""
     while (line := file.readline(BLOCK_BYTES)) and not line.endswith(b"\n"):
         pass
     length = file.tell() - offset
@@ -108,7 +119,7 @@ class RecordFile(Generic[T]):
 
     def scan(self, start: int = 0) -> Iterator[tuple[int, T]]:
         self.end, self._keeps_until = start, start + KEEP_RECORDS_BELOW_BYTES
-        return chain.from_iterable(starmap(self._decoded, _blocks(self.path, self._damage, start, None)))
+        return chain.from_iterable(starmap(self._decoded, _blocks(self.path, self._damage, start)))
 
     def keep(self, offset: int, record: T) -> None:
         """Spares reading a scanned record again. Only the start of a file is kept, so that memory stays bounded."""
@@ -130,7 +141,6 @@ class RecordFile(Generic[T]):
             if offset in self._kept:
                 return self._kept[offset]
             file = file or open_bytes(self.path)
-            file.seek(offset)
             if records := self._decode_line(offset, _line_at(file, offset)):
                 return records[0][1]
             raise OSError(f"{self.path} was rewritten while it was being read")

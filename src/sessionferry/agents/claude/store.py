@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from stat import S_ISREG
 from typing import TYPE_CHECKING
 
 from sessionferry.model import Source
@@ -29,17 +30,20 @@ def roots(env: Environment) -> list[str]:
     return [root] if os.path.isdir(root) else []
 
 
-def discover(env: Environment, survey: Survey) -> Iterator[Source]:
+def discover(env: Environment, survey: Survey) -> list[Source]:
     root = default_root(env)
+    sources: list[Source] = []
     for project in _listing(os.path.join(root, "projects"), survey).values():
         listing = _listing(project.path, survey)
         for name, entry in listing.items():
             if name.endswith(SUFFIX):
-                has_side_folder = name.removesuffix(SUFFIX) in listing
-                title = stamp(os.path.join(entry.path.removesuffix(SUFFIX), TITLE_FILE)) if has_side_folder else "-"
-                yield from _source(root, entry, title, survey)
+                side_folder = listing.get(stem := name.removesuffix(SUFFIX))
+                title = stamp(side_folder.path + os.sep + TITLE_FILE) if side_folder else "-"
+                if source := _source(root, stem, entry, title, survey):
+                    sources.append(source)
             elif name != "memory":
-                yield from _subagents(root, os.path.join(entry.path, "subagents"), survey)
+                sources += _subagents(root, entry.path + os.sep + "subagents", survey)
+    return sources
 
 
 def _subagents(root: str, folder: str, survey: Survey) -> Iterator[Source]:
@@ -48,22 +52,22 @@ def _subagents(root: str, folder: str, survey: Survey) -> Iterator[Source]:
         if name.startswith(SUBAGENT_PREFIX):
             if name.endswith(SUFFIX):
                 # All that is read of the meta file is fixed when it is made, so it needs no stat.
-                has_meta = name.removesuffix(SUFFIX) + META_SUFFIX in listing
-                yield from _source(root, entry, "meta" if has_meta else "-", survey)
+                stem = name.removesuffix(SUFFIX)
+                if source := _source(root, stem, entry, "meta" if stem + META_SUFFIX in listing else "-", survey):
+                    yield source
         elif name != "model-calls" and entry.is_dir(follow_symlinks=False):
             yield from _subagents(root, entry.path, survey)
 
 
-def _source(root: str, entry: os.DirEntry[str], side_stamp: str, survey: Survey) -> list[Source]:
+def _source(root: str, stem: str, entry: os.DirEntry[str], side_stamp: str, survey: Survey) -> Source | None:
     try:
         status = entry.stat()
-        if not entry.is_file():
-            return []
     except OSError as error:
         survey.warn(f"{entry.path}: skipped ({error.strerror})")
-        return []
-    conversation_id = entry.name.removesuffix(SUFFIX)
-    return [Source(NAME, conversation_id, entry.path, root, f"{stamp_of(status)} {side_stamp}", status.st_size)]
+        return None
+    if not S_ISREG(status.st_mode):
+        return None
+    return Source(NAME, stem, entry.path, root, f"{stamp_of(status)} {side_stamp}", status.st_size)
 
 
 def _listing(folder: str, survey: Survey) -> dict[str, os.DirEntry[str]]:

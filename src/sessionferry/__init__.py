@@ -5,8 +5,8 @@ that the command line starts quickly.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
+TYPE_CHECKING = False  # Spares importing `typing`.
 if TYPE_CHECKING:
     from sessionferry.environment import Environment
     from sessionferry.errors import SessionsError

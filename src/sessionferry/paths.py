@@ -9,9 +9,10 @@ import re
 
 from msgspec import Struct
 
-_DRIVE = re.compile(r"(?P<prefix>[\\/]{2}[?.][\\/])?(?P<drive>[A-Za-z]):(?=[\\/]|$)")
-_SHARE = re.compile(r"(?P<prefix>[\\/]{2}\?[\\/]UNC[\\/])|\\\\|//(?=[^/]+/[^/])", re.IGNORECASE)
-_WSL_DRIVE = re.compile(r"/mnt/(?P<drive>[a-z])(?=/|$)")
+# Compiled when they are first used: most queries compare no paths.
+_DRIVE = r"(?P<prefix>[\\/]{2}[?.][\\/])?(?P<drive>[A-Za-z]):(?=[\\/]|$)"
+_SHARE = r"(?i)(?P<prefix>[\\/]{2}\?[\\/]UNC[\\/])|\\\\|//(?=[^/]+/[^/])"
+_WSL_DRIVE = r"/mnt/(?P<drive>[a-z])(?=/|$)"
 _SHARE_ANCHOR = "//"
 
 
@@ -27,7 +28,7 @@ class _Spelling(Struct):
 
 
 def _parse(path: str) -> _Spelling:
-    windows = _DRIVE.match(path) or _SHARE.match(path)
+    windows = re.match(_DRIVE, path) or re.match(_SHARE, path)
     if windows:
         drive = windows.groupdict().get("drive")
         rest = path[windows.end() :]
@@ -39,7 +40,7 @@ def _parse(path: str) -> _Spelling:
             separator="/" if "/" in rest and "\\" not in rest else "\\",
             upper_drive=not drive or drive.isupper(),
         )
-    wsl = _WSL_DRIVE.match(path)
+    wsl = re.match(_WSL_DRIVE, path)
     parts = [part for part in path[wsl.end() if wsl else 0 :].split("/") if part]
     if wsl:
         return _Spelling(f"{wsl['drive']}:", parts, is_wsl=True)

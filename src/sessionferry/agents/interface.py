@@ -44,6 +44,13 @@ class Survey:
             self.warn(error.message)
             return []
 
+    def is_indexed(self, agent: str, state: object) -> bool:
+        """Whether the index is up to date with a store in this state, in which case `discover` need name nothing.
+
+        `state` is plain data that changes whenever any of the agent's sources would.
+        """
+        return False
+
 
 class Store(Protocol):
     def roots(self, env: Environment) -> list[str]:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import io
 import os
 import sys
-from typing import TYPE_CHECKING
 
 from sessionferry.cli import startup
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:  # The rest of the package is imported after `startup.begin`.
     from sessionferry.cli.progress_bar import ProgressBar
     from sessionferry.cli.terminal import Terminal

@@ -13,9 +13,6 @@ from sessionferry.agents import AGENTS
 from sessionferry.cli.commands import COMMANDS, Command, command_named
 from sessionferry.errors import Code, SessionsError
 
-# Python comes with no translations of argparse, and looking for them would cost every command an import and a search.
-argparse._ = lambda message: message  # type: ignore[attr-defined]
-
 
 class _Formatter(argparse.RawDescriptionHelpFormatter):
     def __init__(self, prog: str) -> None:

@@ -7,11 +7,18 @@ import os
 import sys
 from importlib import import_module
 from types import ModuleType
-from typing import Any, NoReturn
+
+TYPE_CHECKING = False  # Importing `typing` is quicker once `begin` has calmed the collector.
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 
 class _Deferred(ModuleType):
-    """Stands in for a module until something in it is needed."""
+    """Stands in for a module until more than these of its attributes are needed."""
+
+    def __init__(self, name: str, **attributes: object) -> None:
+        super().__init__(name)
+        vars(self).update(attributes)
 
     def __getattr__(self, name: str) -> object:
         if name.startswith("__"):
@@ -22,26 +29,30 @@ class _Deferred(ModuleType):
 
 
 def begin() -> None:
-    """To be called before anything imports msgspec."""
+    """To be called before anything imports msgspec or argparse."""
     gc.set_threshold(50_000)  # Imports and readers make millions of objects and hardly any cycles.
-    _import_msgspec_lightly()
-    gc.freeze()
-
-
-def _import_msgspec_lightly() -> None:
-    """Without the modules that only its schemas need, which would take a quarter of a query."""
-    stand_ins: dict[str, Any] = {name: _Deferred(name) for name in ("msgspec.inspect", "textwrap", "platform")}
-    stand_ins["typing_extensions"] = None  # It can do without.
-    if sys.platform == "linux":
-        stand_ins["platform"].system = lambda: "Linux"  # All that `uuid` wants to know.
-    for name, stand_in in stand_ins.items():
-        sys.modules.setdefault(name, stand_in)
+    stand_ins = {name: each for name, each in _stand_ins().items() if name not in sys.modules}
+    sys.modules.update(stand_ins)  # type: ignore[arg-type]
     try:
         import_module("msgspec")
+        import_module("argparse")
     finally:
         for name, stand_in in stand_ins.items():
             if sys.modules.get(name, False) is stand_in:
                 del sys.modules[name]
+    gc.freeze()
+
+
+def _stand_ins() -> dict[str, ModuleType | None]:
+    """For what msgspec and argparse import and a command does not use: together, a third of a query."""
+    return {
+        "typing_extensions": None,  # msgspec can do without it.
+        "msgspec.inspect": _Deferred("msgspec.inspect"),
+        "textwrap": _Deferred("textwrap"),
+        "platform": _Deferred("platform", **{"system": lambda: "Linux"} if sys.platform == "linux" else {}),
+        # Python comes with no translations of argparse.
+        "gettext": _Deferred("gettext", gettext=str, ngettext=lambda one, many, count: one if count == 1 else many),
+    }
 
 
 def end(status: int) -> NoReturn:

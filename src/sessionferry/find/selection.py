@@ -56,7 +56,11 @@ class Selection(Struct):
 def with_selection(env: Environment, filters: Filters, query: Callable[[Selection], T], progress: Progress) -> T:
     def select(index: Index, warnings: list[str]) -> T:
         passing = _passing(env, index, filters)
-        shown = {entry.row: entry for entry in passing if _is_shown(entry, filters)}
+        shown = {
+            entry.row: entry
+            for entry in passing
+            if not (entry.is_automation or entry.is_subagent) or _is_asked_for(entry, filters)
+        }
         return query(Selection(index, shown, len(passing) - len(shown), warnings + _damage(index, filters, shown)))
 
     return consult(env, filters.agents, select, progress)
@@ -77,8 +81,9 @@ def _passing(env: Environment, index: Index, filters: Filters) -> list[Entry]:
     return entries
 
 
-def _is_shown(entry: Entry, filters: Filters) -> bool:
-    if not (entry.is_automation or entry.is_subagent) or filters.include_automation or filters.session_id:
+def _is_asked_for(entry: Entry, filters: Filters) -> bool:
+    """Of automation or a subagent."""
+    if filters.include_automation or filters.session_id:
         return True
     return filters.include_subagents and not entry.is_automation
 

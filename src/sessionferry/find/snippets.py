@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from itertools import accumulate
 
@@ -20,6 +19,8 @@ def spans(text: str, terms: Iterable[str], most: int = 200) -> list[tuple[int, i
             found.append((start, start + len(needle)))
             start, room = folded.find(needle, start + len(needle)), room - 1
     if found and len(folded) != len(text):  # Folding has made some characters longer, as ß to ss.
+        from bisect import bisect_left, bisect_right
+
         ends = list(accumulate(len(character.casefold()) for character in text[: max(end for _, end in found)]))
         found = [(bisect_right(ends, start), bisect_left(ends, end) + 1) for start, end in found]
     merged: list[tuple[int, int]] = []

@@ -47,10 +47,9 @@ def consult(
     def fresh(index: Index, warnings: list[str]) -> T:
         if rebuild:
             index.distrust(agents)
-        survey = RememberingSurvey(index, may_keep_titles=not exclusions)
-        refresh(env, index, survey, agents, exclusions, progress)
+        about_stores = refresh(env, index, agents, exclusions, progress)
         index.freeze()
-        return query(index, warnings + list(dict.fromkeys(survey.warnings)))
+        return query(index, warnings + list(dict.fromkeys(about_stores)))
 
     return _with_index(env, exclusions, fresh)
 

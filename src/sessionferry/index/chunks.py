@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
-from stringzilla import contains  # With SIMD, ten times as fast as `in`.
+from stringzilla import contains, count, find  # With SIMD, ten times as fast as the methods of `bytes`.
 
 from sessionferry.index.records import Shelf, TurnRef
 
@@ -15,7 +16,12 @@ _ASCII_AND_SEPARATOR = bytes(range(128)) + _SEPARATOR
 _CHUNK_CHARACTERS = 1 << 15  # A hit costs unpacking its whole chunk.
 _FOLDED_AHEAD = 256  # Later chunks of a huge conversation wait in memory as their compressed text alone.
 _UNCOMPRESSED = b"plain "
-_REFS = msgspec.msgpack.Decoder(list[TurnRef])
+_LIST = msgspec.msgpack.Decoder(list[msgspec.Raw])
+_REF = msgspec.msgpack.Decoder(TurnRef)
+
+T = TypeVar("T")
+Stored = tuple[int, int, bytes]
+"""A chunk's number, its conversation's row and its folded text."""
 
 
 def fold(text: str) -> bytes:
@@ -79,28 +85,46 @@ class Packer:
         self._refs, self._texts, self._length = [], [], 0
 
 
-def could_hold(folded: bytes, wanted: Sequence[Sequence[bytes]]) -> bool:
+def likely(stored: Iterable[Stored], wanted: Sequence[Sequence[bytes]]) -> Iterable[Stored]:
     """A quick test, which most chunks fail."""
-    for group in wanted:  # noqa: SIM110 - A generator would cost more than the search.
-        if not group or contains(folded, group[0]):
-            return True
-    return False
+    if not all(wanted):
+        return stored
+    first, *others = (group[0] for group in wanted)
+    if others:
+        return (each for each in stored if any(contains(each[2], needle) for needle in (first, *others)))
+    return (each for each in stored if contains(each[2], first))
 
 
 def positions_with(folded: bytes, wanted: Sequence[Sequence[bytes]]) -> list[int]:
     """Which of a chunk's turns hold all needles of at least one group."""
-    texts = folded.split(_SEPARATOR)
     found: set[int] = set()
     for group in wanted:
-        positions: Sequence[int] = range(len(texts))
-        for needle in group:
-            positions = [position for position in positions if contains(texts[position], needle)]
-        found.update(positions)
+        found |= set.intersection(*(_holding(folded, needle) for needle in group or [b""]))
     return sorted(found)
 
 
-def unpack_refs(refs: bytes) -> list[TurnRef]:
-    return _REFS.decode(refs)
+def _holding(folded: bytes, needle: bytes) -> set[int]:
+    if not needle:
+        return set(range(count(folded, _SEPARATOR) + 1))
+    positions, position, start = set(), 0, 0
+    while (found := find(folded, needle, start)) >= 0:
+        position += count(folded, _SEPARATOR, start, found)
+        positions.add(position)
+        if not (start := folded.find(_SEPARATOR, found) + 1):
+            break
+        position += 1
+    return positions
+
+
+def unpack_refs(refs: bytes, positions: list[int]) -> list[TurnRef]:
+    packed = _LIST.decode(refs)
+    return [_REF.decode(at(packed, position)) for position in positions]
+
+
+def at(items: list[T], position: int) -> T:
+    if position >= len(items):
+        raise msgspec.DecodeError("a chunk's parts do not fit together")
+    return items[position]
 
 
 def unpack_texts(texts: bytes) -> list[bytes]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import apsw
 import msgspec
@@ -15,8 +15,6 @@ from sessionferry.index.records import Details, Entry, Session, Shelf, SkillUse,
 
 if TYPE_CHECKING:
     from sessionferry.index.digest import Digest
-
-T = TypeVar("T")
 
 _VERSION = 2
 """Raise it with any change to the tables or the records, so that two versions never share a file."""
@@ -43,8 +41,12 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS uses (row REFERENCES conversations ON DELETE CASCADE, packed);
     CREATE INDEX IF NOT EXISTS uses_of_row ON uses (row);
     CREATE TABLE IF NOT EXISTS memos (key PRIMARY KEY, stamp, packed);
+    CREATE TABLE IF NOT EXISTS stores (agent PRIMARY KEY, state);
     PRAGMA user_version = 1;
 """
+
+_FEW_CONVERSATIONS = 500
+"""Of more, it is quicker to go through all chunks than to look up theirs."""
 
 _UPSERT = """
     INSERT INTO conversations VALUES (NULL, ?, ?, ?, ?, ?)
@@ -124,19 +126,31 @@ class Index:
                 f"UPDATE conversations SET fingerprint = ? WHERE agent IN ({_marks(agents)})", (DISTRUSTED, *agents)
             )
             self._database.execute("DELETE FROM memos WHERE length(packed)")
+            self._database.execute("DELETE FROM stores")
+
+    def store_state(self, agent: str) -> int | None:
+        state: int | None = self._database.execute("SELECT state FROM stores WHERE agent = ?", (agent,)).get
+        return state
+
+    def set_store_state(self, agent: str, state: int) -> None:
+        """It stands until one of the agent's conversations is stored or forgotten."""
+        self._database.execute("REPLACE INTO stores VALUES (?, ?)", (agent, state))
 
     def forget(self, keys: Iterable[str]) -> None:
-        self._database.executemany("DELETE FROM conversations WHERE key = ?", ((key,) for key in keys))
+        for key in keys:
+            if agent := self._database.execute("DELETE FROM conversations WHERE key = ? RETURNING agent", (key,)).get:
+                self._database.execute("DELETE FROM stores WHERE agent = ?", (agent,))
 
     def store(self, key: str, fingerprint: int, digest: Digest) -> None:
         execute, details = self._database.execute, digest.details
         if not digest.is_addition:
             self.forget([key])
         source = details.source
-        ((row,),) = execute(_UPSERT, (source.agent, source.id, key, fingerprint, bool(details.notes))).fetchall()
+        execute("DELETE FROM stores WHERE agent = ?", (source.agent,))
+        row = execute(_UPSERT, (source.agent, source.id, key, fingerprint, bool(details.notes))).get
         if details.session:
             entry = Entry.of(details.session, row)
-            packed = msgspec.json.encode(entry)
+            packed = msgspec.json.encode(entry).decode()
             execute("REPLACE INTO entries VALUES (?, ?, ?, ?)", (row, entry.agent, entry.updated_ms, packed))
         execute("REPLACE INTO details VALUES (?, ?)", (row, msgspec.msgpack.encode(details)))
         for chunk in digest.chunks:
@@ -154,8 +168,11 @@ class Index:
 
     def entries(self, agents: Collection[str]) -> list[Entry]:
         """The conversations that have turns, newest first."""
-        query = f"SELECT packed FROM entries WHERE agent IN ({_marks(agents)}) ORDER BY updated_ms DESC, packed"
-        return [_ENTRY.decode(packed) for (packed,) in self._database.execute(query, tuple(agents)).fetchall()]
+        query = f"""
+            SELECT group_concat(packed, char(10))
+            FROM (SELECT packed FROM entries WHERE agent IN ({_marks(agents)}) ORDER BY updated_ms DESC, packed)
+        """
+        return _ENTRY.decode_lines(self._database.execute(query, tuple(agents)).get or "")
 
     def ids(self) -> set[str]:
         return {id_ for (id_,) in self._database.execute("SELECT id FROM conversations")}
@@ -176,24 +193,22 @@ class Index:
         """
         return (_DETAILS.decode(packed) for (packed,) in self._database.execute(query, tuple(agents)))
 
-    def scan(self, shelf: Shelf, rows: Container[int], wanted: Sequence[Sequence[bytes]]) -> Iterator[Hit]:
+    def scan(self, shelf: Shelf, rows: Collection[int], wanted: Sequence[Sequence[bytes]]) -> Iterator[Hit]:
         """Turns of these conversations with all folded needles of some group; `[[]]` gives every turn."""
-        stored = self._database.execute(f"SELECT chunk, row FROM {shelf}")
-        if not (selected := [(chunk, row) for chunk, row in stored if row in rows]):
-            return
-        # As blobs, which are copied once rather than twice, and not at all if they are not asked for.
-        with self._database.blob_open("main", shelf, "folded", selected[0][0], False) as blob:
-            for chunk, row in selected:
-                blob.reopen(chunk)
-                folded = blob.read()
-                if chunks.could_hold(folded, wanted) and (positions := chunks.positions_with(folded, wanted)):
-                    refs = chunks.unpack_refs(self._original("refs", chunk))
-                    yield from (Hit(row, _at(refs, position), chunk, position) for position in positions)
+        query = f"SELECT chunk, row, folded FROM {shelf}"
+        if len(rows) < _FEW_CONVERSATIONS:
+            stored = self._database.executemany(f"{query} WHERE row = ?", [(row,) for row in sorted(rows)])
+        else:
+            stored = self._database.execute(query)
+        for chunk, row, folded in chunks.likely(stored, wanted):
+            if row in rows and (positions := chunks.positions_with(folded, wanted)):
+                refs = chunks.unpack_refs(self._original("refs", chunk), positions)
+                yield from (Hit(row, ref, chunk, position) for position, ref in zip(positions, refs, strict=True))
 
     def text(self, hit: Hit) -> str:
         if self._unpacked[0] != hit.chunk:
             self._unpacked = (hit.chunk, chunks.unpack_texts(self._original("texts", hit.chunk)))
-        return _at(self._unpacked[1], hit.position).decode(errors="replace")
+        return chunks.at(self._unpacked[1], hit.position).decode(errors="replace")
 
     def skill_uses(self) -> Iterator[tuple[int, SkillUse]]:
         for row, packed in self._database.execute("SELECT row, packed FROM uses"):
@@ -201,12 +216,6 @@ class Index:
 
     def _original(self, column: str, chunk: int) -> bytes:
         return self._database.execute(f"SELECT {column} FROM originals WHERE chunk = ?", (chunk,)).get or b""
-
-
-def _at(items: list[T], position: int) -> T:
-    if position >= len(items):
-        raise msgspec.DecodeError("a chunk's parts do not fit together")
-    return items[position]
 
 
 def _marks(values: Collection[object]) -> str:

@@ -7,13 +7,11 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-import stringzilla
-
 from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Survey
 from sessionferry.environment import Environment
 from sessionferry.index.database import DISTRUSTED, Index
-from sessionferry.index.survey import discover
+from sessionferry.index.survey import RefreshingSurvey, discover, fingerprint_of
 from sessionferry.model import Source
 from sessionferry.privacy import Exclusions
 from sessionferry.progress import Progress
@@ -22,18 +20,46 @@ REFRESHED_AT = "refreshed at"
 
 
 def refresh(
-    env: Environment, index: Index, survey: Survey, agents: Collection[str], exclusions: Exclusions, progress: Progress
-) -> None:
-    sources = discover(env, survey, agents)
-    if _differences(index, agents, sources) == ([], set()):
-        return
-    with _one_writer(index, progress) as has_waited:
-        # Another command may have done the work meanwhile, and seen a later state of the stores.
-        stale, gone = _differences(index, agents, discover(env, survey, agents) if has_waited else sources)
-        with index.writing():
-            index.forget(gone)
-            index.set_memo(REFRESHED_AT, str(env.now_ms()))
-        _read(index, [source for source in stale if _is_nameable(source, survey)], exclusions, progress)
+    env: Environment, index: Index, agents: Collection[str], exclusions: Exclusions, progress: Progress
+) -> list[str]:
+    """Returns the warnings about the stores."""
+    look = _Look(env, index, agents, exclusions)
+    if any(look.differences(look.agents)):
+        with _one_writer(index, progress) as has_waited:
+            if has_waited:  # Another command may have done the work meanwhile, and seen a later state of the stores.
+                look = _Look(env, index, agents, exclusions)
+            stale, gone = look.differences(look.agents)
+            with index.writing():
+                index.forget(gone)
+                index.set_memo(REFRESHED_AT, str(env.now_ms()))
+            _read(index, [source for source in stale if _is_nameable(source, look.survey)], exclusions, progress)
+    look.record_states()
+    return look.survey.warnings
+
+
+class _Look:
+    """What the stores hold at one moment, apart from those that say that nothing has changed."""
+
+    def __init__(self, env: Environment, index: Index, agents: Collection[str], exclusions: Exclusions) -> None:
+        self._index = index
+        self.survey = RefreshingSurvey(index, may_keep_titles=not exclusions)
+        self._sources = {_fingerprint(source): source for source in discover(env, self.survey, agents)}
+        self.agents = [agent for agent in agents if agent not in self.survey.unchanged]
+
+    def differences(self, agents: Collection[str]) -> tuple[list[Source], set[str]]:
+        """What is new or has changed, and the keys of what has gone."""
+        known = set(self._index.fingerprints(agents))
+        unknown = (source for fingerprint, source in self._sources.items() if fingerprint not in known)
+        stale = [source for source in unknown if source.agent in agents]
+        return stale, self._index.keys(agents, known.difference(self._sources)).difference(map(_key, stale))
+
+    def record_states(self) -> None:
+        """Not after trouble, which the next command must try again and report again."""
+        if self.survey.new_states and not self.survey.warnings:
+            with self._index.writing():
+                for agent, state in self.survey.new_states.items():
+                    if not any(self.differences([agent])):
+                        self._index.set_store_state(agent, state)
 
 
 def _key(source: Source) -> str:
@@ -41,17 +67,8 @@ def _key(source: Source) -> str:
 
 
 def _fingerprint(source: Source) -> int:
-    """Of all that identifies the conversation and its state. Unlike the stamp, it gives no title away."""
     state = f"{source.agent} {AGENTS[source.agent].parser_version} {source.id} {source.path} {source.stamp}"
-    return stringzilla.hash(state.encode("utf-8", "surrogatepass")) >> 1  # type: ignore[no-any-return]
-
-
-def _differences(index: Index, agents: Collection[str], sources: list[Source]) -> tuple[list[Source], set[str]]:
-    """What is new or has changed, and the keys of what has gone."""
-    current = dict(zip(map(_fingerprint, sources), sources, strict=True))
-    known = set(index.fingerprints(agents))
-    stale = [source for fingerprint, source in current.items() if fingerprint not in known]
-    return stale, index.keys(agents, known.difference(current)).difference(map(_key, stale))
+    return fingerprint_of(state.encode("utf-8", "surrogatepass"))
 
 
 def _is_nameable(source: Source, survey: Survey) -> bool:

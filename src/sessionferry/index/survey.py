@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 import msgspec
+import stringzilla
 
 from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Survey
@@ -38,6 +39,31 @@ class RememberingSurvey(Survey):
         if self._may_keep_titles or not (has_titles and found):
             self._index.set_memo(key, stamp, msgspec.msgpack.encode(found))
         return found
+
+
+class RefreshingSurvey(RememberingSurvey):
+    """Also knows in which state each store was when the index was last brought up to date with it."""
+
+    def __init__(self, index: Index, may_keep_titles: bool) -> None:
+        super().__init__(index, may_keep_titles)
+        self.unchanged: set[str] = set()
+        self.new_states: dict[str, int] = {}
+
+    def is_indexed(self, agent: str, state: object) -> bool:
+        try:
+            fingerprint = fingerprint_of(msgspec.msgpack.encode((AGENTS[agent].parser_version, state)))
+        except UnicodeEncodeError:
+            return False
+        if self._index.store_state(agent) == fingerprint:
+            self.unchanged.add(agent)
+            return True
+        self.new_states[agent] = fingerprint
+        return False
+
+
+def fingerprint_of(data: bytes) -> int:
+    """One that SQLite can hold, and that gives away no title in the data."""
+    return stringzilla.hash(data) >> 1  # type: ignore[no-any-return]
 
 
 def discover(env: Environment, survey: Survey, agents: Iterable[str]) -> list[Source]:

@@ -35,6 +35,16 @@ def stamp_of(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
+def database_stamp(path: str) -> str:
+    """Changes with every commit to an SQLite database: recent ones may be in the write-ahead log alone."""
+    try:
+        log = os.stat(path + "-wal")
+    except OSError:
+        return stamp(path)
+    # Readers create an empty log and touch its ctime, which is no change.
+    return stamp(path) + (f" {log.st_size}:{log.st_mtime_ns}" if log.st_size else "")
+
+
 def open_bytes(path: str, buffer_bytes: int = CACHED_BYTES) -> BufferedReader:
     """Open for reading; a `.zst` file reads as its decompressed bytes."""
     if path.endswith(".zst"):

@@ -10,22 +10,11 @@ from typing import Any
 import apsw
 
 from sessionferry.errors import Code, SessionsError
-from sessionferry.storage import files
 
 BUSY_TIMEOUT_MS = 3000
 
 Database = apsw.Connection
 Row = dict[str, Any]
-
-
-def stamp(path: str) -> str:
-    """Changes with every commit: recent ones may be in the write-ahead log alone."""
-    try:
-        log = os.stat(path + "-wal")
-    except OSError:
-        return files.stamp(path)
-    # Readers create an empty log and touch its ctime, which is no change.
-    return files.stamp(path) + (f" {log.st_size}:{log.st_mtime_ns}" if log.st_size else "")
 
 
 @contextmanager

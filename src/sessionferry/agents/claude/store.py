@@ -43,7 +43,7 @@ def discover(env: Environment, survey: Survey) -> list[Source]:
                     sources.append(source)
             elif name != "memory":
                 sources += _subagents(root, entry.path + os.sep + "subagents", survey)
-    return sources
+    return [] if survey.is_indexed(NAME, sources) else sources
 
 
 def _subagents(root: str, folder: str, survey: Survey) -> Iterator[Source]:

@@ -25,20 +25,22 @@ def roots(env: Environment) -> list[str]:
 def discover(env: Environment, survey: Survey) -> Iterator[Source]:
     root = layout.home(env)
     found = layout.rollouts(root, survey.warn)
-    if not found:
+    statuses = _statuses(found, survey)
+    database = next(iter(layout.databases(env, root)), None) if found else None
+    database_stamp = files.database_stamp(database) if database else ""
+    names_stamp = files.stamp(os.path.join(root, layout.NAMES))
+    if survey.is_indexed(AGENT, (root, statuses, database, database_stamp, names_stamp)) or not found:
         return
-    rows = _rows(env, root, survey)
-    names = _names(root, survey)
+    rows = _rows(root, database, database_stamp, survey) if database else {}
+    names = _names(root, names_stamp, survey)
     bases = _bases(root, found, survey)
     for thread_id, own in layout.by_thread(found.values()).items():
         row = rows.get(thread_id)
         live = layout.live_rollout(own, row.path if row else "")
-        try:
-            status = os.stat(live.path)
-        except OSError as error:
-            survey.warn(f"{live.path} cannot be read ({error.strerror}).")
+        if live.path not in statuses:
             continue
-        stamp, facts = files.stamp_of(status), {}
+        size, modified, changed = statuses[live.path]
+        stamp, facts = f"{size}:{modified}:{changed}", {}
         if row:
             stamp, facts = f"{stamp} {row.stamp}", row.facts
         if thread_id in names:
@@ -46,32 +48,36 @@ def discover(env: Environment, survey: Survey) -> Iterator[Source]:
         if live.id in bases:
             inherited = _inherited_files(live, bases, found)
             stamp, facts = f"{stamp} {files.stamp(*inherited.values())}", {"bases": inherited, **facts}
-        yield Source(AGENT, thread_id, live.path, root, stamp, status.st_size, facts)
+        yield Source(AGENT, thread_id, live.path, root, stamp, size, facts)
 
 
-def _rows(env: Environment, root: str, survey: Survey) -> dict[str, Source]:
-    copies = layout.databases(env, root)
-    if not copies:
-        return {}
-    from sessionferry.storage import sqlite
+def _statuses(found: dict[str, Rollout], survey: Survey) -> dict[str, tuple[int, int, int]]:
+    statuses = {}
+    for rollout in found.values():
+        try:
+            status = os.stat(rollout.path)
+            statuses[rollout.path] = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        except OSError as error:
+            survey.warn(f"{rollout.path} cannot be read ({error.strerror}).")
+    return statuses
 
+
+def _rows(root: str, database: str, stamp: str, survey: Survey) -> dict[str, Source]:
     def find(_: list[Source]) -> list[Source]:
         from sessionferry.agents.codex import catalog
 
-        return catalog.rows(root, copies[0])
+        return catalog.rows(root, database)
 
-    return {row.id: row for row in survey.remembered(f"codex rows {copies[0]}", sqlite.stamp(copies[0]), find)}
+    return {row.id: row for row in survey.remembered(f"codex rows {database}", stamp, find)}
 
 
-def _names(root: str, survey: Survey) -> dict[str, str]:
-    path = os.path.join(root, layout.NAMES)
-
+def _names(root: str, stamp: str, survey: Survey) -> dict[str, str]:
     def find(_: list[Source]) -> list[Source]:
         from sessionferry.agents.codex import catalog
 
         return [Source(AGENT, thread_id, "", "", "", facts=name) for thread_id, name in catalog.names(root).items()]
 
-    return {named.id: named.facts for named in survey.remembered(f"codex names {path}", files.stamp(path), find)}
+    return {named.id: named.facts for named in survey.remembered(f"codex names {root}", stamp, find)}
 
 
 def _bases(root: str, found: dict[str, Rollout], survey: Survey) -> dict[str, str]:

@@ -88,7 +88,7 @@ def identify(env: Environment, path: str) -> Source | None:
         if file.name == "store.db":
             with sqlite.reading(path) as database:
                 is_chat = {"blobs", "meta"} <= sqlite.tables(database)
-            return catalogs.cli_chat(str(file.parent), path, sqlite.stamp(path)) if is_chat else None
+            return catalogs.cli_chat(str(file.parent), path, files.database_stamp(path)) if is_chat else None
         if not _begins_like_a_transcript(path):
             return None
     except (OSError, SessionsError):

@@ -96,12 +96,7 @@ def _cli_chats(root: str, survey: Survey) -> list[Source]:
     chats = [chat for parent in [*parents, os.path.join(root, "acp-sessions")] for chat in _entries(parent, survey)]
     if not chats:
         return []
-    from sessionferry.storage import sqlite
-
-    stamps = {
-        chat.path: f"{sqlite.stamp(f'{chat.path}{os.sep}store.db')} {files.stamp(f'{chat.path}{os.sep}meta.json')}"
-        for chat in chats
-    }
+    stamps = {chat.path: _chat_stamp(chat.path + os.sep) for chat in chats}
 
     def find(previous: list[Source]) -> list[Source]:
         from sessionferry.agents.cursor import catalogs
@@ -113,22 +108,24 @@ def _cli_chats(root: str, survey: Survey) -> list[Source]:
 
 def _sdk_chats(root: str, project: str, survey: Survey) -> Iterator[Source]:
     for folder in _entries(f"{project}{os.sep}sdk-agent-store", survey):
-        from sessionferry.storage import sqlite
-
         for chat in _listed("sdk_chats", root, os.path.join(folder.path, "index.db"), survey):
-            yield Source(AGENT, chat.id, chat.path, root, chat.stamp + sqlite.stamp(chat.path), chat.size, chat.facts)
+            stamp = chat.stamp + files.database_stamp(chat.path)
+            yield Source(AGENT, chat.id, chat.path, root, stamp, chat.size, chat.facts)
+
+
+def _chat_stamp(prefix: str) -> str:
+    return f"{files.database_stamp(prefix + 'store.db')} {files.stamp(prefix + 'meta.json')}"
 
 
 def _listed(catalog: str, root: str, path: str, survey: Survey, other_stamp: str = "") -> list[Source]:
     """What a database lists, by the function of this name in `catalogs`. That is imported only after a change."""
-    from sessionferry.storage import sqlite
 
     def find(previous: list[Source]) -> list[Source]:
         from sessionferry.agents.cursor import catalogs
 
         return list(getattr(catalogs, catalog)(root, path, previous))
 
-    stamp = sqlite.stamp(path)
+    stamp = files.database_stamp(path)
     has_titles = catalog not in ("composers", "window")
     return [] if stamp == "-" else survey.remembered(f"{AGENT}:{path}", stamp + other_stamp, find, has_titles)
 

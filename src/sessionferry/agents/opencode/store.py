@@ -77,14 +77,13 @@ def discover(env: Environment, survey: Survey) -> list[Source]:
 
 
 def _in_database(path: str, folder: str, survey: Survey) -> list[Source]:
-    from sessionferry.storage import sqlite
 
     def find(_previous: list[Source]) -> list[Source]:
         from sessionferry.agents.opencode.stamps import stamped_sessions
 
         return [Source(NAME, name, path, path, stamp, size, folder) for name, stamp, size in stamped_sessions(path)]
 
-    return survey.remembered(f"{NAME}:{path}", f"{sqlite.stamp(path)} {folder}", find, has_titles=False)
+    return survey.remembered(f"{NAME}:{path}", f"{files.database_stamp(path)} {folder}", find, has_titles=False)
 
 
 def legacy_sessions(storage: str, survey: Survey) -> Iterator[tuple[str, str]]:

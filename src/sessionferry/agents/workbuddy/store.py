@@ -76,7 +76,6 @@ def _rows(root: str, survey: Survey) -> list[Source]:
     path = os.path.join(root, DATABASE)
     if not os.path.exists(path):
         return []
-    from sessionferry.storage import sqlite
 
     def find(_previous: list[Source]) -> list[Source]:
         from sessionferry.agents.workbuddy.database import session_facts
@@ -86,4 +85,4 @@ def _rows(root: str, survey: Survey) -> list[Source]:
             for session_id, facts in session_facts(path).items()
         ]
 
-    return survey.remembered(f"{NAME} {path}", sqlite.stamp(path), find)
+    return survey.remembered(f"{NAME} {path}", files.database_stamp(path), find)

@@ -6,6 +6,7 @@ Stores spell one Windows folder in many ways: `D:\x`, `d:/x`, `\\?\D:\x`, `/mnt/
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -87,6 +88,7 @@ def folder_name(path: str) -> str:
     return next(reversed(_parse(path).parts), path)
 
 
+@lru_cache(1024)
 def workspace_key(path: str) -> str:
     spelling = _as_posix(_parse(path))
     return "-".join([spelling.anchor[0], *spelling.parts] if spelling.anchor.endswith(":") else spelling.parts)

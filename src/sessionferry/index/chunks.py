@@ -1,4 +1,4 @@
-"""Turn texts packed for an exact scan: case-folded in one block, with the originals beside it."""
+"""Turn texts packed for an exact scan: case-folded in one block, with what restores the originals beside it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
-from stringzilla import contains, count, find  # With SIMD, ten times as fast as the methods of `bytes`.
+from stringzilla import contains, count, find, translate  # With SIMD, ten times as fast as the methods of `bytes`.
 
 from sessionferry.index.records import Shelf, TurnRef
 
@@ -15,7 +15,11 @@ _SEPARATOR = b"\xff"  # Never part of UTF-8, so no match can span two turns.
 _ASCII_AND_SEPARATOR = bytes(range(128)) + _SEPARATOR
 _CHUNK_CHARACTERS = 1 << 15  # A hit costs unpacking its whole chunk.
 _FOLDED_AHEAD = 256  # Later chunks of a huge conversation wait in memory as their compressed text alone.
-_UNCOMPRESSED = b"plain "
+_LOWER_CASE = bytes(range(256)).lower()
+_CAPITALS = bytes(byte ^ lower for byte, lower in enumerate(_LOWER_CASE))
+"""A space for each capital, which is also the bit that sets it apart, and NUL for the rest."""
+_ORIGINALS: msgspec.msgpack.Decoder[list[int] | bytes] = msgspec.msgpack.Decoder(list[int] | bytes)
+_encode = msgspec.msgpack.encode
 _LIST = msgspec.msgpack.Decoder(list[msgspec.Raw])
 _REF = msgspec.msgpack.Decoder(TurnRef)
 
@@ -25,30 +29,31 @@ Stored = tuple[int, int, bytes]
 
 
 def fold(text: str) -> bytes:
-    data = text.encode(errors="replace")
-    return data.lower() if _has_only_ascii_case(data) else text.casefold().encode(errors="replace")
+    return _folded(text.encode(errors="replace"))
 
 
-def _folded(pieces: list[bytes]) -> bytes:
-    whole = _SEPARATOR.join(pieces)
-    return whole.lower() if _has_only_ascii_case(whole) else _SEPARATOR.join(fold(each.decode()) for each in pieces)
+def _folded(data: bytes) -> bytes:
+    if _has_only_ascii_case(data):
+        return translate(data, _LOWER_CASE)  # type: ignore[no-any-return]
+    return _SEPARATOR.join(piece.decode().casefold().encode() for piece in data.split(_SEPARATOR))
 
 
 def _has_only_ascii_case(data: bytes) -> bool:
     """`casefold` is slow on text with a single dash or arrow in it, and most such characters have no case."""
-    beyond_ascii = data.translate(None, _ASCII_AND_SEPARATOR).decode()
+    beyond_ascii = "" if data.isascii() else data.translate(None, _ASCII_AND_SEPARATOR).decode()
     return beyond_ascii.casefold() == beyond_ascii
 
 
 class Chunk(Struct, array_like=True, gc=False):
     shelf: Shelf
     refs: bytes
-    texts: bytes
+    originals: bytes
+    """The gaps between the capitals where that is all that folding changed, and else the compressed texts."""
     folded_ahead: bytes | None
 
     @property
     def folded(self) -> bytes:
-        return _folded(unpack_texts(self.texts)) if self.folded_ahead is None else self.folded_ahead
+        return _folded(_restored(self.originals, b"")) if self.folded_ahead is None else self.folded_ahead
 
 
 class Packer:
@@ -72,16 +77,17 @@ class Packer:
         return self._chunks
 
     def _flush(self) -> None:
-        pieces = [text.encode(errors="replace") for text in self._texts]
-        texts = _SEPARATOR.join(pieces)
-        folded = _folded(pieces) if len(self._chunks) < _FOLDED_AHEAD else None
-        if self._shelf == "prompts":  # Too few bytes to repay even the import.
-            texts = _UNCOMPRESSED + texts
+        data = _SEPARATOR.join([text.encode(errors="replace") for text in self._texts])
+        originals: list[int] | bytes
+        if len(self._chunks) < _FOLDED_AHEAD and _has_only_ascii_case(data):
+            originals = list(map(len, translate(data, _CAPITALS).split(b" ")))
+            folded = translate(data, _LOWER_CASE)
         else:
             from sessionferry.storage.compression import zstd
 
-            texts = zstd.compress(texts, level=1)
-        self._chunks.append(Chunk(self._shelf, msgspec.msgpack.encode(self._refs), texts, folded))
+            originals = zstd.compress(data, level=1)
+            folded = _folded(data) if len(self._chunks) < _FOLDED_AHEAD else None
+        self._chunks.append(Chunk(self._shelf, _encode(self._refs), _encode(originals), folded))
         self._refs, self._texts, self._length = [], [], 0
 
 
@@ -127,12 +133,20 @@ def at(items: list[T], position: int) -> T:
     return items[position]
 
 
-def unpack_texts(texts: bytes) -> list[bytes]:
-    if texts.startswith(_UNCOMPRESSED):
-        return texts.removeprefix(_UNCOMPRESSED).split(_SEPARATOR)
+def unpack_texts(originals: bytes, folded: bytes) -> list[bytes]:
+    return _restored(originals, folded).split(_SEPARATOR)
+
+
+def _restored(originals: bytes, folded: bytes) -> bytes:
+    unpacked = _ORIGINALS.decode(originals)
+    if isinstance(unpacked, list):
+        if sum(unpacked) + len(unpacked) - 1 != len(folded) or min(unpacked) < 0:
+            raise msgspec.DecodeError("a chunk's parts do not fit together")
+        capitals = b" ".join(map(bytes, unpacked))
+        return (int.from_bytes(folded) ^ int.from_bytes(capitals)).to_bytes(len(folded))
     from sessionferry.storage.compression import zstd
 
     try:
-        return zstd.decompress(texts).split(_SEPARATOR)
+        return zstd.decompress(unpacked)
     except zstd.ZstdError as error:
         raise msgspec.DecodeError(str(error)) from None

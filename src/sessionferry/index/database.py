@@ -66,6 +66,7 @@ class Hit(msgspec.Struct, gc=False):
 
     row: int
     turn: TurnRef
+    shelf: Shelf
     chunk: int
     position: int
 
@@ -88,6 +89,9 @@ class Index:
                 database.execute(_SCHEMA)
         # A query reads each page once, and fresh memory to cache it in costs more than the reading.
         database.execute("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA cache_size = 24")
+
+    def expect_writes(self) -> None:
+        self._database.execute("PRAGMA cache_size = 400; PRAGMA temp_store = MEMORY")
 
     def close(self) -> None:
         self._database.close()
@@ -154,7 +158,7 @@ class Index:
             execute("REPLACE INTO entries VALUES (?, ?, ?, ?)", (row, entry.agent, entry.updated_ms, packed))
         execute("REPLACE INTO details VALUES (?, ?)", (row, msgspec.msgpack.encode(details)))
         for chunk in digest.chunks:
-            execute("INSERT INTO originals VALUES (NULL, ?, ?, ?)", (row, chunk.refs, chunk.texts))
+            execute("INSERT INTO originals VALUES (NULL, ?, ?, ?)", (row, chunk.refs, chunk.originals))
             execute(f"INSERT INTO {chunk.shelf} VALUES (last_insert_rowid(), ?, ?)", (row, chunk.folded))
         if digest.uses:
             execute("INSERT INTO uses VALUES (?, ?)", (row, msgspec.msgpack.encode(digest.uses)))
@@ -202,20 +206,20 @@ class Index:
             stored = self._database.execute(query)
         for chunk, row, folded in chunks.likely(stored, wanted):
             if row in rows and (positions := chunks.positions_with(folded, wanted)):
-                refs = chunks.unpack_refs(self._original("refs", chunk), positions)
-                yield from (Hit(row, ref, chunk, position) for position, ref in zip(positions, refs, strict=True))
+                packed = self._database.execute("SELECT refs FROM originals WHERE chunk = ?", (chunk,)).get
+                refs = chunks.unpack_refs(packed or b"", positions)
+                yield from (Hit(row, ref, shelf, chunk, at) for at, ref in zip(positions, refs, strict=True))
 
     def text(self, hit: Hit) -> str:
         if self._unpacked[0] != hit.chunk:
-            self._unpacked = (hit.chunk, chunks.unpack_texts(self._original("texts", hit.chunk)))
+            query = f"SELECT texts, folded FROM originals JOIN {hit.shelf} USING (chunk) WHERE chunk = ?"
+            originals, folded = self._database.execute(query, (hit.chunk,)).get or (b"", b"")
+            self._unpacked = hit.chunk, chunks.unpack_texts(originals, folded)
         return chunks.at(self._unpacked[1], hit.position).decode(errors="replace")
 
     def skill_uses(self) -> Iterator[tuple[int, SkillUse]]:
         for row, packed in self._database.execute("SELECT row, packed FROM uses"):
             yield from ((row, use) for use in msgspec.msgpack.decode(packed, type=list[SkillUse]))
-
-    def _original(self, column: str, chunk: int) -> bytes:
-        return self._database.execute(f"SELECT {column} FROM originals WHERE chunk = ?", (chunk,)).get or b""
 
 
 def _marks(values: Collection[object]) -> str:

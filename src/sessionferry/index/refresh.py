@@ -104,6 +104,7 @@ def _read(index: Index, sources: list[Source], exclusions: Exclusions, progress:
     from sessionferry.index.digest import Job, digest
     from sessionferry.index.workers import in_batches
 
+    index.expect_writes()
     jobs = [Job(source, index.details_of_key(_key(source)), exclusions) for source in sources]
     total, done = sum(job.size + 1 for job in jobs), 0
     for batch in in_batches(digest, jobs, lambda job: job.size):

@@ -6,7 +6,7 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from io import BytesIO
 from itertools import accumulate, chain, islice, starmap, takewhile
 from typing import IO, Generic, TypeVar
@@ -163,10 +163,12 @@ class RecordFile(Generic[T]):
             return last
         self.end = offset + len(block)
         *lengths, _ = map(len, Str(block).split(b"\n", keepseparator=True))  # These are views, not copies.
-        with suppress(ValueError, RecursionError):
+        try:
             records = self._decoder.lines_strictly(block)
-            if len(records) == len(lengths):
-                return zip(accumulate(lengths, initial=offset), records, strict=False)
+        except (ValueError, RecursionError):
+            records = []
+        if len(records) == len(lengths):
+            return zip(accumulate(lengths, initial=offset), records, strict=False)
         return chain.from_iterable(starmap(self._decode_line, _lines_of(offset, block)))
 
     def _decode_line(self, offset: int, line: bytes) -> list[tuple[int, T]]:

@@ -13,7 +13,7 @@ from sessionferry.index.records import Shelf, TurnRef
 
 _SEPARATOR = b"\xff"  # Never part of UTF-8, so no match can span two turns.
 _ASCII_AND_SEPARATOR = bytes(range(128)) + _SEPARATOR
-_CHUNK_CHARACTERS = 1 << 15  # A hit costs unpacking its whole chunk.
+_CHUNK_BYTES = 1 << 15  # A hit costs unpacking its whole chunk.
 _FOLDED_AHEAD = 256  # Later chunks of a huge conversation wait in memory as their compressed text alone.
 _LOWER_CASE = bytes(range(256)).lower()
 _CAPITALS = bytes(byte ^ lower for byte, lower in enumerate(_LOWER_CASE))
@@ -61,14 +61,14 @@ class Packer:
         self._shelf = shelf
         self._chunks: list[Chunk] = []
         self._refs: list[TurnRef] = []
-        self._texts: list[str] = []
+        self._texts: list[bytes] = []
         self._length = 0
 
     def add(self, ref: TurnRef, text: str) -> None:
         self._refs.append(ref)
-        self._texts.append(text)
-        self._length += len(text)
-        if self._length >= _CHUNK_CHARACTERS:
+        self._texts.append(data := text.encode("utf-8", "replace"))
+        self._length += len(data)
+        if self._length >= _CHUNK_BYTES:
             self._flush()
 
     def finish(self) -> list[Chunk]:
@@ -77,7 +77,7 @@ class Packer:
         return self._chunks
 
     def _flush(self) -> None:
-        data = _SEPARATOR.join([text.encode(errors="replace") for text in self._texts])
+        data = _SEPARATOR.join(self._texts)
         originals: list[int] | bytes
         if len(self._chunks) < _FOLDED_AHEAD and _has_only_ascii_case(data):
             originals = list(map(len, translate(data, _CAPITALS).split(b" ")))

@@ -30,12 +30,12 @@ _SCHEMA = """
     );
     CREATE INDEX IF NOT EXISTS newest_first ON entries (updated_ms DESC, packed, agent);
     CREATE TABLE IF NOT EXISTS details (row INTEGER PRIMARY KEY REFERENCES conversations ON DELETE CASCADE, packed);
-    CREATE TABLE IF NOT EXISTS originals (
-        chunk INTEGER PRIMARY KEY, row REFERENCES conversations ON DELETE CASCADE, refs, texts
+    CREATE TABLE IF NOT EXISTS prompts (
+        chunk INTEGER PRIMARY KEY, row REFERENCES conversations ON DELETE CASCADE, refs, originals, folded
     );
-    CREATE INDEX IF NOT EXISTS originals_of_row ON originals (row);
-    CREATE TABLE IF NOT EXISTS prompts (chunk INTEGER PRIMARY KEY REFERENCES originals ON DELETE CASCADE, row, folded);
-    CREATE TABLE IF NOT EXISTS replies (chunk INTEGER PRIMARY KEY REFERENCES originals ON DELETE CASCADE, row, folded);
+    CREATE TABLE IF NOT EXISTS replies (
+        chunk INTEGER PRIMARY KEY, row REFERENCES conversations ON DELETE CASCADE, refs, originals, folded
+    );
     CREATE INDEX IF NOT EXISTS prompts_of_row ON prompts (row);
     CREATE INDEX IF NOT EXISTS replies_of_row ON replies (row);
     CREATE TABLE IF NOT EXISTS uses (row REFERENCES conversations ON DELETE CASCADE, packed);
@@ -75,7 +75,7 @@ class Index:
     def __init__(self, path: str) -> None:
         self.path = path
         self._database = apsw.Connection(path)
-        self._unpacked: tuple[int, list[bytes]] = (0, [])
+        self._unpacked: tuple[tuple[Shelf, int] | None, list[bytes]] = (None, [])
         self._database.set_busy_timeout(60_000)
 
     def prepare(self) -> None:
@@ -91,7 +91,7 @@ class Index:
         database.execute("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA cache_size = 24")
 
     def expect_writes(self) -> None:
-        self._database.execute("PRAGMA cache_size = 400; PRAGMA temp_store = MEMORY")
+        self._database.execute("PRAGMA cache_size = 400; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 400")
 
     def close(self) -> None:
         self._database.close()
@@ -158,8 +158,8 @@ class Index:
             execute("REPLACE INTO entries VALUES (?, ?, ?, ?)", (row, entry.agent, entry.updated_ms, packed))
         execute("REPLACE INTO details VALUES (?, ?)", (row, msgspec.msgpack.encode(details)))
         for chunk in digest.chunks:
-            execute("INSERT INTO originals VALUES (NULL, ?, ?, ?)", (row, chunk.refs, chunk.originals))
-            execute(f"INSERT INTO {chunk.shelf} VALUES (last_insert_rowid(), ?, ?)", (row, chunk.folded))
+            values = (row, chunk.refs, chunk.originals, chunk.folded)
+            execute(f"INSERT INTO {chunk.shelf} VALUES (NULL, ?, ?, ?, ?)", values)
         if digest.uses:
             execute("INSERT INTO uses VALUES (?, ?)", (row, msgspec.msgpack.encode(digest.uses)))
 
@@ -206,15 +206,15 @@ class Index:
             stored = self._database.execute(query)
         for chunk, row, folded in chunks.likely(stored, wanted):
             if row in rows and (positions := chunks.positions_with(folded, wanted)):
-                packed = self._database.execute("SELECT refs FROM originals WHERE chunk = ?", (chunk,)).get
+                packed = self._database.execute(f"SELECT refs FROM {shelf} WHERE chunk = ?", (chunk,)).get
                 refs = chunks.unpack_refs(packed or b"", positions)
                 yield from (Hit(row, ref, shelf, chunk, at) for at, ref in zip(positions, refs, strict=True))
 
     def text(self, hit: Hit) -> str:
-        if self._unpacked[0] != hit.chunk:
-            query = f"SELECT texts, folded FROM originals JOIN {hit.shelf} USING (chunk) WHERE chunk = ?"
-            originals, folded = self._database.execute(query, (hit.chunk,)).get or (b"", b"")
-            self._unpacked = hit.chunk, chunks.unpack_texts(originals, folded)
+        if self._unpacked[0] != (hit.shelf, hit.chunk):
+            query = f"SELECT originals, folded FROM {hit.shelf} WHERE chunk = ?"
+            originals, folded = self._database.execute(query, (hit.chunk,)).get
+            self._unpacked = (hit.shelf, hit.chunk), chunks.unpack_texts(originals, folded)
         return chunks.at(self._unpacked[1], hit.position).decode(errors="replace")
 
     def skill_uses(self) -> Iterator[tuple[int, SkillUse]]:

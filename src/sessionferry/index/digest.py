@@ -15,7 +15,7 @@ from sessionferry.agents.skimming import brief_turn_at
 from sessionferry.errors import explain
 from sessionferry.index.chunks import Chunk, Packer
 from sessionferry.index.records import Details, Session, SkillUse, Tally, TurnRef
-from sessionferry.model import FILLER, UNNUMBERED, Info, Kind, Source, Turn
+from sessionferry.model import ASSISTANT, DELEGATION, FILLER, UNNUMBERED, USER, Info, Source, Turn
 from sessionferry.privacy import Exclusions
 from sessionferry.redact import start_of
 
@@ -25,8 +25,8 @@ BOOKMARK_FROM_BYTES = 2 << 20
 FIRST_PROMPT_CHARACTERS = 4000
 AUTOMATION_PHRASES = ("You are running as an automated worker", "Hard requirements for your FINAL answer")
 
-_PROMPTS = frozenset({Kind.USER, Kind.DELEGATION})
-_SHELVED = _PROMPTS | {Kind.ASSISTANT}
+_PROMPTS = frozenset({USER, DELEGATION})
+_SHELVED = _PROMPTS | {ASSISTANT}
 
 
 class Job(Struct, array_like=True):
@@ -84,31 +84,25 @@ def _digest(job: Job) -> Digest:
 
 def _go_through(conversation: Conversation, tally: Tally) -> Iterator[tuple[TurnRef, Turn]]:
     """Counts every turn, and gives those that the index keeps something of."""
-    earlier = tally.turns
-    newest_own: Turn | int | None = None
-    """A number is the place of a turn that was passed over."""
+    earlier = count = tally.turns
+    newest_own: Turn | int | None = None  # A number is the place of a turn that was passed over.
     for turn in conversation.skim(sys.maxsize, brief=True):
         if isinstance(turn, int):
-            tally.turns += turn
-            newest_own = tally.turns - earlier - 1
-            continue
-        kind = turn.kind
-        if kind in UNNUMBERED:
-            continue
-        index = tally.turns
-        tally.turns += 1
-        if turn.time_ms:
-            tally.first_ms = tally.first_ms or turn.time_ms
-            tally.last_ms = turn.time_ms
-            if turn.origin is None and not turn.is_local:
-                newest_own = turn
-        if (kind in _SHELVED or turn.skill) and turn.origin != FILLER:
-            if kind in _PROMPTS:
-                _count_prompt(tally, index, turn)
-            yield TurnRef(index, turn.id, turn.origin, turn.time_ms, kind), turn
+            count += turn
+            newest_own = count - earlier - 1
+        elif (kind := turn.kind) not in UNNUMBERED:
+            if time_ms := turn.time_ms:
+                tally.first_ms, tally.last_ms = tally.first_ms or time_ms, time_ms
+                if turn.origin is None and not turn.is_local:
+                    newest_own = turn
+            if (kind in _SHELVED or turn.skill) and turn.origin != FILLER:
+                if kind in _PROMPTS:
+                    _count_prompt(tally, count, turn)
+                yield TurnRef(count, turn.id, turn.origin, time_ms, kind), turn
+            count += 1
     if isinstance(newest_own, int):
         newest_own = brief_turn_at(conversation, newest_own)
-    tally.last_own_ms = (newest_own and newest_own.time_ms) or tally.last_own_ms
+    tally.turns, tally.last_own_ms = count, (newest_own and newest_own.time_ms) or tally.last_own_ms
 
 
 def _packed(turns: Iterable[tuple[TurnRef, Turn]]) -> tuple[list[Chunk], list[SkillUse]]:
@@ -117,8 +111,10 @@ def _packed(turns: Iterable[tuple[TurnRef, Turn]]) -> tuple[list[Chunk], list[Sk
     for ref, turn in turns:
         if turn.skill:
             uses.append(SkillUse(turn.skill, ref))
-        if turn.kind in _SHELVED:
-            (prompts if turn.kind in _PROMPTS else replies).add(ref, turn.text)
+        if turn.kind is ASSISTANT:
+            replies.add(ref, turn.text)
+        elif turn.kind in _PROMPTS:
+            prompts.add(ref, turn.text)
     return prompts.finish() + replies.finish(), uses
 
 

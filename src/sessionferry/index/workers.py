@@ -6,28 +6,24 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 from typing import TypeVar
 
 J = TypeVar("J")
 R = TypeVar("R")
 
 PARALLEL_FROM_BYTES = 24 << 20
-BATCH_BYTES = 12 << 20
+BATCH_BYTES = 32 << 20
+_SMALLEST_BATCH_BYTES = 4 << 20
 _BYTES_PER_JOB = 40_000
 """What opening a conversation costs, however small it is."""
 
 
 def in_batches(work: Callable[[J], R], jobs: Sequence[J], size: Callable[[J], int]) -> Iterator[list[tuple[J, R]]]:
     """Each job with its result, a batch at a time and in no fixed order. `work` must be importable."""
-    batches: list[list[J]] = []
-    room = total = 0
-    for job in sorted(jobs, key=size, reverse=True):  # Large ones first, so that no core is left to finish alone.
-        if room <= 0:
-            batches.append([])
-            room = BATCH_BYTES
-        batches[-1].append(job)
-        room -= size(job) + _BYTES_PER_JOB
-        total += size(job) + _BYTES_PER_JOB
+    costs = sorted(((size(job) + _BYTES_PER_JOB, job) for job in jobs), key=itemgetter(0), reverse=True)
+    total = sum(cost for cost, _ in costs)
+    batches = list(_batches(costs, total))
     pending = dict(enumerate(batches))
     workers = min(_cores(), len(batches))
     if workers > 1 and total >= PARALLEL_FROM_BYTES:
@@ -35,6 +31,18 @@ def in_batches(work: Callable[[J], R], jobs: Sequence[J], size: Callable[[J], in
             yield list(zip(pending.pop(number), results, strict=True))
     for batch in pending.values():
         yield list(zip(batch, _do(work, batch), strict=True))
+
+
+def _batches(costs: list[tuple[int, J]], left: int) -> Iterator[list[J]]:
+    """They get smaller towards the end, so that no core is left to finish alone."""
+    batch: list[J] = []
+    taken, shares = 0, 4 * _cores()
+    for cost, job in costs:
+        batch.append(job)
+        taken += cost
+        if taken >= min(BATCH_BYTES, max(left // shares, _SMALLEST_BATCH_BYTES), left):
+            yield batch
+            batch, taken, left = [], 0, left - taken
 
 
 def _cores() -> int:

@@ -6,16 +6,15 @@ from msgspec import Struct
 
 from sessionferry.agents.claude.queued import Queue, Queued
 from sessionferry.agents.claude.records import NO_MODEL, ORIGIN_ROW, TREE_TYPES, Fork, Row
-from sessionferry.agents.claude.roles import FOLLOWER, NUMBERED_TURNS, PROMPT, REPLY, role_of
+from sessionferry.agents.claude.roles import FOLLOWER, PROMPT, REPLY, WORTH_READING, role_of
 from sessionferry.agents.claude.store import NAME
 from sessionferry.agents.claude.tree import Node, Tree
-from sessionferry.agents.skimming import UNKNOWN
 from sessionferry.storage.jsonl import RecordFile
 
-_NO_MODELS = (None, NO_MODEL)
+_NO_MODELS = frozenset({None, NO_MODEL})
 
 
-class Facts(Struct, omit_defaults=True):
+class Facts(Struct, omit_defaults=True, gc=False):
     first_cwd: str | None = None
     """Later ones follow the shell's `cd`."""
     relocated_cwd: str | None = None
@@ -44,20 +43,20 @@ class Outline:
     def take(self, file: RecordFile[Row], start: int) -> None:
         facts = self.facts
         for offset, row in file.scan(start):
-            if not row.uuid:
+            if not (uuid := row.uuid):
                 self._take_note(row)
                 continue
             if (row.is_sidechain or facts.is_sidechain is not False) and not self._is_own(row):
                 continue
             role = role_of(row)
-            node = self.tree.add(offset, row.uuid, row, role)
-            if NUMBERED_TURNS[role] == UNKNOWN:
+            node = self.tree.add(offset, uuid, row, role)
+            if role in WORTH_READING:
                 file.keep(offset, row)
-            if row.timestamp and row.timestamp > facts.last_time:
-                facts.last_time = row.timestamp
+            if (time := row.timestamp) is not None and time > facts.last_time:
+                facts.last_time = time
             if not (facts.first_cwd and facts.entrypoint):
                 self._take_opening(row)
-            if row.type == "assistant" and row.message and row.message.model not in _NO_MODELS:
+            if row.type == "assistant" and row.message is not None and row.message.model not in _NO_MODELS:
                 facts.model = row.message.model
             if self.queue.absorbed:
                 self._place_absorbed(node, row)

@@ -6,7 +6,7 @@ import os
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, compress, islice
+from itertools import chain, compress, filterfalse, islice, takewhile
 
 import msgspec
 from msgspec import Struct
@@ -77,7 +77,7 @@ class Transcript:
         branch, self._window, self.is_certain = tree.branch(), tree.window(), tree.is_certain
         del tree
         self.leaf_uuid = branch[-1].uuid if branch else None
-        self.last_old = max([node.offset for node in branch if node.offset < self._start], default=NOWHERE)
+        self.last_old = max((node.offset for node in takewhile(self._is_old, branch)), default=NOWHERE)
         own = self._own(branch)
         self._history = array("q", [node.offset for node in own])
         self._counts = array("b", [NUMBERED_TURNS[node.role] for node in own])
@@ -96,7 +96,10 @@ class Transcript:
 
     def _own(self, nodes: list[Node]) -> list[Node]:
         nodes = once_each(nodes)
-        return [node for node in nodes if node.offset >= self._start] if self._start else nodes
+        return list(filterfalse(self._is_old, nodes)) if self._start else nodes
+
+    def _is_old(self, node: Node) -> bool:
+        return node.offset < self._start
 
     def _since_compaction(self, branch: list[Node]) -> list[Node] | None:
         boundaries = [at for at, node in enumerate(branch) if node.role is BOUNDARY]

@@ -63,24 +63,26 @@ class Fork(Struct, gc=False, rename="camel"):
     session_id: str | None = None
 
 
-class Row(Struct, gc=False, rename="camel"):
-    type: str
-    uuid: str | None = None
+class Row(Struct, gc=False, kw_only=True, rename="camel"):
+    """The usual fields come first, in the order in which they are written, which is how msgspec looks for them."""
+
     parent_uuid: str | None = ""
     """None at a root; empty if the row does not say."""
-    logical_parent_uuid: str | None = None
+    is_sidechain: bool | None = None
+    type: str
+    message: Message | None = None
+    tool_use_result: Outcome | list[Raw] | str | float | bool | None = None
+    uuid: str | None = None
     timestamp: str | None = None
+    entrypoint: str | None = None
     cwd: str | None = None
     session_id: str | None = None
-    entrypoint: str | None = None
-    is_sidechain: bool | None = None
+    logical_parent_uuid: str | None = None
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
     is_api_error_message: bool | None = None
     origin: Origin | str | None = None
     forked_from: Fork | str | None = None
-    message: Message | None = None
-    tool_use_result: Outcome | list[Raw] | str | float | bool | None = None
     attachment: Attachment | None = None
     rendered: Raw = _NOTHING
     subtype: str | None = None
@@ -120,8 +122,8 @@ class _RowDecoder(Decoder[Row]):
             if envelope is None or envelope.type in TREE_TYPES:
                 raise
         if isinstance(envelope.uuid, str) and isinstance(envelope.parent_uuid, str | None):
-            return Row(envelope.type, envelope.uuid, envelope.parent_uuid)
-        return Row(envelope.type)
+            return Row(type=envelope.type, uuid=envelope.uuid, parent_uuid=envelope.parent_uuid)
+        return Row(type=envelope.type)
 
 
 _ENVELOPE: Decoder[_Envelope] = Decoder(_Envelope)

@@ -33,10 +33,11 @@ CONTINUING = frozenset({FOLLOWER, RESULT, ASIDE})
 """These belong to the step of the row before them."""
 
 NUMBERED_TURNS = dict.fromkeys(Role, UNKNOWN) | {ASIDE: 0, BOUNDARY: 0, THOUGHT: 0, CALL: 1, RESULT: 1}
+WORTH_READING = frozenset(role for role, count in NUMBERED_TURNS.items() if count == UNKNOWN)
 
 
 def role_of(row: Row) -> Role:
-    content = row.message.content if row.message else None
+    content = row.message.content if row.message is not None else None
     only = content[0] if type(content) is list and len(content) == 1 and not row.mark else None
     if row.type == "assistant":
         if only is None or only.type == "text":
@@ -47,7 +48,7 @@ def role_of(row: Row) -> Role:
     if row.type == "user":
         if row.is_compact_summary:
             return SUMMARY
-        if only and only.type == "tool_result":
+        if only is not None and only.type == "tool_result":
             return RESULT
         has_results = type(content) is list and any(block.type == "tool_result" for block in content)
         return FOLLOWER if has_results or row.is_meta else PROMPT

@@ -57,7 +57,7 @@ class Said(Struct, array_like=True, gc=False):
         return bool(self.head and other.head) and (self.head.startswith(other.head) or other.head.startswith(self.head))
 
 
-class Progress(Struct):
+class Progress(Struct, gc=False):
     """All that later lines need to know about earlier ones."""
 
     scope: str

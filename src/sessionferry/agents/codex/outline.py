@@ -6,7 +6,7 @@ order, and some turns in only one of the two.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from sessionferry.agents.codex import prompts, tools
 from sessionferry.agents.codex.entries import HEAD_LENGTH, PROMPT_KINDS, Entry, Progress, Said, digest, head_of
@@ -50,7 +50,6 @@ class Outline:
         self._prompt_kind = DELEGATION if header.is_subagent else USER
         self._own_from_ordinal = header.subagent_history_start_ordinal or 0
         self._segment, self._offset = segment, 0
-        self._is_parents = False
         self._tasks: set[str] = set()
         self._items: dict[str, tuple[int, ...]] = {}
         self._script: tuple[str, Entry] | None = None
@@ -65,16 +64,9 @@ class Outline:
         progress.cwd = progress.provider = ""
         self._rescope(f"{header.id} {header.timestamp}")
 
-    def take(self, file: RecordFile[Record], start: int, end_ordinal: int | None) -> bool:
-        """Whether the file has all that was asked for.
-
-        The end is an ordinal rather than a byte offset, which other tools leave stale when they edit a parent.
-        """
-        progress, own_from = self.progress, self._own_from_ordinal
-        self._file = file
-        for offset, record in file.scan(start):
-            if end_ordinal is not None and (record.ordinal or 0) >= end_ordinal:
-                return True
+    def take(self, file: RecordFile[Record], records: Iterable[tuple[int, Record]]) -> None:
+        progress, self._file = self.progress, file
+        for offset, record in records:
             if type(record.timestamp) is str:
                 progress.last_time = record.timestamp
             if record.type == "event_msg":
@@ -83,14 +75,9 @@ class Outline:
                 handle = _RESPONSE_ITEMS.get(record.payload.type)
             else:
                 handle = _OTHERS.get(text_of(record.type))
-            if handle:
+            if handle is not None:
                 self._offset, self._record = offset, record
-                if own_from:
-                    self._is_parents = (record.ordinal or own_from) < own_from
                 handle(self, record.payload)
-            if end_ordinal is not None and record.ordinal == end_ordinal - 1:
-                return True
-        return end_ordinal is None
 
     def _copied_header(self, header: Payload) -> None:
         """A legacy fork starts with its own header and then a copy of its parent's file, header included."""
@@ -157,7 +144,7 @@ class Outline:
 
     def _call(self, call: Payload) -> None:
         skill = tools.loaded_skill(call)
-        entry = self._append(TOOL_CALL, "c", UNKNOWN if skill or self._record.mark else 1)
+        entry = self._append(TOOL_CALL, "c", 1 if skill is None and self._record.mark is None else UNKNOWN)
         entry.skill = skill
         self._model_acted()
         call_id = text_of(call.call_id)
@@ -166,7 +153,8 @@ class Outline:
             self._script = call_id, entry
 
     def _result(self, result: Payload) -> None:
-        entry, call_id = self._append(TOOL_RESULT, "o", UNKNOWN if self._record.mark else 1), text_of(result.call_id)
+        call_id = text_of(result.call_id)
+        entry = self._append(TOOL_RESULT, "o", 1 if self._record.mark is None else UNKNOWN)
         entry.items = self._items.pop(call_id, ())
         if self.progress.spawned:
             entry.subagent_id = self.progress.spawned.pop(call_id, None) or None
@@ -277,7 +265,9 @@ class Outline:
     def _append(self, kind: Kind, series: str, numbered_turns: int = UNKNOWN) -> Entry:
         progress = self.progress
         count = progress.counts[series] = progress.counts.get(series, 0) + 1
-        is_parents = self._is_parents or progress.in_parents_task
+        is_parents = progress.in_parents_task
+        if own_from := self._own_from_ordinal:
+            is_parents |= (self._record.ordinal or own_from) < own_from
         entry = Entry(kind, progress.scope, series, count, self._segment, self._offset, is_parents, numbered_turns)
         self.entries.append(entry)
         if numbered_turns == UNKNOWN:
@@ -300,11 +290,13 @@ class Outline:
     def _take_twin(self, said: Said) -> Said | None:
         """The message's twin. If it has none yet, it waits for one as the entry that is appended next."""
         unpaired = self.progress.unpaired
-        for position, earlier in enumerate(unpaired):
+        for earlier in unpaired:
             if earlier.is_twin_of(said):
-                return unpaired.pop(position)
+                unpaired.remove(earlier)
+                return earlier
         unpaired.append(said)
-        del unpaired[:-_MAX_UNPAIRED]
+        if len(unpaired) > _MAX_UNPAIRED:
+            del unpaired[0]
         return None
 
     def _revise(self, said: Said) -> Entry | None:

@@ -63,13 +63,24 @@ class Thread:
         return not self._outline.revises_earlier_turns
 
     def _scan_segment(self, segment: Segment, file: RecordFile[Record], start: int) -> None:
+        records, end = file.scan(start), segment.end_ordinal
         try:
-            self._is_whole &= self._outline.take(file, start, segment.end_ordinal)
+            self._outline.take(file, records if end is None else self._before(end, records))
         except OSError as error:
             if not self._outline.entries:
                 raise
             self.damage.add(f"{file.path} at byte {file.end}", f"the rest ({error.strerror})")
             self._is_whole = False
+
+    def _before(self, end_ordinal: int, records: Iterator[tuple[int, Record]]) -> Iterator[tuple[int, Record]]:
+        """By ordinal rather than by byte offset, which other tools leave stale when they edit a parent."""
+        for offset, record in records:
+            if (record.ordinal or 0) >= end_ordinal:
+                return
+            yield offset, record
+            if record.ordinal == end_ordinal - 1:
+                return
+        self._is_whole = False
 
     @property
     def info(self) -> Info:

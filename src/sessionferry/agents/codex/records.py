@@ -59,23 +59,25 @@ class Labels(Struct, gc=False):
 
 
 class Payload(Struct, gc=False):
+    """The usual fields come first, in the order in which they are written, which is how msgspec looks for them."""
+
     type: str | None = None
-    id: Any = None
     role: Any = None
     content: Content = None
-    labels: Labels | None = field(default=None, name="internal_chat_message_metadata_passthrough")
-    summary: Raw = NOTHING
     name: Any = None
-    namespace: Any = None
-    call_id: Any = None
     arguments: Raw = NOTHING
+    call_id: Any = None
+    output: Raw = NOTHING
+    id: Any = None
+    labels: Labels | None = field(default=None, name="internal_chat_message_metadata_passthrough")
+    turn_id: Any = None
+    item: Item | None = None
+    message: Any = None
+    summary: Raw = NOTHING
+    namespace: Any = None
     input: Raw = NOTHING
     action: Raw = NOTHING
-    output: Raw = NOTHING
-    message: Any = None
     replacement_history: Raw = NOTHING
-    item: Item | None = None
-    turn_id: Any = None
     num_turns: Any = None
     new_thread_id: Any = None
     thread_settings: Settings | None = None
@@ -118,7 +120,7 @@ TEXT: Decoder[str] = Decoder(str)
 
 
 def text_of(value: object) -> str:
-    return value if isinstance(value, str) else ""
+    return value if type(value) is str else ""
 
 
 def parts_of(content: Content) -> list[Part]:
@@ -128,4 +130,4 @@ def parts_of(content: Content) -> list[Part]:
 def joined(content: Content) -> str:
     if type(content) is list and len(content) == 1:
         return content[0].text or ""
-    return "\n".join([part.text for part in parts_of(content) if part.text])
+    return content if isinstance(content, str) else "\n".join([part.text for part in content or () if part.text])

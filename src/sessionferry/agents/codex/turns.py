@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from sessionferry.agents import provenance
 from sessionferry.agents.codex import prompts, tools
 from sessionferry.agents.codex.entries import PROMPT_KINDS, Entry
-from sessionferry.agents.codex.records import CONTENT, Item, Part, Payload, Record, joined, parts_of, text_of
+from sessionferry.agents.codex.records import CONTENT, Content, Item, Part, Payload, Record, joined, parts_of, text_of
 from sessionferry.agents.times import parse_ms
 from sessionferry.model import ASSISTANT, COMPACTION, REASONING, TOOL_CALL, TOOL_RESULT, Turn
 from sessionferry.storage.decoding import ANY
@@ -61,21 +61,21 @@ def _text_in_object(result: Payload) -> str:
 
 def _fill_message(turn: Turn, entry: Entry, record: Record, brief: bool) -> bool:
     payload = record.payload
-    parts = _parts_of_message(entry, payload)
-    raw = joined(parts)
-    turn.text = raw if record.mark is not None else _without_wrappers(entry, payload, raw)
+    content = _content_of(entry, payload)
+    raw = joined(content)
+    turn.text = text = raw if record.mark is not None else _without_wrappers(entry, payload, raw)
     if not brief:
-        turn.raw_text = raw if raw != turn.text else None
-        turn.images = prompts.images_in(parts)
-    return bool(turn.text.strip()) or any(map(prompts.is_image, parts))
+        turn.raw_text = raw if raw != text else None
+        turn.images = prompts.images_in(parts_of(content))
+    return bool(text and not text.isspace()) or any(map(prompts.is_image, parts_of(content)))
 
 
-def _parts_of_message(entry: Entry, payload: Payload) -> list[Part]:
+def _content_of(entry: Entry, payload: Payload) -> Content:
     if entry.kind is COMPACTION:
-        return [Part(text=prompts.summary_of(payload))]
+        return prompts.summary_of(payload)
     if entry.kind is REASONING:
-        return parts_of(CONTENT.decode_or(payload.summary) or payload.content)
-    return parts_of(payload.item.content if payload.item else payload.content or text_of(payload.message))
+        return CONTENT.decode_or(payload.summary) or payload.content
+    return payload.item.content if payload.item else payload.content or text_of(payload.message)
 
 
 def _without_wrappers(entry: Entry, payload: Payload, raw: str) -> str:

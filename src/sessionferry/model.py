@@ -81,7 +81,7 @@ class ToolCall(Struct, frozen=True):
 
     def as_text(self) -> str:
         """The name and the input with its strings unescaped, which is what people search for."""
-        return "\n".join([self.name, *(f"{key}: {_flatten(value)}" for key, value in self.input.items())])
+        return "\n".join([self.name] + [f"{key}: {_flatten(value)}" for key, value in self.input.items()])
 
 
 def _flatten(value: Any) -> str:

@@ -9,13 +9,17 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import compress, repeat
 from typing import Any
+
+from stringzilla import contains
 
 _MARK = "[masked:"
 _MAX_ROUNDS = 4
 _MAX_DEPTH = 100
 _WORD_CHARACTERS = bytes(range(0x21, 0x7F)).decode()
 _SHORT = 100
+_WINDOW, _OVERLAP = 1 << 20, 1 << 16
 
 Verdict = Callable[[str, re.Match[str]], bool]
 """Is this match a secret? Gets the original text, since a caseless rule matches on a lower-cased copy."""
@@ -261,6 +265,7 @@ RULES = (
     _argument("docker login", "-p "),
     _argument("curl", r"""(?:-u|--user) ["']?[\w.@-]{1,64}:"""),
 )
+_TRIGGERS = [rule.trigger.lower().encode() for rule in RULES]
 
 
 def mask(text: str) -> str:
@@ -270,9 +275,9 @@ def mask(text: str) -> str:
 
 def mask_counted(text: str) -> tuple[str, int]:
     """The masked text, and how many secrets it held. Text that is masked already holds none."""
-    if "\x1b[" in text and (plain := without_colours(text)) != text:
-        # A colour code in or before a secret hides it from the rules, but not from the screen.
-        masked, count = _mask_all(plain)
+    # A colour code in or before a secret hides it from the rules, but not from the screen.
+    if "\x1b[" in text and any(any(_secrets_in(without_colours(window))) for *_, window in _windows(text)):
+        masked, count = _mask_all(without_colours(text))
         if count:
             return masked, count
     return _mask_all(text)
@@ -299,13 +304,14 @@ def _mask_all(text: str) -> tuple[str, int]:
 
 
 def _mask_once(text: str) -> tuple[str, int]:
-    lowered = text.replace("İ", "i").lower()  # The one letter whose lower case is longer, which would shift offsets.
     found = [
-        (start, rank, end)
-        for rank, rule in enumerate(RULES)
-        if rule.trigger in (searched := lowered if rule.caseless else text)
-        for start, end in rule.spans(text, searched)
+        (offset + start, rank, offset + end)
+        for offset, own, window in _windows(text)
+        for start, rank, end in _secrets_in(window)
+        if start in own
     ]
+    if not found:
+        return text, 0
     pieces: list[str] = []
     done = 0
     for start, rank, end in sorted(found):
@@ -313,6 +319,23 @@ def _mask_once(text: str) -> tuple[str, int]:
             pieces.append(f"{text[done:start]}{_MARK}{RULES[rank].kind}]")
         done = max(done, end)
     return "".join([*pieces, text[done:]]), len(pieces)
+
+
+def _windows(text: str) -> Iterator[tuple[int, range, str]]:
+    """Overlapping parts, so that a huge text is not copied whole: where each starts, and the starts that it judges."""
+    for start in range(0, len(text), _WINDOW):
+        offset = max(start - _OVERLAP, 0)
+        yield offset, range(start - offset, start - offset + _WINDOW), text[offset : start + _WINDOW + _OVERLAP]
+
+
+def _secrets_in(text: str) -> Iterator[tuple[int, int, int]]:
+    """The start, the rule's rank and the end of each."""
+    lowered = text.replace("İ", "i").lower()  # The one letter whose lower case is longer, which would shift offsets.
+    for rank in compress(range(len(RULES)), map(contains, repeat(lowered.encode("utf-8", "replace")), _TRIGGERS)):
+        rule = RULES[rank]
+        if rule.caseless or rule.trigger in text:
+            for start, end in rule.spans(text, lowered if rule.caseless else text):
+                yield start, rank, end
 
 
 _mask_short = lru_cache(1024)(_mask_once)  # Keys, paths and stock phrases come again and again.

@@ -13,6 +13,7 @@ from msgspec import Struct
 if TYPE_CHECKING:
     from sessionferry.agents.moving import Mover
     from sessionferry.agents.running import Runtime, Setup
+    from sessionferry.agents.skimming import Skim
     from sessionferry.agents.writing import Writer
     from sessionferry.environment import Environment
     from sessionferry.model import Info, Source, Turn
@@ -77,12 +78,8 @@ class Conversation(Protocol):
         may lack `images` and `raw_text`, and unnumbered turns may be left out.
         """
 
-    def skim(self, until: int, brief: bool = False) -> Iterator[Turn | int]:
-        """The history, for one who needs only the speech among its first `until` numbered turns.
-
-        Up to there unnumbered turns may be left out, and a number may stand for so many tool turns that are no copies
-        and load no skill.
-        """
+    def skim(self, skim: Skim) -> Iterator[Turn | int]:
+        """The history or the context, in which a number stands for so many tool turns that were passed over."""
 
     def context(self) -> Iterator[Turn]:
         """What the agent would send its model next: the last summary, what it kept, and all that follows."""

@@ -6,19 +6,20 @@ import re
 
 from sessionferry.model import Action, Edit, Write
 
-_FILE_HEADING = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to): (.+)\n?", re.MULTILINE)
-_HUNK_HEADING = re.compile(r"^@@.*\n?", re.MULTILINE)
-_END = re.compile(r"^\*\*\* End (?:Patch|of File)\s*", re.MULTILINE)
+# Each starts with the line break before it, which the regex engine finds far more quickly than a `^`.
+_FILE_HEADING = re.compile(r"\n\*\*\* (Add File|Update File|Delete File|Move to): (.+)")
+_HUNK_HEADING = re.compile(r"\n@@.*")
+_END = re.compile(r"\n\*\*\* End (?:Patch|of File)\s*(?:(?<=\n)\*\*\* End (?:Patch|of File)\s*)*")
 
 
 def actions_of(patch: str) -> tuple[Action, ...]:
     """Empty if any of it, such as a deletion or a move, has no neutral form."""
-    _, *sections = _FILE_HEADING.split(_END.sub("", patch))
+    _, *sections = _FILE_HEADING.split(_END.sub("\n", "\n" + patch).removesuffix("\n"))
     actions: list[Action] = []
     for verb, path, body in zip(sections[::3], sections[1::3], sections[2::3], strict=True):
         if verb == "Add File":
-            actions.append(Write(path.strip(), "".join(line[1:] + "\n" for line in _lines(body))))
-        elif verb == "Update File" and (edits := edits_of(path.strip(), body)):
+            actions.append(Write(path.strip(), "".join([line[1:] + "\n" for line in body.split("\n")[1:]])))
+        elif verb == "Update File" and (edits := _edits(path.strip(), body)):
             actions.extend(edits)
         else:
             return ()
@@ -27,13 +28,18 @@ def actions_of(patch: str) -> tuple[Action, ...]:
 
 def edits_of(path: str, diff: str) -> list[Edit]:
     """One for each hunk, of a patch or of a unified diff. Empty if a hunk does not say where it goes."""
-    hunks = [_lines(hunk) for hunk in _HUNK_HEADING.split(diff) if hunk]
-    edits = [Edit(path, _side(hunk, "-"), _side(hunk, "+")) for hunk in hunks]
+    return _edits(path, ("\n" + diff).removesuffix("\n"))
+
+
+def _edits(path: str, lines: str) -> list[Edit]:
+    """Each of the lines follows a line break."""
+    hunks = [hunk.split("\n")[1:] for hunk in _HUNK_HEADING.split(lines) if hunk]
+    edits = [Edit(path, _side(hunk, " -"), _side(hunk, " +")) for hunk in hunks]
     return edits if all(edit.old for edit in edits) else []
 
 
-def _side(hunk: list[str], sign: str) -> str:
-    return "\n".join(line[1:] for line in hunk if line[:1] in ("", " ", sign))
+def _side(hunk: list[str], signs: str) -> str:
+    return "\n".join([line[1:] for line in hunk if line[:1] in signs])
 
 
 def patch_for(action: Write | Edit) -> str:
@@ -51,7 +57,7 @@ def unified_diff(edit: Edit) -> str:
 
 
 def _signed(sign: str, text: str) -> str:
-    return "".join(f"{sign}{line}\n" for line in _lines(text))
+    return sign + text.removesuffix("\n").replace("\n", "\n" + sign) + "\n" if text else ""
 
 
 def _lines(text: str) -> list[str]:

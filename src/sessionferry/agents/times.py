@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 _YEAR_3000_MS = 32_503_680_000_000.0
+_EPOCH, _MILLISECOND = datetime(1970, 1, 1), timedelta(milliseconds=1)
 _from_iso = datetime.fromisoformat
 
 
@@ -22,4 +23,4 @@ def parse_ms(value: object) -> int | None:
 
 
 def iso(time_ms: int) -> str:
-    return datetime.fromtimestamp(time_ms / 1000, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return (_EPOCH + _MILLISECOND * time_ms).isoformat("T", "milliseconds") + "Z"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
 
 from stringzilla import contains, count, translate  # With SIMD, many times as fast as the methods of `bytes`.
 
@@ -23,7 +24,7 @@ class Sieve:
         # U+FFFD is no word character, which is as well: it stands for bytes that are stored as something else.
         self._word = _longest(word for term in terms for word in re.findall(r"\w+", term.casefold()))
         look_alikes = list(_folding_into(self._word))
-        self._look_alikes = {each.encode(): each.casefold() for each in look_alikes}
+        self._look_alikes = {byte: list(group) for byte, group in groupby(look_alikes, lambda each: each.encode()[0])}
         self._escapes: dict[bytes, str] = defaultdict(str)
         for each in [*self._word, *filter(str.isascii, self._word.upper()), *look_alikes]:
             # For a surrogate pair, its second half: JSON inside JSON puts another backslash between the two.
@@ -44,13 +45,18 @@ class Sieve:
         plain = _longest("".join(" " if letter in disguised else letter for letter in self._word).split()).encode()
         return not plain or any(_holds(block, plain) for block in _lowered(read(), len(plain)))
 
+    def could_hold(self, data: bytes) -> bool:
+        """A rougher test, for one record."""
+        block = translate(data, _LOWER_CASE)
+        return not self._word or _holds(block, self._word.encode()) or any(self._disguised_in(block))
+
     def _disguised_in(self, block: bytes) -> Iterator[str]:
         # Nearly all escapes are of control characters, such as a terminal's colour codes.
         if (escapes := count(block, rb"\u")) and escapes > count(block, rb"\u001"):
             yield from map(self._escapes.__getitem__, set(self._escaped.findall(block)))
-        for each, letters in self._look_alikes.items():
-            if each[0] in block and contains(block, each):  # Looking for one byte is faster, and often settles it.
-                yield letters
+        for first_byte, look_alikes in self._look_alikes.items():
+            if first_byte in block:  # Looking for one byte is faster, and often settles it.
+                yield from (each.casefold() for each in look_alikes if contains(block, each.encode()))
 
 
 def _longest(words: Iterable[str]) -> str:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from stringzilla import contains
 
 from sessionferry.agents import AGENTS
+from sessionferry.agents.skimming import Skim, numbered
 from sessionferry.errors import explain
 from sessionferry.find.masking import shown_body
 from sessionferry.find.selection import Selection
@@ -17,7 +18,7 @@ from sessionferry.find.snippets import snippet
 from sessionferry.index.chunks import fold
 from sessionferry.index.records import TurnRef
 from sessionferry.index.workers import in_batches
-from sessionferry.model import FILLER, UNNUMBERED, Kind, Source
+from sessionferry.model import FILLER, Kind, Source
 from sessionferry.progress import Progress
 
 _UNINDEXED = frozenset({Kind.TOOL_CALL, Kind.TOOL_RESULT, Kind.COMPACTION})
@@ -61,8 +62,7 @@ def _search_one(query: _Query, job: tuple[int, Source]) -> list[ToolHit] | str:
     try:
         if not query.sieve.could_match(lambda: reader.stored_bytes(source)):
             return hits
-        numbered = (turn for turn in reader.open(source).history() if turn.kind not in UNNUMBERED)
-        for index, turn in enumerate(numbered):
+        for index, turn in numbered(reader.open(source).skim(Skim(unless=query.sieve.could_hold))):
             if turn.kind in query.kinds and turn.origin != FILLER:
                 folded = fold(turn.body)
                 if all(contains(folded, needle) for needle in needles):

@@ -25,7 +25,7 @@ _SHORTEST_TEXT = 200
 def tokens_of(turn: Turn) -> int:
     """A cautious guess, without a tokenizer: 3.5 ASCII characters to a token, and about one per Chinese character."""
     text = turn.body
-    extra_bytes = 0 if text.isascii() else len(text.encode(errors="replace")) - len(text)
+    extra_bytes = 0 if text.isascii() else len(text.encode("utf-8", "replace")) - len(text)
     return int((len(text) + 1.25 * extra_bytes) / 3.5) + _TOKENS_PER_TURN + _TOKENS_PER_IMAGE * len(turn.images)
 
 
@@ -46,8 +46,10 @@ class _Item:
         self.message = message
         turns = list(message.turns())
         self.tokens = sum(map(tokens_of, turns))
-        parts = (len(use.call.call.actions) for use in _uses(message) if use.call.call)
-        self.turns = len(turns) + sum(2 * (count - 1) for count in parts if count)
+        self.turns = len(turns)
+        for use in _uses(message):
+            if use.call.call and use.call.call.actions:
+                self.turns += 2 * (len(use.call.call.actions) - 1)
 
 
 class Fitter:
@@ -65,14 +67,18 @@ class Fitter:
         self._prompts_in_window = 0
         self._unshortened: deque[_Item] = deque()
         self._recently_shortened: deque[_Item] = deque()
-        self._tokens = self._turns = self._omitted = 0
+        self._tokens = self._turns = self.omitted = 0
         self._is_cut = False
 
-    def fit(self, messages: Iterable[Message]) -> list[Message]:
+    def fit(self, messages: Iterable[Message]) -> None:
         for message in messages:
             self._add(_Item(message))
             self._shrink()
-        if self._omitted:
+
+    def result(self, also_omitted: int) -> list[Message]:
+        """`also_omitted` counts turns that were too old even to be offered."""
+        self.omitted += also_omitted
+        if self.omitted:
             self._restore_newest_outputs()
         self._cut_what_is_left()
         return list(self._result())
@@ -137,7 +143,7 @@ class Fitter:
         self._is_cut, item.whole = True, None
         self._tokens -= item.tokens
         self._turns -= item.turns
-        self._omitted += sum(turn.origin != FILLER for turn in item.message.turns())
+        self.omitted += sum(turn.origin != FILLER for turn in item.message.turns())
 
     def _restore_newest_outputs(self) -> None:
         """Once turns are left out anyway, what was just looked at is worth more than a few more old turns."""
@@ -157,7 +163,7 @@ class Fitter:
         if self._is_over() and self._window and (uses := _uses(last := self._window[-1].message)):
             # A call's input cannot be cut without making it another call.
             self._is_cut, self._window[-1].outputs_cut = True, 0
-            self._omitted += sum(turn.origin != FILLER for use in uses for turn in (use.call, use.result))
+            self.omitted += sum(turn.origin != FILLER for use in uses for turn in (use.call, use.result))
             self._change(self._window[-1], replace(last, uses=[]))
 
     def _cut_text(self, item: _Item, tokens: float) -> None:
@@ -183,13 +189,13 @@ class Fitter:
 
     def _result(self) -> Iterator[Message]:
         kept = [item for item in self._kept() if item.turns]
-        self._losses[LossKind.TURN_OMITTED] += self._omitted
+        self._losses[LossKind.TURN_OMITTED] += self.omitted
         self._losses[LossKind.OUTPUT_SHORTENED] += sum(item.outputs_cut for item in kept)
         self._losses[LossKind.TEXT_SHORTENED] += sum(item.texts_cut for item in kept)
         ahead = len(self._pinned) or (self._keeps_first and bool(kept) and isinstance(kept[0].message, Prompt))
         yield from (item.message for item in kept[:ahead])
         if self._is_cut:
-            what = f"{self._omitted} turns were left out here and long" if self._omitted else "Long"
+            what = f"{self.omitted} turns were left out here and long" if self.omitted else "Long"
             yield note(
                 f"[sessionferry: {what} texts may be shortened, to fit the context. To read them, run"
                 f" `sessions show {self._reference}` (add `--turn N --context 2` for a part).]"

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from math import inf
 
 from msgspec import Struct
 
 from sessionferry.agents import AGENTS
+from sessionferry.agents.skimming import Skim
 from sessionferry.agents.writing import Destination, Message, Reply
 from sessionferry.changes.plan import Touched
 from sessionferry.environment import Environment
@@ -18,6 +19,7 @@ from sessionferry.handoff.losses import Losses, LossKind
 from sessionferry.handoff.messages import Finisher, MessageBuilder, note
 from sessionferry.handoff.request import HandoffOptions
 from sessionferry.handoff.secrets import treat_secrets
+from sessionferry.handoff.skimmed import Skimmed, turns_to_read
 from sessionferry.links import Member
 from sessionferry.model import FILLER, UNNUMBERED, Kind, Source, Turn
 
@@ -26,6 +28,9 @@ _CUTS = (LossKind.TURN_OMITTED, LossKind.OUTPUT_SHORTENED, LossKind.TEXT_SHORTEN
 
 class Cargo(Struct, kw_only=True):
     messages: list[Message] = []
+    turns: list[Turn] = []
+    carried: list[Turn] = []
+    """The turns that are no filler."""
     losses: Losses
     secrets: int = 0
     """That travel unmasked."""
@@ -35,13 +40,10 @@ class Cargo(Struct, kw_only=True):
     source_mark: str | None = None
     warnings: list[str] = []
 
-    @property
-    def turns(self) -> list[Turn]:
-        return [turn for message in self.messages for turn in message.turns()]
-
-    @property
-    def carried(self) -> list[Turn]:
-        return [turn for turn in self.turns if turn.origin != FILLER]
+    def load(self, messages: list[Message]) -> None:
+        self.messages = messages
+        self.turns = [turn for message in messages for turn in message.turns()]
+        self.carried = [turn for turn in self.turns if turn.origin != FILLER]
 
     @property
     def is_cut(self) -> bool:
@@ -71,10 +73,16 @@ def load_cargo(
 
     member = Member.of(source)
     conversation = lineage.conversation(member)
-    builder = MessageBuilder(cargo.losses, lambda: _is_live(env, source, conversation.info.workspace))
     room = _room(cargo, held, destination, is_default=options.max_tokens is None)
-    fitter = Fitter(room, cargo.losses, source.reference, keeps_first=decision.kind == "new")
-    messages = fitter.fit(builder.build(_travelling(lineage, member, decision, options.full, cargo.losses)))
+    for newest in turns_to_read(room.tokens, room.turns):
+        cargo.losses = Losses()
+        turns = Skimmed(_travelling(lineage, member, decision, options.full, newest, cargo.losses))
+        builder = MessageBuilder(cargo.losses, lambda: _is_live(env, source, conversation.info.workspace))
+        fitter = Fitter(room, cargo.losses, source.reference, keeps_first=decision.kind == "new")
+        fitter.fit(builder.build(turns))
+        if turns.lacks_nothing_after(fitter.omitted):
+            break
+    messages = fitter.result(also_omitted=turns.passed)
     if decision.kind == "new" and messages and isinstance(messages[0], Reply):
         messages.insert(0, note(f"[sessionferry: this conversation comes from {AGENTS[source.agent].label}.]"))
 
@@ -82,15 +90,12 @@ def load_cargo(
     times = (turn.time_ms for message in messages for turn in message.turns() if turn.time_ms)
     first_ms = next(times, None) or conversation.info.created_ms or now_ms
     finisher = Finisher(cargo.losses, destination.takes_result_images, first_ms, now_ms)
-    cargo.messages = [finisher.finish(message) for message in messages]
+    cargo.load([finisher.finish(message) for message in messages])
     secrets = treat_secrets(cargo.messages, options.redact)
     cargo.losses[LossKind.SECRET_MASKED], cargo.secrets = (secrets, 0) if options.redact else (0, secrets)
     cargo.losses[LossKind.DAMAGED] = len(conversation.damage.places)
     cargo.estimated_tokens += sum(map(tokens_of, cargo.turns))
-    sent = (
-        each for each in reversed(lineage.places(member)) if each.is_real and each.identity not in builder.postponed
-    )
-    cargo.source_mark = next((place.identity for place in sent), None)
+    cargo.source_mark = lineage.last_real(member, builder.postponed)
     if budget and cargo.estimated_tokens > budget:
         cargo.warnings.append(
             f"The conversation will hold about {cargo.estimated_tokens:,} tokens, over the budget of {budget:,}."
@@ -114,32 +119,30 @@ def _room(cargo: Cargo, held: Room, destination: Destination, is_default: bool) 
     return Room(tokens, max(limit - held.turns, limit / 8) if limit else inf)
 
 
-def _travelling(lineage: Lineage, source: Member, decision: Decision, full: bool, losses: Losses) -> Iterator[Turn]:
+def _travelling(
+    lineage: Lineage, source: Member, decision: Decision, full: bool, newest: int, losses: Losses
+) -> Iterator[Turn | int]:
+    """A number stands for so many tool turns, which are not among the `newest`."""
     conversation = lineage.conversation(source)
     if decision.kind == "chain":
         for turn in lineage.read(decision.missing):
             losses[LossKind.SUMMARY] += turn.kind is Kind.COMPACTION
             if turn.kind is not Kind.COMPACTION and turn.origin != FILLER:
                 yield turn
-    elif full:
-        yield from (as_copy(turn, source.agent) for turn in _without_needless_summaries(conversation.history(), losses))
-    else:
-        losses[LossKind.COMPACTED] = sum(place.is_real for place in lineage.places(source))
-        for turn in conversation.context():
-            losses[LossKind.COMPACTED] -= is_real(turn)
-            yield as_copy(turn, source.agent)
-        losses[LossKind.COMPACTED] = max(losses[LossKind.COMPACTED], 0)
-
-
-def _without_needless_summaries(history: Iterable[Turn], losses: Losses) -> Iterator[Turn]:
-    """A summary is needed only for turns that are not there: one that opens the history, or that was handed in."""
-    has_begun = False
-    for turn in history:
-        if turn.kind is Kind.COMPACTION and has_begun and turn.origin is None:
+        return
+    real = 0
+    for each in conversation.skim(Skim(until=-newest, of_context=not full)):
+        if isinstance(each, int):
+            real += each
+            yield each
+        elif full and real and each.kind is Kind.COMPACTION and each.origin is None:
+            # A summary is needed only for turns that are not there: one that opens the history, or was handed in.
             losses[LossKind.SUMMARY] += 1
         else:
-            yield turn
-        has_begun = has_begun or is_real(turn)
+            real += is_real(each)
+            yield as_copy(each, source.agent)
+    if not full:
+        losses[LossKind.COMPACTED] = max(lineage.real_turns(source) - real, 0)
 
 
 def _is_live(env: Environment, source: Source, workspace: str) -> bool:

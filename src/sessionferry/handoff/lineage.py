@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Container, Iterator, Sequence
 from itertools import groupby
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from sessionferry.agents.interface import Conversation
+from sessionferry.agents.skimming import Skim
 from sessionferry.environment import Environment
 from sessionferry.errors import SessionsError
 from sessionferry.find.lookup import open_conversation
 from sessionferry.index.access import all_sources
 from sessionferry.links import Link, Links, Member
 from sessionferry.model import FILLER, UNNUMBERED, Kind, Source, Turn
+
+_ENDING_TURNS = 100
+_NEVER_REAL = UNNUMBERED | {Kind.COMPACTION}
 
 
 class Place(Struct, frozen=True, gc=False):
@@ -28,6 +33,12 @@ class Place(Struct, frozen=True, gc=False):
     index: int
 
 
+class _Ending(Struct):
+    real_turns: int
+    identities: list[str]
+    """Of the last few."""
+
+
 class Lineage:
     def __init__(self, env: Environment, source: Source) -> None:
         self.links = Links(env)
@@ -36,6 +47,7 @@ class Lineage:
         self._sources: dict[Member, Source | None] = {Member.of(source): source}
         self._conversations: dict[Member, Conversation] = {}
         self._places: dict[Member, list[Place]] = {}
+        self._endings: dict[Member, _Ending] = {}
         self._stories: dict[tuple[Member, float], list[Place]] = {}
 
     def source(self, member: Member) -> Source | None:
@@ -64,6 +76,32 @@ class Lineage:
                 for index, turn in enumerate(turns)
             ]
         return self._places[member]
+
+    def real_turns(self, member: Member) -> int:
+        return self._ending(member).real_turns
+
+    def last_real(self, member: Member, besides: Container[str | None]) -> str | None:
+        """Its identity."""
+
+        def newest_first() -> Iterator[str]:
+            yield from reversed(self._ending(member).identities)
+            yield from (place.identity for place in reversed(self.places(member)) if place.is_real)
+
+        return next((identity for identity in newest_first() if identity not in besides), None)
+
+    def _ending(self, member: Member) -> _Ending:
+        """Far quicker than `places`, and all that a new copy needs."""
+        if member not in self._endings:
+            count, last = 0, deque[Turn](maxlen=_ENDING_TURNS)
+            for each in self.conversation(member).skim(Skim(until=-_ENDING_TURNS, brief=True)):
+                if isinstance(each, int):
+                    count += each
+                    last.clear()
+                elif is_real(each):
+                    count += 1
+                    last.append(each)
+            self._endings[member] = _Ending(count, [turn.identity(member.agent) for turn in last])
+        return self._endings[member]
 
     def held(self, member: Member) -> set[str]:
         """What it has, with the marks up to which it was given everything that it was meant to get."""
@@ -127,7 +165,7 @@ class Lineage:
 
 
 def is_real(turn: Turn) -> bool:
-    return not (turn.kind in UNNUMBERED or turn.kind is Kind.COMPACTION or turn.origin == FILLER or turn.is_local)
+    return not (turn.kind in _NEVER_REAL or turn.origin == FILLER or turn.is_local)
 
 
 def as_copy(turn: Turn, agent: str) -> Turn:

@@ -11,7 +11,20 @@ from msgspec.structs import astuple, replace
 
 from sessionferry.agents.writing import Message, Prompt, Reply, ToolUse
 from sessionferry.handoff.losses import Losses, LossKind
-from sessionferry.model import FILLER, Edit, Image, Kind, ToolCall, ToolKind, Turn, Write
+from sessionferry.model import (
+    ASSISTANT,
+    FILLER,
+    INJECTED,
+    REASONING,
+    TOOL_CALL,
+    TOOL_RESULT,
+    Edit,
+    Image,
+    ToolCall,
+    ToolKind,
+    Turn,
+    Write,
+)
 
 NO_RESULT = "[sessionferry: no result was recorded for this call.]"
 NO_OUTPUT = "(no output)"
@@ -24,11 +37,11 @@ _MAX_CALLS_IN_REPLY = 32
 _LOOK_AHEAD = 200
 """Messages to hold back while a call waits for its result."""
 
-_UNANSWERED = Turn(Kind.TOOL_RESULT, "")
+_UNANSWERED = Turn(TOOL_RESULT, "")
 
 
 def note(text: str) -> Prompt:
-    return Prompt(Turn(Kind.INJECTED, "", text, origin=FILLER))
+    return Prompt(Turn(INJECTED, "", text, origin=FILLER))
 
 
 class MessageBuilder:
@@ -52,20 +65,20 @@ class MessageBuilder:
         yield from map(self._closed, self._queue)
 
     def _take(self, turn: Turn) -> None:
-        if turn.kind is Kind.REASONING:
+        if turn.kind is REASONING:
             self._losses[LossKind.REASONING] += 1
-        elif turn.kind is Kind.INJECTED and turn.origin != FILLER:
+        elif turn.kind is INJECTED and turn.origin != FILLER:
             self._losses[LossKind.INJECTED] += 1
         elif turn.is_local:
             self._losses[LossKind.AGENT_COMMAND] += 1
-        elif turn.kind is Kind.TOOL_CALL:
+        elif turn.kind is TOOL_CALL:
             self._take_call(turn)
-        elif turn.kind is Kind.TOOL_RESULT:
+        elif turn.kind is TOOL_RESULT:
             self._take_result(turn)
-        elif turn.kind is Kind.ASSISTANT and turn.text.strip():
+        elif turn.kind is ASSISTANT and turn.text.strip():
             self._open = Reply(turn)
             self._queue.append(self._open)
-        elif turn.kind is Kind.ASSISTANT:
+        elif turn.kind is ASSISTANT:
             self._losses[LossKind.IMAGE] += len(turn.images)
         elif turn.text.strip() or turn.images:
             self._open = None
@@ -104,7 +117,7 @@ class MessageBuilder:
     def _closed(self, message: Message) -> Message:
         for use in message.uses if isinstance(message, Reply) else ():
             if use.result is _UNANSWERED:
-                use.result = Turn(Kind.TOOL_RESULT, "", NO_RESULT, failed=True, origin=FILLER)
+                use.result = Turn(TOOL_RESULT, "", NO_RESULT, failed=True, origin=FILLER)
                 if any(use is each for each in self._waiting.get(use.call.call_id, ())):
                     del self._waiting[use.call.call_id]
         return message

@@ -47,7 +47,8 @@ class Handoff:
         self.destination = self._find_destination(counterpart.root if counterpart else options.store)
         self.cargo = load_cargo(env, self.lineage, source, self.decision, self.destination, self.options)
         if not self.cargo.carried and counterpart:
-            self.decision.kind, self.cargo.messages = "resume", []
+            self.decision.kind = "resume"
+            self.cargo.load([])
         elif not self.cargo.carried:
             raise SessionsError(Code.EMPTY, f"Conversation {source.id} has no turn to hand off.", "Choose another.")
         self.written = self._spell()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -11,7 +10,7 @@ from msgspec import Struct
 from sessionferry import paths
 from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Conversation
-from sessionferry.agents.skimming import brief_turn_at
+from sessionferry.agents.skimming import Skim, brief_turn_at
 from sessionferry.errors import explain
 from sessionferry.index.chunks import Chunk, Packer
 from sessionferry.index.records import Details, Session, SkillUse, Tally, TurnRef
@@ -86,7 +85,7 @@ def _go_through(conversation: Conversation, tally: Tally) -> Iterator[tuple[Turn
     """Counts every turn, and gives those that the index keeps something of."""
     earlier = count = tally.turns
     newest_own: Turn | int | None = None  # A number is the place of a turn that was passed over.
-    for turn in conversation.skim(sys.maxsize, brief=True):
+    for turn in conversation.skim(Skim(brief=True)):
         if isinstance(turn, int):
             count += turn
             newest_own = count - earlier - 1

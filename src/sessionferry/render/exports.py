@@ -23,5 +23,7 @@ def exported(transcript: Transcript, turns: Iterator[ExportedTurn], format: str,
 def _one_object(transcript: Transcript, turns: Iterator[ExportedTurn]) -> Iterator[str]:
     """Spells `find.transcript.Export`."""
     yield f'{{"session":{json.encoded(transcript.session)},\n"turns":['
-    yield from (("," if number else "") + "\n" + json.encoded(turn) for number, turn in enumerate(turns))
+    for number, turn in enumerate(turns):
+        yield ",\n" if number else "\n"
+        yield from json.in_pieces(turn)
     yield f'\n],\n"masked":{transcript.masked},"warnings":{json.encoded(transcript.warnings)}}}\n'

@@ -11,6 +11,7 @@ from sessionferry.storage.decoding import valid_unicode
 
 # Valid in JSON as they are, but a terminal would obey them.
 _C1_CONTROLS = re.compile(rb"\xc2[\x80-\x9f]")
+_PIECE = 1 << 20
 
 
 def encoded(value: object) -> str:
@@ -27,5 +28,23 @@ def indented(value: object) -> str:
     return msgspec.json.format(encoded(value), indent=2)
 
 
-def lines(values: Iterator[object]) -> Iterator[str]:
-    return (encoded(value) + "\n" for value in values)
+def in_pieces(value: msgspec.Struct) -> Iterator[str]:
+    """The same as `encoded`, without copying a huge text whole."""
+    if not any(isinstance(each, str) and len(each) > _PIECE for each in msgspec.structs.astuple(value)):
+        yield encoded(value)
+        return
+    for number, (key, each) in enumerate(msgspec.to_builtins(value).items()):
+        yield f"{',' if number else '{'}{encoded(key)}:"
+        if isinstance(each, str):
+            yield '"'
+            yield from (encoded(each[start : start + _PIECE])[1:-1] for start in range(0, len(each), _PIECE))
+            yield '"'
+        else:
+            yield encoded(each)
+    yield "}"
+
+
+def lines(values: Iterator[msgspec.Struct]) -> Iterator[str]:
+    for value in values:
+        yield from in_pieces(value)
+        yield "\n"

@@ -6,7 +6,7 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing
 from io import BytesIO
 from itertools import accumulate, chain, islice, starmap, takewhile
 from typing import IO, Generic, TypeVar
@@ -66,12 +66,6 @@ def _blocks(path: str, damage: Damage, offset: int) -> Iterator[tuple[int, bytes
             yield offset, b"".join(begun)
 
 
-def _line_at(file: IO[bytes], offset: int) -> bytes:
-    file.seek(offset)
-    line = file.readline(_USUAL_LINE_BYTES)
-    return line if len(line) < _USUAL_LINE_BYTES or line.endswith(b"\n") else _long_line(file, offset)
-
-
 def _long_line(file: IO[bytes], offset: int) -> bytes:
     """The one that is being read; empty if it is too long. Measured first, so that it is held once or not at all."""
     while (line := file.readline(BLOCK_BYTES)) and not line.endswith(b"\n"):
@@ -128,28 +122,11 @@ class RecordFile(Generic[T]):
 
     def fetch(self, offsets: Iterable[int]) -> Iterator[T]:
         """The records that `scan` gave at these offsets, in this order."""
-        with self.cursor() as record_at:
-            yield from map(record_at, offsets)
+        with closing(self.cursor()) as cursor:
+            yield from map(cursor.record_at, offsets)
 
-    @contextmanager
-    def cursor(self) -> Iterator[Callable[[int], T]]:
-        """Gives the record at an offset. Going back in a compressed file means reading it from its start."""
-        file: IO[bytes] | None = None
-
-        def record_at(offset: int) -> T:
-            nonlocal file
-            if offset in self._kept:
-                return self._kept[offset]
-            file = file or open_bytes(self.path)
-            if records := self._decode_line(offset, _line_at(file, offset)):
-                return records[0][1]
-            raise OSError(f"{self.path} was rewritten while it was being read")
-
-        try:
-            yield record_at
-        finally:
-            if file:
-                file.close()
+    def cursor(self) -> Cursor[T]:
+        return Cursor(self.path, self._kept, self._decode_line)
 
     def position(self) -> Position | None:
         """Where a later scan can go on from; None if it cannot."""
@@ -201,6 +178,37 @@ class RecordFile(Generic[T]):
             for piece in re.finditer(rb"[^\0]+", line):
                 if (record := self._decoder.decode_or(piece[0])) is not None:
                     yield offset + piece.start(), record
+
+
+class Cursor(Generic[T]):
+    """Reads what was scanned at given offsets. Going back in a compressed file means reading it from its start."""
+
+    def __init__(self, path: str, kept: dict[int, T], decode: Callable[[int, bytes], list[tuple[int, T]]]) -> None:
+        self._path, self._kept, self._decode = path, kept, decode
+        self._file: IO[bytes] | None = None
+        self._looked_at = (-1, b"")
+
+    def line_at(self, offset: int) -> bytes:
+        self._looked_at = offset, self._read(offset)
+        return self._looked_at[1]
+
+    def record_at(self, offset: int) -> T:
+        if offset in self._kept:
+            return self._kept[offset]
+        if records := self._decode(offset, self._looked_at[1] if offset == self._looked_at[0] else self._read(offset)):
+            return records[0][1]
+        raise OSError(f"{self._path} was rewritten while it was being read")
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def _read(self, offset: int) -> bytes:
+        if (file := self._file) is None:
+            file = self._file = open_bytes(self._path)
+        file.seek(offset)
+        line = file.readline(_USUAL_LINE_BYTES)
+        return line if len(line) < _USUAL_LINE_BYTES or line.endswith(b"\n") else _long_line(file, offset)
 
 
 def encode_lines(records: Iterable[object]) -> bytes:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from array import array
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from itertools import chain, compress, filterfalse, islice, takewhile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import filterfalse, islice, takewhile
+from typing import cast
 
 import msgspec
 from msgspec import Struct
 
-from sessionferry.agents import skimming
 from sessionferry.agents.claude import spills, store
 from sessionferry.agents.claude.layout import side_folder
 from sessionferry.agents.claude.outline import Facts, Outline
@@ -20,6 +20,7 @@ from sessionferry.agents.claude.records import ROW, TREE_TYPES
 from sessionferry.agents.claude.roles import BOUNDARY, NUMBERED_TURNS, SUMMARY
 from sessionferry.agents.claude.tree import NOWHERE, Node, Tree, Window, once_each
 from sessionferry.agents.claude.turns import TurnMaker
+from sessionferry.agents.skimming import Skim, pass_over
 from sessionferry.agents.times import parse_ms
 from sessionferry.environment import Environment
 from sessionferry.model import Info, Source, Turn
@@ -60,6 +61,19 @@ _LABELS: Decoder[_Labels] = Decoder(_Labels)
 _COMPACTION: Decoder[_Compaction] = Decoder(_Compaction)
 
 
+class _Rows(Struct):
+    """All that is kept of nodes: the tree of a huge transcript takes hundreds of megabytes."""
+
+    offsets: Sequence[int]
+    numbered_turns: Sequence[int]
+
+    @classmethod
+    def of(cls, nodes: list[Node]) -> _Rows:
+        return cls(
+            array("q", [node.offset for node in nodes]), array("b", [NUMBERED_TURNS[node.role] for node in nodes])
+        )
+
+
 class Transcript:
     def __init__(self, source: Source, after: _Bookmark | None = None) -> None:
         self.damage = Damage()
@@ -72,27 +86,33 @@ class Transcript:
         self.outline.take(file, self._start)
         self.info = _describe(source, self.outline)
 
-        # Only offsets are kept from here on: the tree of a huge transcript takes hundreds of megabytes.
         tree, self.outline.tree = self.outline.tree, Tree()
         branch, self._window, self.is_certain = tree.branch(), tree.window(), tree.is_certain
         del tree
         self.leaf_uuid = branch[-1].uuid if branch else None
         self.last_old = max((node.offset for node in takewhile(self._is_old, branch)), default=NOWHERE)
-        own = self._own(branch)
-        self._history = array("q", [node.offset for node in own])
-        self._counts = array("b", [NUMBERED_TURNS[node.role] for node in own])
+        self._history = _Rows.of(self._own(branch))
         compacted = self._since_compaction(branch)
-        self._context = self._history if compacted is None else array("q", [node.offset for node in compacted])
+        self._context = self._history if compacted is None else _Rows.of(compacted)
 
     def history(self, brief: bool = False) -> Iterator[Turn]:
-        return self._turns(compress(self._history, self._counts) if brief else self._history, brief)
-
-    def skim(self, until: int, brief: bool = False) -> Iterator[Turn | int]:
-        with self._reading(brief) as turns_at:
-            yield from skimming.skim(self._history, self._counts, turns_at, until)
+        return cast(Iterator[Turn], self.skim(Skim(until=0, brief=brief)))
 
     def context(self) -> Iterator[Turn]:
-        return self._turns(self._context, brief=False)
+        return cast(Iterator[Turn], self.skim(Skim(until=0, of_context=True)))
+
+    def skim(self, skim: Skim) -> Iterator[Turn | int]:
+        def turns_at(offset: int) -> list[Turn]:
+            turns = maker.of_row(row := cursor.record_at(offset))
+            return [*maker.of_queued(queued_before[offset], row), *turns] if offset in queued_before else turns
+
+        def is_wanted(offset: int) -> bool:
+            return spills.points_elsewhere(line := cursor.line_at(offset)) or not skim.unless or skim.unless(line)
+
+        maker = TurnMaker(self._source.path, self.info.is_subagent, skim.brief)
+        rows, queued_before = self._context if skim.of_context else self._history, self.outline.queued_before
+        with closing(self._file.cursor()) as cursor:
+            yield from pass_over(rows.offsets, rows.numbered_turns, turns_at, is_wanted, skim)
 
     def _own(self, nodes: list[Node]) -> list[Node]:
         nodes = once_each(nodes)
@@ -125,22 +145,6 @@ class Transcript:
         if segment and segment.head_uuid in uuids and segment.tail_uuid in uuids:
             return earlier[uuids.index(segment.head_uuid) : uuids.index(segment.tail_uuid) + 1]
         return []
-
-    def _turns(self, offsets: Iterable[int], brief: bool) -> Iterator[Turn]:
-        with self._reading(brief) as turns_at:
-            yield from chain.from_iterable(map(turns_at, offsets))
-
-    @contextmanager
-    def _reading(self, brief: bool) -> Iterator[Callable[[int], list[Turn]]]:
-        maker = TurnMaker(self._source.path, self.info.is_subagent, brief)
-        queued_before = self.outline.queued_before
-
-        def turns_at(offset: int) -> list[Turn]:
-            turns = maker.of_row(row := row_at(offset))
-            return [*maker.of_queued(queued_before[offset], row), *turns] if offset in queued_before else turns
-
-        with self._file.cursor() as row_at:
-            yield turns_at
 
 
 def open(source: Source) -> Transcript:

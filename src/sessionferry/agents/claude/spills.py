@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from stringzilla import find
+from stringzilla import contains, find
 
 from sessionferry.agents.claude.layout import side_folder
 from sessionferry.storage.files import blocks
@@ -17,16 +17,19 @@ _MAX_BYTES = 64 << 20
 _POINTER_BYTES = 2048
 _LEAD = "saved to: "
 _POINTER = _LEAD + r".{0,1500}?[\\/]([\w-]+)[\\/]+([\w-]+)[\\/]+tool-results[\\/]+(\w[\w.-]*)"
-_IN_TEXT, _IN_BYTES = re.compile(_POINTER, re.ASCII), re.compile(_POINTER.encode())
 
 
 def whole_output(transcript: str, result: str) -> str | None:
     """What a result only previews, if it is such a result and its file is still there."""
-    pointer = _IN_TEXT.search(result, 0, _POINTER_BYTES) if result.startswith(START) else None
+    pointer = re.search(_POINTER, result[:_POINTER_BYTES], re.ASCII) if result.startswith(START) else None
     if pointer and (path := _locate(transcript, *pointer.groups())):
         with suppress(OSError), open(path, "rb") as file:
             return file.read().decode(errors="replace")
     return None
+
+
+def points_elsewhere(line: bytes) -> bool:
+    return bool(contains(line, _LEAD.encode()))
 
 
 def with_spilled_bytes(transcript: str) -> Iterator[bytes]:
@@ -37,7 +40,7 @@ def with_spilled_bytes(transcript: str) -> Iterator[bytes]:
         yield block
         for piece in (overlap + block[:_POINTER_BYTES], block):
             if (start := find(piece, _LEAD.encode())) >= 0:
-                pointers.update(_IN_BYTES.findall(piece, start))
+                pointers.update(re.findall(_POINTER.encode(), piece[start:]))
         overlap = block[-_POINTER_BYTES:]
     for pointer in sorted(pointers):
         if path := _locate(transcript, *map(bytes.decode, pointer)):

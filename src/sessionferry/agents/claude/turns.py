@@ -136,9 +136,9 @@ class TurnMaker:
         content = CONTENT.decode_or(block.content)
         if content is None and bytes(block.content) not in (b"", b"null"):
             content = bytes(block.content).decode(errors="replace")
-        blocks = as_blocks(content)
-        turn.text = recorded = "\n".join(_texts(blocks))
-        turn.images = _images(blocks)
+        if isinstance(content, list):
+            turn.images, content = _images(content), "\n".join(_texts(content))
+        turn.text = recorded = content or ""
         if not row.mark:
             turn.text = spills.whole_output(self._transcript, recorded) or prompts.without_reminders(recorded)
             turn.raw_text = recorded if turn.text != recorded else None

@@ -14,7 +14,7 @@ PROMPT_KINDS = (Kind.USER, Kind.DELEGATION)
 HEAD_LENGTH = 80
 
 
-class Entry(Struct, gc=False):
+class Entry(Struct, array_like=True, gc=False):
     """A turn, and where to read it."""
 
     kind: Kind
@@ -32,6 +32,8 @@ class Entry(Struct, gc=False):
     skill: str | None = None
     subagent_id: str | None = None
     is_shown: bool = False
+    is_script: bool = False
+    has_failed_item: bool = False
 
     @property
     def id(self) -> str:

@@ -52,13 +52,14 @@ class Outline:
         self._segment, self._offset = segment, 0
         self._tasks: set[str] = set()
         self._items: dict[str, tuple[int, ...]] = {}
+        self._failed_items: set[int] = set()
         self._script: tuple[str, Entry] | None = None
         for said in filter(None, [*progress.unpaired, progress.last_reply]):
             said.index = _BEFORE_BOOKMARK
 
     def begin_segment(self, number: int, header: Header) -> None:
         self._segment = number
-        self._items, self._script = {}, None
+        self._items, self._failed_items, self._script = {}, set(), None
         progress = self.progress
         progress.unpaired = []
         progress.cwd = progress.provider = ""
@@ -115,6 +116,8 @@ class Outline:
             skill = next((text_of(part.name) for part in parts if part.type == "skill"), None)
             self._shown_prompt(joined(parts), skill or None)
         elif item.type in _TOOL_ITEMS:
+            if item.status in ("failed", "declined"):
+                self._failed_items.add(self._offset)
             if item_id in self._items:
                 self._items[item_id] += (self._offset,)
             elif self._script:
@@ -159,7 +162,8 @@ class Outline:
         if self.progress.spawned:
             entry.subagent_id = self.progress.spawned.pop(call_id, None) or None
         if self._script and self._script[0] == call_id:
-            entry.items, self._script = self._script[1].items, None
+            entry.items, entry.is_script, self._script = self._script[1].items, True, None
+        entry.has_failed_item = not self._failed_items.isdisjoint(entry.items)
 
     def _sent_prompt(self, message: Payload, is_marked: bool) -> None:
         whole = joined(message.content)

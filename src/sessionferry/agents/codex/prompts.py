@@ -95,7 +95,7 @@ def is_image(part: Part) -> bool:
 
 
 def images_in(parts: list[Part]) -> tuple[Image, ...]:
-    return tuple(_image(TEXT.decode_or(part.image_url, "")) for part in parts if is_image(part))
+    return tuple([_image(TEXT.decode_or(part.image_url, "")) for part in parts if is_image(part)])
 
 
 def _image(url: str) -> Image:

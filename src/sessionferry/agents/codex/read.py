@@ -3,34 +3,48 @@
 from __future__ import annotations
 
 import os
+from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from itertools import chain
+from typing import cast
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from sessionferry.agents import skimming
 from sessionferry.agents.codex import layout, lineage, prompts
 from sessionferry.agents.codex.catalog import Facts
 from sessionferry.agents.codex.entries import PROMPT_KINDS, Entry, Progress, digest, head_of
 from sessionferry.agents.codex.lineage import Segment
 from sessionferry.agents.codex.outline import Outline
 from sessionferry.agents.codex.records import PAYLOADS, RECORD, Payload, Record, joined, text_of
-from sessionferry.agents.codex.turns import make_turn
+from sessionferry.agents.codex.turns import EntryReader
+from sessionferry.agents.skimming import Skim, pass_over
 from sessionferry.agents.times import parse_ms
 from sessionferry.environment import Environment
-from sessionferry.model import COMPACTION, TOOL_CALL, UNNUMBERED, Info, Source, Turn
+from sessionferry.model import COMPACTION, UNNUMBERED, Info, Source, Turn
 from sessionferry.storage import files
 from sessionferry.storage.decoding import Damage, valid_unicode
 from sessionferry.storage.jsonl import Position, RecordFile
+from sessionferry.storage.packed import packed
 
 
 class _Bookmark(Struct):
     progress: Progress
     positions: list[Position | str]
     """For each segment. A compressed one cannot grow, and has its stamp here."""
+
+
+class _Entries(Struct):
+    entries: Iterable[Entry]
+    numbered_turns: Sequence[int]
+
+    @classmethod
+    def of(cls, entries: list[Entry]) -> _Entries:
+        counts = [0 if entry.kind in UNNUMBERED else entry.numbered_turns for entry in entries]
+        return cls(packed(entries, Entry), array("b", counts))
 
 
 class Thread:
@@ -42,14 +56,15 @@ class Thread:
         self._is_whole = not self.damage.places
         self._files = [RecordFile(segment.path, RECORD, self.damage) for segment in self._segments]
         self._header = self._segments[-1].header
-        self._outline = Outline(self._header, Progress(digest(source.id)), self.damage)
         self._inherited: list[Position | str] = []
 
     def scan(self) -> None:
+        outline = Outline(self._header, Progress(digest(self._source.id)), self.damage)
         for number, segment in enumerate(self._segments):
             if number:
-                self._outline.begin_segment(number, segment.header)
-            self._scan_segment(segment, self._files[number], 0)
+                outline.begin_segment(number, segment.header)
+            self._scan_segment(outline, number, 0)
+        self._keep(outline)
 
     def scan_after(self, bookmark: _Bookmark) -> bool:
         *_, position = bookmark.positions
@@ -57,17 +72,28 @@ class Thread:
             return False
         if not all(map(_still_holds, self._segments, bookmark.positions)):
             return False
-        self._inherited = bookmark.positions[:-1]
-        self._outline = Outline(self._header, bookmark.progress, self.damage, len(self._segments) - 1)
-        self._scan_segment(self._segments[-1], self._files[-1], position.offset)
-        return not self._outline.revises_earlier_turns
+        self._inherited, live = bookmark.positions[:-1], len(self._segments) - 1
+        outline = Outline(self._header, bookmark.progress, self.damage, live)
+        self._scan_segment(outline, live, position.offset)
+        self._keep(outline)
+        return not outline.revises_earlier_turns
 
-    def _scan_segment(self, segment: Segment, file: RecordFile[Record], start: int) -> None:
-        records, end = file.scan(start), segment.end_ordinal
+    def _keep(self, outline: Outline) -> None:
+        entries = outline.entries
+        cut = next((at for at in reversed(range(len(entries))) if entries[at].kind is COMPACTION), 0)
+        self._progress = outline.progress
+        self._history = _Entries.of([entry for entry in entries if not entry.is_parents])
+        is_all = len(self._history.numbered_turns) == len(entries)
+        self._context = self._history if is_all and not cut else _Entries.of(entries[cut:])
+        self._compaction = entries[cut] if cut else None
+        self._summarised_prompts = packed([entry for entry in entries[:cut] if entry.kind in PROMPT_KINDS], Entry)
+
+    def _scan_segment(self, outline: Outline, number: int, start: int) -> None:
+        file, end = self._files[number], self._segments[number].end_ordinal
         try:
-            self._outline.take(file, records if end is None else self._before(end, records))
+            outline.take(file, file.scan(start) if end is None else self._before(end, file.scan(start)))
         except OSError as error:
-            if not self._outline.entries:
+            if not outline.entries:
                 raise
             self.damage.add(f"{file.path} at byte {file.end}", f"the rest ({error.strerror})")
             self._is_whole = False
@@ -84,7 +110,7 @@ class Thread:
 
     @property
     def info(self) -> Info:
-        header, progress, facts = self._header, self._outline.progress, Facts.of(self._source)
+        header, progress, facts = self._header, self._progress, Facts.of(self._source)
         recorded = progress.cwd or header.cwd or ""
         first = next(segment.header for segment in self._segments if segment.header.id == header.id)
         created = parse_ms(first.timestamp)
@@ -126,57 +152,34 @@ class Thread:
         return {key: valid_unicode(value) for key, value in values.items() if text_of(value)}
 
     def history(self, brief: bool = False) -> Iterator[Turn]:
-        left_out = UNNUMBERED if brief else ()
-        return self._turns([entry for entry in self._own_entries() if entry.kind not in left_out], brief)
-
-    def skim(self, until: int, brief: bool = False) -> Iterator[Turn | int]:
-        entries = self._own_entries()
-        counts = [0 if entry.kind in UNNUMBERED else entry.numbered_turns for entry in entries]
-        with self._reading(brief) as turns_of:
-            yield from skimming.skim(entries, counts, turns_of, until)
-
-    def _own_entries(self) -> list[Entry]:
-        return [entry for entry in self._outline.entries if not entry.is_parents]
+        return cast(Iterator[Turn], self.skim(Skim(until=0, brief=brief)))
 
     def context(self) -> Iterator[Turn]:
-        entries = self._outline.entries
-        cut = next((at for at in reversed(range(len(entries))) if entries[at].kind is COMPACTION), None)
-        if cut is not None:
-            yield from self._kept_prompts(entries[:cut], entries[cut])
-        yield from self._turns(entries[cut:])
+        return cast(Iterator[Turn], self.skim(Skim(until=0, of_context=True)))
 
-    def _kept_prompts(self, earlier: list[Entry], compaction: Entry) -> list[Turn]:
+    def skim(self, skim: Skim) -> Iterator[Turn | int]:
+        if skim.of_context and self._compaction:
+            yield from (kept := self._kept_prompts(self._compaction))
+            skim = replace(skim, until=max(skim.until - len(kept), 0)) if skim.until > 0 else skim
+        view = self._context if skim.of_context else self._history
+        with self._reading(skim) as reader:
+            yield from pass_over(view.entries, view.numbered_turns, reader.turns_of, reader.is_wanted, skim)
+
+    def _kept_prompts(self, compaction: Entry) -> list[Turn]:
         """Codex keeps the latest prompts, without their images, and puts the summary after them."""
-        typed = list(self._turns([entry for entry in earlier if entry.kind in PROMPT_KINDS], brief=True))
-        replacement: list[Payload] | None = None
-        with self._damage_on_failure():
+        typed: list[Turn] = []
+        with self._reading(Skim(brief=True)) as reader:
+            typed += chain.from_iterable(map(reader.turns_of, self._summarised_prompts))
             (record,) = self._files[compaction.segment].fetch([compaction.offset])
-            replacement = PAYLOADS.decode_or(record.payload.replacement_history)
-        if replacement is not None:
-            typed = _matching(typed, replacement)
+            if (replacement := PAYLOADS.decode_or(record.payload.replacement_history)) is not None:
+                typed = _matching(typed, replacement)
         return [turn for turn in typed if turn.text.strip()]
 
-    def _turns(self, entries: list[Entry], brief: bool = False) -> Iterator[Turn]:
-        with self._reading(brief) as turns_of:
-            yield from chain.from_iterable(map(turns_of, entries))
-
     @contextmanager
-    def _reading(self, brief: bool) -> Iterator[Callable[[Entry], tuple[Turn, ...]]]:
-        def turns_of(entry: Entry) -> tuple[Turn, ...]:
-            record_at, call_event_at, result_event_at = cursors[entry.segment]
-            events = map(call_event_at if entry.kind is TOOL_CALL else result_event_at, entry.items)
-            turn = make_turn(entry, record_at(entry.offset), events, brief)
-            return (turn,) if turn else ()
-
-        with self._damage_on_failure(), ExitStack() as stack:
-            # Three for each file, so that none has to go back.
-            cursors = [[stack.enter_context(file.cursor()) for _ in range(3)] for file in self._files]
-            yield turns_of
-
-    @contextmanager
-    def _damage_on_failure(self) -> Iterator[None]:
+    def _reading(self, skim: Skim) -> Iterator[EntryReader]:
         try:
-            yield
+            with closing(EntryReader(self._files, skim)) as reader:
+                yield reader
         except OSError as error:
             self.damage.add(error.filename or self._source.path, f"the rest ({error.strerror or error})")
             self._is_whole = False
@@ -189,7 +192,7 @@ class Thread:
             return None
         if not (live and live.offset and self._is_whole):
             return None
-        return msgspec.msgpack.encode(_Bookmark(self._outline.progress, [*inherited, live]))
+        return msgspec.msgpack.encode(_Bookmark(self._progress, [*inherited, live]))
 
 
 def _still_holds(segment: Segment, reached: Position | str) -> bool:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 import shlex
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 from msgspec import Struct
+from stringzilla import contains
 
 from sessionferry.agents import patch_text
 from sessionferry.agents.codex.records import SCRIPT_TOOL, TEXT, Item, Payload, text_of
@@ -42,7 +44,7 @@ _FAILED_HEADER = re.compile(r"^(?:(?:Process exited with code|Exit code:) (?!0$)
 _REFUSAL = re.compile(
     r"aborted(?:$| by user)|unsupported (?:custom tool )?call|failed to parse|[a-z_]+ (?:\w+ )?failed:"
 )
-_TRUNCATED = re.compile(r"\d+ (?:tokens|chars) truncated")
+_TRUNCATED = re.compile(r"\d (?:tokens|chars) truncated")
 
 
 class ExactAction(Struct, omit_defaults=True):
@@ -70,13 +72,13 @@ _EXACT_ACTION: Decoder[ExactAction] = Decoder(ExactAction)
 _CHANGES: Decoder[dict[str, _Change]] = Decoder(dict[str, _Change])
 
 
-def read_call(call: Payload, items: list[Item], exact_action: msgspec.Raw) -> ToolCall:
+def read_call(call: Payload, items: Iterable[Item], exact_action: msgspec.Raw) -> ToolCall:
     name = text_of(call.name) or text_of(call.type)
     arguments = _input_of(call)
     if text_of(call.namespace).startswith("mcp__"):
         return ToolCall(f"{call.namespace}.{name}", arguments)
     kind = _KINDS.get(name, ToolKind.OTHER)
-    if exact := _EXACT_ACTION.decode_or(exact_action):
+    if exact_action and (exact := _EXACT_ACTION.decode_or(exact_action)):
         actions = tuple(action for action in msgspec.structs.astuple(exact) if action)
     elif name == SCRIPT_TOOL and call.type == "custom_tool_call":
         uses = set(_SCRIPT_USES.findall(text_of(arguments.get("input"))))
@@ -120,7 +122,7 @@ def _command_line(command: object) -> str:
     return words[-1] if is_wrapped else shlex.join(words)
 
 
-def _script_actions(items: list[Item]) -> tuple[Action, ...]:
+def _script_actions(items: Iterable[Item]) -> tuple[Action, ...]:
     """In code mode the model writes JavaScript, and only the screen's items say what that did."""
     actions: list[Action] = []
     for item in items:
@@ -159,14 +161,21 @@ def unwrap_output(output: str) -> tuple[str, bool]:
     return output, _REFUSAL.match(output) is not None
 
 
-def whole_output(sent: str, items: list[Item], call_id: str) -> str:
-    """Add what only the screen got: the middle of a long output, or what a script ran and did not print."""
+def may_be_truncated(line: bytes) -> bool:
+    return bool(contains(line, b" truncated"))
+
+
+def untruncated(sent: str, items: Iterable[Item]) -> str:
+    """Of a long output, only the screen got the middle."""
+    if " truncated" in sent and _TRUNCATED.search(sent):
+        return max([sent, *(TEXT.decode_or(item.aggregated_output, "") for item in items)], key=len)
+    return sent
+
+
+def with_script_output(sent: str, items: Iterable[Item]) -> str:
+    """Only the screen got what a script ran and did not print."""
     for item in items:
-        if item.id == call_id and not _TRUNCATED.search(sent):
-            continue
         shown = TEXT.decode_or(item.aggregated_output, "")
-        if item.id == call_id:
-            sent = shown if len(shown) > len(sent) else sent
-        elif shown.strip() not in sent:
+        if shown.strip() not in sent:
             sent = f"{sent}\n{shown}" if sent else shown
     return sent

@@ -14,6 +14,7 @@ from sessionferry.agents.cursor.copies import fullest, open_copies, stored_turns
 from sessionferry.agents.cursor.info import describe
 from sessionferry.agents.cursor.locations import AGENT, TRANSCRIPT, slug
 from sessionferry.agents.cursor.values import dig, string
+from sessionferry.agents.skimming import Skim
 from sessionferry.environment import Environment
 from sessionferry.errors import SessionsError
 from sessionferry.model import Info, Kind, Source, ToolKind, Turn
@@ -39,8 +40,8 @@ class Conversation:
                 turn.subagent_id = self._children_by_prompt.get(string(turn.call.input, "prompt").strip())
             yield turn
 
-    def skim(self, until: int, brief: bool = False) -> Iterator[Turn]:
-        return self.history(brief)
+    def skim(self, skim: Skim) -> Iterator[Turn]:
+        return self.context() if skim.of_context else self.history(skim.brief)
 
     def context(self) -> Iterator[Turn]:
         summary = self._copy.last_summary

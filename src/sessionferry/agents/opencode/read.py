@@ -12,6 +12,7 @@ from sessionferry.agents.opencode.messages import Message
 from sessionferry.agents.opencode.rows import InDatabase
 from sessionferry.agents.opencode.spills import spill_files_named_in
 from sessionferry.agents.opencode.stored import Session, Stored
+from sessionferry.agents.skimming import Skim
 from sessionferry.environment import Environment
 from sessionferry.errors import SessionsError
 from sessionferry.model import Info, Kind, Source, Turn
@@ -34,8 +35,8 @@ class OpenCodeConversation:
         for key, message in self._messages(with_media=not brief):
             yield from turns.turns_of(key, message, view)
 
-    def skim(self, until: int, brief: bool = False) -> Iterator[Turn]:
-        return self.history(brief)
+    def skim(self, skim: Skim) -> Iterator[Turn]:
+        return self.context() if skim.of_context else self.history(skim.brief)
 
     def context(self) -> Iterator[Turn]:
         view = self._view(as_sent=True)

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from sessionferry.agents.skimming import Skim
 from sessionferry.agents.times import parse_ms
 from sessionferry.agents.workbuddy import attachments, layout
 from sessionferry.agents.workbuddy.outline import Header, Outline, Tip
@@ -47,8 +48,8 @@ class Transcript:
     def history(self, brief: bool = False) -> Iterator[Turn]:
         return self._turns(self._branch, brief)
 
-    def skim(self, until: int, brief: bool = False) -> Iterator[Turn]:
-        return self.history(brief)
+    def skim(self, skim: Skim) -> Iterator[Turn]:
+        return self.context() if skim.of_context else self.history(skim.brief)
 
     def context(self) -> Iterator[Turn]:
         starts = (at for at, place in enumerate(self._branch) if place in self.outline.context_starts)

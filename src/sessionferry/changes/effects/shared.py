@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable
 
-from sessionferry.changes import disk, shared_edits
+from sessionferry.changes import disk
 from sessionferry.changes.effects.base import Effect, Later
 from sessionferry.changes.steps import EditSharedFile
 from sessionferry.errors import Code, SessionsError
@@ -20,6 +20,8 @@ class Edit(Effect[EditSharedFile]):
         self.receipt.folders = disk.missing_folders(os.path.dirname(self.step.path))
 
     def apply(self) -> None:
+        from sessionferry.changes import shared_edits  # With its parsers, which a hand-off seldom needs.
+
         def edit(content: bytes | None) -> bytes | None:
             if content is not None and _digest(content) == self.receipt.digest:
                 return content
@@ -37,6 +39,8 @@ class Edit(Effect[EditSharedFile]):
         return None
 
     def revert(self) -> None:
+        from sessionferry.changes import shared_edits
+
         def restore(content: bytes | None) -> bytes | None:
             before = _read(self.backup)
             if self.receipt.digest is None or content is None or content == before:

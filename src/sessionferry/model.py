@@ -1,7 +1,6 @@
 """A conversation as every agent's reader returns it: facts about it, and a stream of typed turns."""
 
-from __future__ import annotations
-
+# No postponed annotations here: every query would have msgspec compile each of them.
 from enum import StrEnum
 from typing import Any, Literal
 

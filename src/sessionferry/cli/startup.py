@@ -6,7 +6,7 @@ import gc
 import os
 import sys
 from importlib import import_module
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 TYPE_CHECKING = False  # Importing `typing` is quicker once `begin` has calmed the collector.
 if TYPE_CHECKING:
@@ -33,10 +33,14 @@ def begin() -> None:
     gc.set_threshold(50_000)  # Imports and readers make millions of objects and hardly any cycles.
     stand_ins = {name: each for name, each in _stand_ins().items() if name not in sys.modules}
     sys.modules.update(stand_ins)  # type: ignore[arg-type]
+    # msgspec tries out a ForwardRef that it never uses, and the first `compile` sets up all of Python's syntax trees.
+    typing = vars(import_module("typing"))
+    typing["compile"] = lambda *_: None
     try:
         import_module("msgspec")
         import_module("argparse")
     finally:
+        del typing["compile"]
         for name, stand_in in stand_ins.items():
             if sys.modules.get(name, False) is stand_in:
                 del sys.modules[name]
@@ -44,12 +48,14 @@ def begin() -> None:
 
 
 def _stand_ins() -> dict[str, ModuleType | None]:
-    """For what msgspec and argparse import and a command does not use: together, a third of a query."""
+    """For what msgspec and argparse import and no command uses: together, a third of a query."""
     return {
         "typing_extensions": None,  # msgspec can do without it.
-        "msgspec.inspect": _Deferred("msgspec.inspect"),
-        "textwrap": _Deferred("textwrap"),
-        "platform": _Deferred("platform", **{"system": lambda: "Linux"} if sys.platform == "linux" else {}),
+        **{name: _Deferred(name) for name in ("msgspec.inspect", "msgspec.toml", "msgspec.yaml", "textwrap")},
+        "datetime": _Deferred("datetime", datetime_CAPI=import_module("_datetime").datetime_CAPI),
+        # So in a command, msgspec refuses to encode a UUID or a Decimal.
+        "uuid": _Deferred("uuid", UUID=type("UUID", (), {}), SafeUUID=SimpleNamespace(unknown=None)),
+        "decimal": _Deferred("decimal", Decimal=type("Decimal", (), {})),
         # Python comes with no translations of argparse.
         "gettext": _Deferred("gettext", gettext=str, ngettext=lambda one, many, count: one if count == 1 else many),
     }

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from sessionferry.cli.terminal import Style, Terminal
 from sessionferry.render.plain import one_line
@@ -13,7 +15,7 @@ _NARROWEST = 12
 _WITHOUT_WIDTH = ("Mn", "Me", "Cf")  # Accents and joiners.
 
 
-class Column(NamedTuple):
+class Column(Struct, frozen=True):
     title: str
     style: Style | None = None
     cut: Literal["start", "end"] | None = None

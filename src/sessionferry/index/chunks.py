@@ -1,7 +1,6 @@
 """Turn texts packed for an exact scan: case-folded in one block, with what restores the originals beside it."""
 
-from __future__ import annotations
-
+# No postponed annotations here: every query would have msgspec compile each of them.
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
@@ -18,7 +17,6 @@ _FOLDED_AHEAD = 256  # Later chunks of a huge conversation wait in memory as the
 _LOWER_CASE = bytes(range(256)).lower()
 _CAPITALS = bytes(byte ^ lower for byte, lower in enumerate(_LOWER_CASE))
 """A space for each capital, which is also the bit that sets it apart, and NUL for the rest."""
-_ORIGINALS: msgspec.msgpack.Decoder[list[int] | bytes] = msgspec.msgpack.Decoder(list[int] | bytes)
 _encode = msgspec.msgpack.encode
 _LIST = msgspec.msgpack.Decoder(list[msgspec.Raw])
 _REF = msgspec.msgpack.Decoder(TurnRef)
@@ -44,16 +42,36 @@ def _has_only_ascii_case(data: bytes) -> bool:
     return beyond_ascii.casefold() == beyond_ascii
 
 
+class Plain(Struct, tag=0, array_like=True):
+    """For prompts, which are few and often wanted."""
+
+    texts: list[bytes]
+
+
+class Capitals(Struct, tag=1, array_like=True):
+    """Where folding changed only ASCII letters. It is quicker than compressing, and a twentieth of the size."""
+
+    gaps: list[int]
+
+
+class Compressed(Struct, tag=2, array_like=True):
+    data: bytes
+
+
+Originals = Plain | Capitals | Compressed
+_ORIGINALS: msgspec.msgpack.Decoder[Originals] = msgspec.msgpack.Decoder(Originals)
+
+
 class Chunk(Struct, array_like=True, gc=False):
     shelf: Shelf
     refs: bytes
     originals: bytes
-    """The gaps between the capitals where that is all that folding changed, and else the compressed texts."""
-    folded_ahead: bytes | None
+    """An `Originals`, packed."""
+    folded_ahead: bytes
 
     @property
     def folded(self) -> bytes:
-        return _folded(_restored(self.originals, b"")) if self.folded_ahead is None else self.folded_ahead
+        return self.folded_ahead or _folded(_SEPARATOR.join(unpack_texts(self.originals)))
 
 
 class Packer:
@@ -77,16 +95,17 @@ class Packer:
         return self._chunks
 
     def _flush(self) -> None:
-        data = _SEPARATOR.join(self._texts)
-        originals: list[int] | bytes
-        if len(self._chunks) < _FOLDED_AHEAD and _has_only_ascii_case(data):
-            originals = list(map(len, translate(data, _CAPITALS).split(b" ")))
+        data, is_ahead = _SEPARATOR.join(self._texts), len(self._chunks) < _FOLDED_AHEAD
+        originals: Originals
+        if self._shelf == "prompts":
+            originals, folded = Plain(self._texts), _folded(data)
+        elif is_ahead and _has_only_ascii_case(data):
+            originals = Capitals(list(map(len, translate(data, _CAPITALS).split(b" "))))
             folded = translate(data, _LOWER_CASE)
         else:
             from sessionferry.storage.compression import zstd
 
-            originals = zstd.compress(data, level=1)
-            folded = _folded(data) if len(self._chunks) < _FOLDED_AHEAD else None
+            originals, folded = Compressed(zstd.compress(data, level=1)), _folded(data) if is_ahead else b""
         self._chunks.append(Chunk(self._shelf, _encode(self._refs), _encode(originals), folded))
         self._refs, self._texts, self._length = [], [], 0
 
@@ -133,20 +152,30 @@ def at(items: list[T], position: int) -> T:
     return items[position]
 
 
-def unpack_texts(originals: bytes, folded: bytes) -> list[bytes]:
-    return _restored(originals, folded).split(_SEPARATOR)
+def unpack_texts(originals: bytes, folded: bytes = b"") -> list[bytes]:
+    match _ORIGINALS.decode(originals):
+        case Plain(texts):
+            return texts
+        case Capitals(gaps):
+            return _with_capitals(folded, gaps).split(_SEPARATOR)
+        case Compressed(data):
+            return _decompressed(data).split(_SEPARATOR)
 
 
-def _restored(originals: bytes, folded: bytes) -> bytes:
-    unpacked = _ORIGINALS.decode(originals)
-    if isinstance(unpacked, list):
-        if sum(unpacked) + len(unpacked) - 1 != len(folded) or min(unpacked) < 0:
-            raise msgspec.DecodeError("a chunk's parts do not fit together")
-        capitals = b" ".join(map(bytes, unpacked))
-        return (int.from_bytes(folded) ^ int.from_bytes(capitals)).to_bytes(len(folded))
+def _with_capitals(folded: bytes, gaps: list[int]) -> bytes:
+    if sum(gaps) + len(gaps) - 1 != len(folded) or min(gaps) < 0:
+        raise msgspec.DecodeError("a chunk's parts do not fit together")
+    data, place = bytearray(folded), -1
+    for gap in gaps[:-1]:
+        place += gap + 1
+        data[place] ^= ord(" ")
+    return bytes(data)
+
+
+def _decompressed(data: bytes) -> bytes:
     from sessionferry.storage.compression import zstd
 
     try:
-        return zstd.decompress(unpacked)
+        return zstd.decompress(data)
     except zstd.ZstdError as error:
         raise msgspec.DecodeError(str(error)) from None

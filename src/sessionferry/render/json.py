@@ -7,10 +7,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from sessionferry.storage.decoding import valid_unicode
-
 # Valid in JSON as they are, but a terminal would obey them.
-_C1_CONTROLS = re.compile(rb"\xc2[\x80-\x9f]")
+_C1_CONTROLS = rb"\xc2[\x80-\x9f]"
 _PIECE = 1 << 20
 
 
@@ -20,8 +18,12 @@ def encoded(value: object) -> str:
     except UnicodeEncodeError:  # A path from the command line or the disk need not be valid Unicode.
         import json
 
+        from sessionferry.storage.decoding import valid_unicode
+
         data = valid_unicode(json.dumps(msgspec.to_builtins(value), ensure_ascii=False)).encode()
-    return _C1_CONTROLS.sub(lambda control: b"\\u%04x" % control[0][1], data).decode()
+    if 0xC2 in data:
+        data = re.sub(_C1_CONTROLS, lambda control: b"\\u%04x" % control[0][1], data)
+    return data.decode()
 
 
 def indented(value: object) -> str:

@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from io import BufferedReader, FileIO
+from itertools import filterfalse
+from operator import attrgetter
+from stat import S_ISREG
+
+from msgspec import Struct
 
 BLOCK_BYTES = 1 << 20
 CACHED_BYTES = 1 << 17  # Small enough to stay in the processor's cache while it is searched.
+
+Status = tuple[int, int, int, int]
+_STATUS: Callable[[os.stat_result], Status] = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns")
 
 
 def entries(folder: str) -> list[os.DirEntry[str]]:
@@ -17,6 +25,48 @@ def entries(folder: str) -> list[os.DirEntry[str]]:
             return list(found)
     except (FileNotFoundError, NotADirectoryError):
         return []
+
+
+class Listing(Struct, array_like=True, gc=False):
+    """What a folder holds. Every query makes one of each in the large stores, so no Python code runs per file."""
+
+    path: str
+    files: dict[str, Status | None]
+    """Those with the wanted suffix. None for one that cannot be looked at."""
+    others: list[str]
+
+    @classmethod
+    def of(cls, folder: str, suffix: str | tuple[str, ...]) -> Listing:
+        """Empty if the folder is absent. One that may not be read raises."""
+        try:
+            names = os.listdir(folder)
+        except (FileNotFoundError, NotADirectoryError):
+            names = []
+        wanted = [name for name in names if name.endswith(suffix)]
+        paths = list(map((folder + os.sep).__add__, wanted))
+        files: dict[str, Status | None]
+        try:
+            files = dict(zip(wanted, map(_STATUS, map(os.stat, paths)), strict=True))
+        except OSError:
+            files = dict(zip(wanted, map(_status_or_none, paths), strict=True))
+        return cls(folder, files, list(filterfalse(files.__contains__, names)) if len(files) < len(names) else [])
+
+    def stamped(self, name: str, warn: Callable[[str], None]) -> tuple[str, int] | None:
+        """The stamp and the size of one of the files. None if it is no file after all."""
+        path = self.path + os.sep + name
+        try:
+            mode, size, modified, changed = self.files[name] or _STATUS(os.stat(path))
+        except OSError as error:
+            warn(f"{path}: skipped ({error.strerror})")
+            return None
+        return (f"{size}:{modified}:{changed}", size) if S_ISREG(mode) else None
+
+
+def _status_or_none(path: str) -> Status | None:
+    try:
+        return _STATUS(os.stat(path))
+    except OSError:
+        return None
 
 
 def stamp(*paths: str) -> str:

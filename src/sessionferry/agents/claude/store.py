@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from stat import S_ISREG
 from typing import TYPE_CHECKING
 
 from sessionferry.model import Source
-from sessionferry.storage.files import entries, stamp, stamp_of
+from sessionferry.storage.files import Listing, stamp
 
 if TYPE_CHECKING:
     from sessionferry.agents.interface import Survey
@@ -30,49 +29,45 @@ def roots(env: Environment) -> list[str]:
     return [root] if os.path.isdir(root) else []
 
 
-def discover(env: Environment, survey: Survey) -> list[Source]:
+def discover(env: Environment, survey: Survey) -> Iterator[Source]:
     root = default_root(env)
-    sources: list[Source] = []
-    for project in _listing(os.path.join(root, "projects"), survey).values():
-        listing = _listing(project.path, survey)
-        for name, entry in listing.items():
-            if name.endswith(SUFFIX):
-                side_folder = listing.get(stem := name.removesuffix(SUFFIX))
-                title = stamp(side_folder.path + os.sep + TITLE_FILE) if side_folder else "-"
-                if source := _source(root, stem, entry, title, survey):
-                    sources.append(source)
-            elif name != "memory":
-                sources += _subagents(root, entry.path + os.sep + "subagents", survey)
-    return [] if survey.is_indexed(NAME, sources) else sources
-
-
-def _subagents(root: str, folder: str, survey: Survey) -> Iterator[Source]:
-    listing = _listing(folder, survey)
-    for name, entry in listing.items():
-        if name.startswith(SUBAGENT_PREFIX):
-            if name.endswith(SUFFIX):
+    top = _listing(os.path.join(root, "projects"), survey)
+    projects = [_listing(top.path + os.sep + name, survey) for name in [*top.others, *top.files]]
+    side_folders = [each.path + os.sep + name for each in projects for name in each.others if name != "memory"]
+    titles = {folder + SUFFIX: stamp(folder + os.sep + TITLE_FILE) for folder in side_folders}
+    nested = [each for folder in side_folders for each in _with_subfolders(folder + os.sep + "subagents", survey)]
+    if survey.is_indexed(NAME, (projects, titles, nested)):
+        return
+    for project in projects:
+        for name in project.files:
+            yield from _source(root, project, name, titles.get(project.path + os.sep + name, "-"), survey)
+    for folder in nested:
+        others = set(folder.others)
+        for name in folder.files:
+            if name.startswith(SUBAGENT_PREFIX):
                 # All that is read of the meta file is fixed when it is made, so it needs no stat.
-                stem = name.removesuffix(SUFFIX)
-                if source := _source(root, stem, entry, "meta" if stem + META_SUFFIX in listing else "-", survey):
-                    yield source
-        elif name != "model-calls" and entry.is_dir(follow_symlinks=False):
-            yield from _subagents(root, entry.path, survey)
+                has_meta = name.removesuffix(SUFFIX) + META_SUFFIX in others
+                yield from _source(root, folder, name, "meta" if has_meta else "-", survey)
 
 
-def _source(root: str, stem: str, entry: os.DirEntry[str], side_stamp: str, survey: Survey) -> Source | None:
+def _with_subfolders(folder: str, survey: Survey) -> Iterator[Listing]:
+    yield (listing := _listing(folder, survey))
+    for name in listing.others:
+        if not (name.startswith(SUBAGENT_PREFIX) or name == "model-calls" or os.path.islink(folder + os.sep + name)):
+            yield from _with_subfolders(folder + os.sep + name, survey)
+
+
+def _source(root: str, folder: Listing, name: str, side_stamp: str, survey: Survey) -> list[Source]:
+    if not (stamped := folder.stamped(name, survey.warn)):
+        return []
+    own_stamp, size = stamped
+    path = folder.path + os.sep + name
+    return [Source(NAME, name.removesuffix(SUFFIX), path, root, f"{own_stamp} {side_stamp}", size)]
+
+
+def _listing(folder: str, survey: Survey) -> Listing:
     try:
-        status = entry.stat()
-    except OSError as error:
-        survey.warn(f"{entry.path}: skipped ({error.strerror})")
-        return None
-    if not S_ISREG(status.st_mode):
-        return None
-    return Source(NAME, stem, entry.path, root, f"{stamp_of(status)} {side_stamp}", status.st_size)
-
-
-def _listing(folder: str, survey: Survey) -> dict[str, os.DirEntry[str]]:
-    try:
-        return {entry.name: entry for entry in entries(folder)}
+        return Listing.of(folder, SUFFIX)
     except OSError as error:
         survey.warn(f"{folder}: skipped ({error.strerror})")
-        return {}
+        return Listing(folder, {}, [])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from sessionferry.storage.files import entries
+from sessionferry.storage.files import Listing
 
 if TYPE_CHECKING:
     from sessionferry.environment import Environment
@@ -65,22 +65,34 @@ def lock_path(root: str, thread_id: str) -> str:
 
 def rollouts(root: str, warn: Callable[[str], None] | None = None) -> dict[str, Rollout]:
     """Every rollout by its id. Without `warn`, a folder that may not be read raises."""
-    found: dict[str, Rollout] = {}
+    return rollouts_in(rollout_folders(root, warn))
+
+
+def rollout_folders(root: str, warn: Callable[[str], None] | None) -> list[Listing]:
+    listings = []
     folders = [(os.path.join(root, ARCHIVE), 1), (os.path.join(root, SESSIONS), 1)]
     while folders:
         folder, depth = folders.pop()
         try:
-            for entry in entries(folder):
-                if rollout := Rollout.named(entry.path, entry.name):
-                    # While Codex compresses or unpacks a file both forms exist, and the plain one counts.
-                    if rollout.id not in found or found[rollout.id].path == entry.path + ".zst":
-                        found[rollout.id] = rollout
-                elif depth < _MAX_DEPTH and entry.is_dir():
-                    folders.append((entry.path, depth + 1))
+            listings.append(listing := Listing.of(folder, (".jsonl", ".jsonl.zst")))
         except OSError as error:
             if warn is None:
                 raise
             warn(f"{folder} cannot be read ({error.strerror}).")
+            continue
+        if listing.others and depth < _MAX_DEPTH:
+            folders += [(folder + os.sep + name, depth + 1) for name in listing.others]
+    return listings
+
+
+def rollouts_in(folders: list[Listing]) -> dict[str, Rollout]:
+    found: dict[str, Rollout] = {}
+    for folder in folders:
+        for name in folder.files:
+            rollout = Rollout.named(folder.path + os.sep + name, name)
+            # While Codex compresses or unpacks a file both forms exist, and the plain one counts.
+            if rollout and (rollout.id not in found or found[rollout.id].path == rollout.path + ".zst"):
+                found[rollout.id] = rollout
     return found
 
 

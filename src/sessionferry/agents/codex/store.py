@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-import zlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
+
+import stringzilla
 
 from sessionferry.agents.codex import layout
 from sessionferry.agents.codex.layout import AGENT, Rollout
@@ -24,23 +25,25 @@ def roots(env: Environment) -> list[str]:
 
 def discover(env: Environment, survey: Survey) -> Iterator[Source]:
     root = layout.home(env)
-    found = layout.rollouts(root, survey.warn)
-    statuses = _statuses(found, survey)
-    database = next(iter(layout.databases(env, root)), None) if found else None
+    folders = layout.rollout_folders(root, survey.warn)
+    if not any(folder.files for folder in folders):
+        return
+    database = next(iter(layout.databases(env, root)), None)
     database_stamp = files.database_stamp(database) if database else ""
     names_stamp = files.stamp(os.path.join(root, layout.NAMES))
-    if survey.is_indexed(AGENT, (root, statuses, database, database_stamp, names_stamp)) or not found:
+    if survey.is_indexed(AGENT, (folders, database, database_stamp, names_stamp)):
         return
+    found, by_path = layout.rollouts_in(folders), {folder.path: folder for folder in folders}
     rows = _rows(root, database, database_stamp, survey) if database else {}
     names = _names(root, names_stamp, survey)
     bases = _bases(root, found, survey)
     for thread_id, own in layout.by_thread(found.values()).items():
         row = rows.get(thread_id)
         live = layout.live_rollout(own, row.path if row else "")
-        if live.path not in statuses:
+        folder, _, name = live.path.rpartition(os.sep)
+        if not (stamped := by_path[folder].stamped(name, survey.warn)):
             continue
-        size, modified, changed = statuses[live.path]
-        stamp, facts = f"{size}:{modified}:{changed}", {}
+        (stamp, size), facts = stamped, {}
         if row:
             stamp, facts = f"{stamp} {row.stamp}", row.facts
         if thread_id in names:
@@ -49,17 +52,6 @@ def discover(env: Environment, survey: Survey) -> Iterator[Source]:
             inherited = _inherited_files(live, bases, found)
             stamp, facts = f"{stamp} {files.stamp(*inherited.values())}", {"bases": inherited, **facts}
         yield Source(AGENT, thread_id, live.path, root, stamp, size, facts)
-
-
-def _statuses(found: dict[str, Rollout], survey: Survey) -> dict[str, tuple[int, int, int]]:
-    statuses = {}
-    for rollout in found.values():
-        try:
-            status = os.stat(rollout.path)
-            statuses[rollout.path] = status.st_size, status.st_mtime_ns, status.st_ctime_ns
-        except OSError as error:
-            survey.warn(f"{rollout.path} cannot be read ({error.strerror}).")
-    return statuses
 
 
 def _rows(root: str, database: str, stamp: str, survey: Survey) -> dict[str, Source]:
@@ -93,7 +85,7 @@ def _bases(root: str, found: dict[str, Rollout], survey: Survey) -> dict[str, st
         bases = {id: known[id] if id in known else base_id(file.path) for id, file in found.items()}
         return [Source(AGENT, id, base, "", "") for id, base in bases.items() if base is not None]
 
-    stamp = f"{len(found)}:{zlib.crc32(' '.join(found).encode(errors='replace'))}"
+    stamp = str(stringzilla.hash(" ".join(found).encode(errors="replace")))
     links = survey.remembered(f"codex bases {root}", stamp, find, has_titles=False)
     return {link.id: link.path for link in links if link.path}
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-import zlib
+
+import stringzilla
 
 from sessionferry.environment import Environment
 
@@ -76,4 +77,4 @@ def path_of(uri: object) -> str:
 
 def checksum(value: object) -> str:
     """For the stamp of something that has no file of its own."""
-    return str(zlib.crc32(ascii(value).encode()))
+    return str(stringzilla.hash(ascii(value)))

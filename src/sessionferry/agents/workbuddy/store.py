@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-import zlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
+
+import stringzilla
 
 from sessionferry.agents.workbuddy.editions import DATABASE, EDITIONS, root_of
 from sessionferry.model import Source
@@ -81,7 +82,7 @@ def _rows(root: str, survey: Survey) -> list[Source]:
         from sessionferry.agents.workbuddy.database import session_facts
 
         return [
-            Source(NAME, session_id, path, root, str(zlib.crc32(repr(facts).encode())), facts=facts)
+            Source(NAME, session_id, path, root, str(stringzilla.hash(repr(facts).encode())), facts=facts)
             for session_id, facts in session_facts(path).items()
         ]
 

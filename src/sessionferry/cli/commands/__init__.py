@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, Protocol, cast
+
+from msgspec import Struct
 
 if TYPE_CHECKING:
     from sessionferry.cli.terminal import Terminal
@@ -20,7 +22,7 @@ class CommandModule(Protocol):
         """Returns the exit status; None is 0."""
 
 
-class Command(NamedTuple):
+class Command(Struct, frozen=True):
     name: str
     group: str
     summary: str

@@ -161,6 +161,7 @@ def huge_transcript(bench: Bench) -> Iterator[Row]:
             last = runs["index"].json["sessions"][0]["turnCount"] - 1
             for what, turn in {"`show --turn`, the last": last, "`show --turn`, the long line": last - 1}.items():
                 runs[what] = home.run("sessions", "show", conversation, "--turn", str(turn))
+            runs["the same with `--json`"] = home.sessions("show", conversation, "--turn", str(last - 1))
             runs["hand-off"] = _hand_off(home, target)
             runs["rename"] = _rename(home)
         for what, run in runs.items():

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sessionferry import redact
 from sessionferry.redact import RULES, mask, mask_counted, mask_data
 
 
@@ -200,3 +201,13 @@ def test_argument_lists_name_value_pairs_and_numbers_are_masked():
     data = [["mysql", "-u", "root", f"-p{WORD}"], {"name": "DB_PASSWORD", "value": WORD}, {"password": 12345678}]
     masked, count = mask_data(data)
     assert (count, WORD in str(masked), "12345678" in str(masked)) == (3, False, False)
+
+
+@pytest.mark.parametrize("colour", ["", "\x1b[31m"])
+def test_a_huge_text_is_masked_across_the_seams_of_its_windows(monkeypatch, colour):
+    text = "".join(f"{'.' * gap} {colour}{secret} \n" for gap, (_, secret) in enumerate(KEYS))
+    whole = mask_counted(text)
+    monkeypatch.setattr(redact, "_WINDOW", 37)
+    monkeypatch.setattr(redact, "_OVERLAP", 300)
+    assert mask_counted(text) == whole
+    assert whole[1] == len(KEYS)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import subprocess
 import sys
 from collections import Counter
@@ -17,9 +18,10 @@ from benchmarks.histories.script import RARE_WORD, Script
 from benchmarks.histories.text import corpus
 from sessionferry.agents import AGENTS
 from sessionferry.find.listing import list_sessions
-from sessionferry.index import workers
+from sessionferry.index import refresh, workers
 from sessionferry.progress import Progress
 from sessionferry.storage import files, sqlite
+from sessionferry.storage.jsonl import RecordFile
 from tests.conformance.harness.waiting import wait_for
 from tests.support.cli import result
 from tests.support.homes import restore
@@ -147,6 +149,52 @@ def test_a_search_of_tool_output_parses_only_conversations_that_hold_the_word(ho
     assert sorted(parsed) == sorted(holding)
 
 
+def test_an_unchanged_store_is_not_compared_conversation_by_conversation(home, monkeypatch):
+    compared = []
+
+    def spy(source, real=refresh._fingerprint):
+        compared.append(source)
+        return real(source)
+
+    monkeypatch.setattr(refresh, "_fingerprint", spy)
+    build(home, SMALL)
+    result("list")
+    assert {source.agent for source in compared} == {"claude", "codex"}
+    changed = next(source.path for source in compared if source.agent == "codex")
+    compared.clear()
+
+    result("list")
+    assert compared == []
+
+    os.utime(changed)
+    result("list")
+    assert {source.agent for source in compared} == {"codex"}
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_old_tool_turns_are_counted_without_being_read_again(home, monkeypatch, agent):
+    contents = build(home, Recipe(agent, 4_000_000, conversations=1, planting=50, corpus_modules=12))
+    (session,) = contents.ids
+    decoded = []
+
+    def spy(file, offset, line, real=RecordFile._decode_line):
+        decoded.append(offset)
+        return real(file, offset, line)
+
+    def records_decoded_again(*command):
+        decoded.clear()
+        result(*command)
+        return len(decoded)
+
+    monkeypatch.setattr(RecordFile, "_decode_line", spy)
+    assert records_decoded_again("list") == 0
+    everything = records_decoded_again("export", session)
+    assert 0 < records_decoded_again("search", RARE_WORD, "--role", "all") < everything / 10
+    last = result("list")["sessions"][0]["turnCount"] - 1
+    assert records_decoded_again("show", session, "--turn", last) < everything / 3
+    assert records_decoded_again("open", session, "--to", "claude", "--new", "--max-tokens", 2000) < everything * 0.6
+
+
 @pytest.mark.parametrize(
     "command", ["--help", "list", "search total", "analyze --include-turns --extract-only --turn-query total"]
 )
@@ -162,9 +210,26 @@ main.run()
 
     assert status == "0"
     heavy = {"rich", "psutil", "starlette", "uvicorn", "jinja2", "mcp", "multiprocessing", "inspect", "pathlib"}
+    heavy |= {"uuid", "decimal", "datetime", "gettext", "textwrap", "platform"}
     own = {"sessionferry.changes", "sessionferry.web", *(f"sessionferry.agents.{name}.read" for name in AGENTS)}
     at_start = python("import sys; print(*sys.modules)").split()
     assert (heavy | own) & set(modules.split()) - set(at_start) == set()
+
+
+def test_what_start_up_puts_off_is_whole_when_it_is_needed():
+    code = """
+from sessionferry.cli import startup
+startup.begin()
+import datetime, decimal, gettext, typing, uuid, msgspec
+class Note(msgspec.Struct):
+    'A note.'
+    on: "datetime.date"
+assert msgspec.json.schema(Note)["$defs"]["Note"]["description"] == "A note."
+assert msgspec.json.decode('{"on":"2026-01-02"}', type=Note).on == datetime.date(2026, 1, 2)
+assert uuid.uuid4().version == 4 and decimal.Decimal("0.1") * 3 == decimal.Decimal("0.3") and gettext.translation
+print("compile" in vars(typing))
+"""
+    assert python(code).strip() == "False"
 
 
 def test_a_rename_does_not_go_through_other_workspaces_transcripts(home, bytes_read):

@@ -10,8 +10,9 @@ import pytest
 
 from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Survey
+from sessionferry.agents.skimming import Skim, history_from, numbered
 from sessionferry.errors import SessionsError
-from sessionferry.model import UNNUMBERED
+from sessionferry.model import UNNUMBERED, Kind
 from tests.support.homes import restore
 
 FIXTURES = ["claude", "codex", "cursor", "opencode", "opencode-2x", "opencode-upgraded", "workbuddy"]
@@ -32,8 +33,34 @@ def read_all(env, agent):
             (turn.kind, turn.id, turn.origin) for turn in brief
         ]
         msgspec.json.encode([conversation.info, full, [turn.body for turn in full], list(conversation.context())])
+        check_skimming(conversation)
         count += bool(full)
     return count
+
+
+def check_skimming(conversation):
+    history, context = list(conversation.history()), list(conversation.context())
+    for skim, whole in [
+        (Skim(), history),
+        (Skim(until=-3), history),
+        (Skim(until=4, of_context=True), context),
+        (Skim(unless=lambda line: len(line) % 2), history),
+    ]:
+        skimmed = list(conversation.skim(skim))
+        expected, read = [turn for turn in whole if turn.kind not in UNNUMBERED], dict(numbered(skimmed))
+        assert len(read) + sum(each for each in skimmed if isinstance(each, int)) == len(expected)
+        for index, turn in enumerate(expected):
+            may_be_passed = turn.kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT) and not (turn.origin or turn.skill)
+            assert read.get(index) == turn or (index not in read and may_be_passed and not 0 <= skim.until <= index)
+    after_each = [0, *(place + 1 for place, turn in enumerate(history) if turn.kind not in UNNUMBERED)]
+    start = len(after_each) // 2
+    assert list(history_from(conversation, start)) == history[after_each[start] :]
+
+
+@pytest.mark.parametrize("fixture", FIXTURES)
+def test_every_view_of_a_conversation_has_the_same_turns(home, env, fixture):
+    restore(home, fixture)
+    assert read_all(env, AGENTS[fixture.partition("-")[0]])
 
 
 def mutated_value(value, chance):

@@ -11,6 +11,7 @@ import pytest
 import sessionferry
 from sessionferry.agents.claude import read
 from sessionferry.index import database, digest
+from sessionferry.model import Shell
 from tests.support.cli import result, sessions
 from tests.support.homes import query, restore, snapshot
 from tests.support.world import WRITERS
@@ -57,6 +58,38 @@ def test_a_refreshed_index_equals_a_rebuilt_one(world, env, tmp_path, monkeypatc
         world.work(chance.choice(ours), f"round {round_number}")
         afresh = msgspec.structs.replace(env, variables={"SESSIONS_CACHE_DIR": str(tmp_path / str(round_number))})
         assert everything_in(env) == everything_in(afresh), round_number
+
+
+def test_an_interrupted_refresh_does_not_leave_a_store_marked_as_indexed(world, env):
+    class Impatient(sessionferry.Progress):
+        def update(self, task, done, total):
+            raise KeyboardInterrupt
+
+    before = everything_in(env)
+    transcript = next(world.home.glob(".claude/projects/*/11111111-*.jsonl"))
+    visitor = Path(shutil.copy(transcript, transcript.with_stem("visitor")))
+    with pytest.raises(KeyboardInterrupt):
+        sessionferry.list_sessions(env=env, progress=Impatient())
+    visitor.unlink()
+
+    assert everything_in(env) == before
+
+
+def test_the_index_of_an_older_release_is_deleted(world, env):
+    older = Path(env.cache_dir, "index-1.sqlite")
+    older.parent.mkdir(parents=True)
+    older.write_text("with text that may be excluded later")
+    result("list")
+    assert not older.exists()
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_a_conversation_that_is_busy_with_tools_is_the_folders_latest(world, monkeypatch, agent):
+    early, middle, late = world.composer(), world.composer(), world.composer()
+    busy = world.start(agent, [early.prompt("Go on until it works"), late.reply(None, (Shell("make"), "ok"))])
+    world.start(agent, [middle.prompt("A question"), middle.reply("An answer")])
+    monkeypatch.chdir(world.shop)
+    assert f"{agent}:{result('open')['sessionId']}" == busy
 
 
 def test_reading_changes_no_store(world):

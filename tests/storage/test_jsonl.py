@@ -15,16 +15,21 @@ def line(text):
     return b'{"text":"' + text + b'"}\n'
 
 
-@pytest.fixture(params=["kept", "read again"])
+@pytest.fixture(params=["kept", "read again", "in tiny blocks"])
 def read(request, tmp_path, monkeypatch):
     if request.param == "read again":
         monkeypatch.setattr(jsonl, "KEEP_RECORDS_BELOW_BYTES", -1)
+    if request.param == "in tiny blocks":
+        monkeypatch.setattr(jsonl, "CACHED_BYTES", 20)
 
     def read(content, name="a.jsonl"):
         (tmp_path / name).write_bytes(content)
         damage = Damage()
         file = RecordFile(str(tmp_path / name), Decoder(Record), damage)
-        scanned = dict(file.scan())
+        scanned = {}
+        for offset, record in file.scan():
+            scanned[offset] = record
+            file.keep(offset, record)
         assert list(file.fetch(scanned)) == list(scanned.values())
         return [record.text for record in scanned.values()], damage
 
@@ -44,6 +49,8 @@ def read(request, tmp_path, monkeypatch):
         (b"\0" * 500 + line(b"b"), ["b"], 1),
         (b'{"text":"to' + b"\0" * 500 + line(b"b"), ["b"], 1),
         (line("迁".encode())[:11] + b"\n", [], 1),
+        (b'{"text":"b"}' + line(b"c"), [], 1),
+        (b'{"text":\n"b"}\n', [], 2),
         (b'{"text":7}\n[]\nnull\n', [], 3),
         (b'{"text":"b","deep":' + b"[" * 100_000 + b"]" * 100_000 + b"}\n", [], 1),
     ],

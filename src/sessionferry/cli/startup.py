@@ -52,7 +52,7 @@ def _stand_ins() -> dict[str, ModuleType | None]:
     return {
         "typing_extensions": None,  # msgspec can do without it.
         **{name: _Deferred(name) for name in ("msgspec.inspect", "msgspec.toml", "msgspec.yaml", "textwrap")},
-        "datetime": _Deferred("datetime", datetime_CAPI=import_module("_datetime").datetime_CAPI),
+        "datetime": import_module("_datetime"),  # The same classes, without their spare versions in Python.
         # So in a command, msgspec refuses to encode a UUID or a Decimal.
         "uuid": _Deferred("uuid", UUID=type("UUID", (), {}), SafeUUID=SimpleNamespace(unknown=None)),
         "decimal": _Deferred("decimal", Decimal=type("Decimal", (), {})),

@@ -118,10 +118,13 @@ class Index:
         query = f"SELECT key FROM conversations WHERE agent IN ({_marks(agents)}) AND fingerprint = ?"
         return {key for (key,) in self._database.executemany(query, [(*agents, each) for each in fingerprints])}
 
-    def details_of_key(self, key: str) -> Details | None:
-        query = "SELECT row FROM conversations WHERE key = ? AND fingerprint != ?"
-        row = self._database.execute(query, (key, DISTRUSTED)).get
-        return self.details(row) if row else None
+    def details_by_key(self, keys: Iterable[str]) -> dict[str, Details]:
+        query = f"""
+            SELECT key, packed FROM conversations JOIN details USING (row)
+            WHERE key IN (SELECT value FROM json_each(?)) AND fingerprint != {DISTRUSTED}
+        """
+        found = self._database.execute(query, (msgspec.json.encode(list(keys)).decode(),))
+        return {key: _DETAILS.decode(packed) for key, packed in found}
 
     def distrust(self, agents: Collection[str]) -> None:
         """Have these agents' conversations read again whole. Other commands go on using the file meanwhile."""
@@ -130,27 +133,26 @@ class Index:
                 f"UPDATE conversations SET fingerprint = ? WHERE agent IN ({_marks(agents)})", (DISTRUSTED, *agents)
             )
             self._database.execute("DELETE FROM memos WHERE length(packed)")
-            self._database.execute("DELETE FROM stores")
+            self.forget_store_states(agents)
 
     def store_state(self, agent: str) -> int | None:
         state: int | None = self._database.execute("SELECT state FROM stores WHERE agent = ?", (agent,)).get
         return state
 
     def set_store_state(self, agent: str, state: int) -> None:
-        """It stands until one of the agent's conversations is stored or forgotten."""
         self._database.execute("REPLACE INTO stores VALUES (?, ?)", (agent, state))
 
+    def forget_store_states(self, agents: Iterable[str]) -> None:
+        """To go with every change to their conversations, in the same transaction."""
+        self._database.executemany("DELETE FROM stores WHERE agent = ?", [(agent,) for agent in agents])
+
     def forget(self, keys: Iterable[str]) -> None:
-        for key in keys:
-            if agent := self._database.execute("DELETE FROM conversations WHERE key = ? RETURNING agent", (key,)).get:
-                self._database.execute("DELETE FROM stores WHERE agent = ?", (agent,))
+        self._database.executemany("DELETE FROM conversations WHERE key = ?", ((key,) for key in keys))
 
     def store(self, key: str, fingerprint: int, digest: Digest) -> None:
-        execute, details = self._database.execute, digest.details
+        execute, details, source = self._database.execute, digest.details, digest.details.source
         if not digest.is_addition:
-            self.forget([key])
-        source = details.source
-        execute("DELETE FROM stores WHERE agent = ?", (source.agent,))
+            execute("DELETE FROM conversations WHERE key = ?", (key,))
         row = execute(_UPSERT, (source.agent, source.id, key, fingerprint, bool(details.notes))).get
         if details.session:
             entry = Entry.of(details.session, row)

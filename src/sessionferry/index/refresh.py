@@ -31,6 +31,7 @@ def refresh(
             stale, gone = look.differences(look.agents)
             with index.writing():
                 index.forget(gone)
+                index.forget_store_states(look.agents)
                 index.set_memo(REFRESHED_AT, str(env.now_ms()))
             _read(index, [source for source in stale if _is_nameable(source, look.survey)], exclusions, progress)
     look.record_states()
@@ -105,10 +106,12 @@ def _read(index: Index, sources: list[Source], exclusions: Exclusions, progress:
     from sessionferry.index.workers import in_batches
 
     index.expect_writes()
-    jobs = [Job(source, index.details_of_key(_key(source)), exclusions) for source in sources]
+    earlier = index.details_by_key(map(_key, sources))
+    jobs = [Job(source, earlier.get(_key(source)), exclusions) for source in sources]
     total, done = sum(job.size + 1 for job in jobs), 0
     for batch in in_batches(digest, jobs, lambda job: job.size):
         with index.writing():
+            index.forget_store_states({job.source.agent for job, _ in batch})
             for job, result in batch:
                 # What is unreadable is tried again next time: a lock or a permission may have been the trouble.
                 fingerprint = DISTRUSTED if result.details.is_unreadable else _fingerprint(job.source)

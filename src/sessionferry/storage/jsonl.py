@@ -18,6 +18,7 @@ from sessionferry.storage.decoding import BadRecord, Damage, Decoder
 from sessionferry.storage.files import BLOCK_BYTES, CACHED_BYTES, open_bytes
 
 T = TypeVar("T")
+Block = bytes | memoryview
 
 MAX_LINE_BYTES = 256 << 20
 KEEP_RECORDS_BELOW_BYTES = 32 << 20
@@ -38,21 +39,24 @@ def first_lines(path: str, count: int) -> Iterator[bytes]:
         yield from islice(iter(lambda: file.readline(_USUAL_LINE_BYTES), b""), count)
 
 
-def _lines_of(offset: int, block: bytes) -> Iterator[tuple[int, bytes]]:
+def _lines_of(offset: int, block: Block) -> Iterator[tuple[int, bytes]]:
     found = list(BytesIO(block))
     return zip(accumulate(map(len, found), initial=offset), found, strict=False)
 
 
-def _blocks(path: str, damage: Damage, offset: int) -> Iterator[tuple[int, bytes]]:
+def _blocks(path: str, damage: Damage, offset: int) -> Iterator[tuple[int, Block]]:
     """Whole lines, many at a time so that no Python code need run for each, with the offset of the first."""
     with open_bytes(path, _SMALL_BUFFER_BYTES) as file:
         file.seek(offset)
         begun: list[bytes] = []
         while chunk := file.read1(CACHED_BYTES):
-            if length := chunk.rfind(b"\n") + 1:
-                block, begun = b"".join([*begun, memoryview(chunk)[:length]]), [chunk[length:]]
-                yield offset, block
-                offset += len(block)
+            if end := chunk.rfind(b"\n") + 1:
+                start = chunk.find(b"\n") + 1 if begun else 0
+                blocks: tuple[Block, Block] = b"".join([*begun, chunk[:start]]), memoryview(chunk)[start:end]
+                for block in filter(None, blocks):
+                    yield offset, block
+                    offset += len(block)
+                begun = [chunk[end:]]
             elif file.tell() - offset < _USUAL_LINE_BYTES:
                 begun.append(chunk)
             else:
@@ -132,10 +136,10 @@ class RecordFile(Generic[T]):
         """Where a later scan can go on from; None if it cannot."""
         return Position.at(self.path, self.end) if self._ends_cleanly and not self.path.endswith(".zst") else None
 
-    def _decoded(self, offset: int, block: bytes) -> Iterable[tuple[int, T]]:
+    def _decoded(self, offset: int, block: Block) -> Iterable[tuple[int, T]]:
         """All at once; or, where there is damage, one by one and only as far as the caller reads."""
-        if not block.endswith(b"\n"):
-            last = self._decode_line(offset, block)
+        if block[-1:] != b"\n":
+            last = self._decode_line(offset, bytes(block))
             self._ends_cleanly &= not last
             return last
         self.end = offset + len(block)

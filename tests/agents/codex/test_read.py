@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from sessionferry.model import Edit, Kind, Shell, ToolKind, Write
-from sessionferry.storage import jsonl
+from sessionferry.storage import jsonl, packed
+from tests.support import cli
 
 from .rollouts import (
     ANOTHER,
@@ -290,6 +291,7 @@ def test_truncated_output_is_read_whole_from_the_screens_record(env):
     ran = shown("CommandExecution", id="c1", aggregated_output=whole)
     write_rollout(env, [call("exec_command", cmd="x"), ran, output("start …9 tokens truncated… end")])
     assert texts(opened(env).history())[-1] == whole
+    assert [match["turnIndex"] for match in cli.result("search", "middle", "--role", "tool")["matches"]] == [1]
 
 
 def test_the_last_settings_decide_the_folder(env):
@@ -324,8 +326,8 @@ def test_damage_costs_only_its_own_record(env):
 def test_a_cut_compressed_file_is_read_as_far_as_it_goes(env):
     path = write_rollout(env, [line for number in range(3000) for line in exchange(f"q{number}", f"a{number}")])
     compress(path)
-    packed = Path(f"{path}.zst")
-    packed.write_bytes(packed.read_bytes()[:-40])
+    compressed = Path(f"{path}.zst")
+    compressed.write_bytes(compressed.read_bytes()[:-40])
     assert prompts(env)[:2] == ["q0", "q1"]
     assert "Damaged compressed data" in opened(env).damage.notes[0]
 
@@ -334,6 +336,7 @@ def test_a_cut_compressed_file_is_read_as_far_as_it_goes(env):
 def test_large_files_are_streamed_to_the_same_turns(env, recorded, monkeypatch, thread_id):
     kept = opened(env, thread_id)
     monkeypatch.setattr(jsonl, "KEEP_RECORDS_BELOW_BYTES", 0)
+    monkeypatch.setattr(packed, "PACKED_FROM", 0)
     streamed = opened(env, thread_id)
     assert list(streamed.history()) == list(kept.history())
     assert list(streamed.context()) == list(kept.context())

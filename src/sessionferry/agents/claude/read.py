@@ -183,9 +183,7 @@ def _describe(source: Source, outline: Outline) -> Info:
     facts, folder = outline.facts, side_folder(source.path)
     is_subagent = bool(facts.is_sidechain) or source.id.startswith(store.SUBAGENT_PREFIX)
     stem = source.path.removesuffix(store.SUFFIX)
-    labels = _LABELS.read_or(
-        stem + store.META_SUFFIX if is_subagent else os.path.join(stem, store.TITLE_FILE), _Labels()
-    )
+    labels = _LABELS.read_or(stem + store.META_SUFFIX if is_subagent else stem + os.sep + store.TITLE_FILE, _Labels())
     titles = [
         (facts.custom_title or labels.custom_title, "custom-title"),
         (facts.ai_title, "ai-title"),

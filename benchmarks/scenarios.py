@@ -89,7 +89,7 @@ def _list(home: Home) -> Run:
 
 def first_index(bench: Bench) -> Iterator[Row]:
     home = bench.home("1gb", USUAL)
-    ours, theirs = in_turn(3, home.first_index, partial(_first_fast_resume, home))
+    ours, theirs = in_turn(5, home.first_index, partial(_first_fast_resume, home))
     _require_same_work(home)
     yield Row("First index", ours, "fast-resume", theirs, 0.75)
     yield Row("Index size", size_of(home.cache), "the history", size_of(*_transcripts(home)), 0.1, "B")
@@ -123,9 +123,8 @@ def tool_search(bench: Bench) -> Iterator[Row]:
 
 def ten_gigabytes(bench: Bench) -> Iterator[Row]:
     small, large = bench.home("1gb", USUAL), bench.home("10gb", replace(USUAL, size=10 * GB))
-    _ripgrep(large, WORD)  # Brings the files into memory, as the small history's are.
-    (usual,) = in_turn(3, small.first_index)
-    yield Row("10 GB: first index", large.first_index().seconds, "1 GB", usual, 11)
+    ours, usual = in_turn(3, large.first_index, small.first_index)
+    yield Row("10 GB: first index", ours, "1 GB", usual, 11)
     ours, ripgrep = in_turn(5, partial(_analyze, large), partial(_ripgrep, large, WORD))
     yield Row("10 GB: `analyze` for a word", ours, "`rg -ic`", ripgrep, 0.25)
 
@@ -213,7 +212,7 @@ def hand_off(bench: Bench) -> Iterator[Row]:
     for agent, target in FILE_AGENTS.items():
         with bench.borrowed(f"long-{agent}", Recipe(agent, 20 * MB, conversations=1)) as home:
             parse = partial(home.run, sys.executable, "-c", _PARSE_LINES, _only_transcript(home))
-            ours, plain = in_turn(7, partial(_hand_off, home, target), parse)
+            ours, plain = in_turn(11, partial(_hand_off, home, target), parse)
         yield Row(f"Hand-off of 20 MB, {agent} to {target}", ours, "`json.loads`", plain, 3)
 
 

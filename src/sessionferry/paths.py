@@ -70,11 +70,13 @@ def _as_posix(spelling: _Spelling) -> _Spelling:
     return _Spelling("/", ["mnt", spelling.anchor[0], *spelling.parts]) if spelling.is_wsl else spelling
 
 
+@lru_cache(1024)
 def is_within(path: str, folder: str) -> bool:
     """By whole parts: `/w/app/src` is within `/w/app`, and so is `/w/app`; `/w/app-docker` is not."""
     return parts_below(path, folder) is not None
 
 
+@lru_cache(1024)
 def is_same(path: str, other: str) -> bool:
     return parts_below(path, other) == []
 

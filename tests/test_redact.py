@@ -211,3 +211,4 @@ def test_a_huge_text_is_masked_across_the_seams_of_its_windows(monkeypatch, colo
     monkeypatch.setattr(redact, "_OVERLAP", 300)
     assert mask_counted(text) == whole
     assert whole[1] == len(KEYS)
+    assert mask(f"{'.' * 30} {colour}ghp_{noise(900)} and more").endswith("[masked:github-token] and more")

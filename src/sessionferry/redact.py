@@ -304,12 +304,7 @@ def _mask_all(text: str) -> tuple[str, int]:
 
 
 def _mask_once(text: str) -> tuple[str, int]:
-    found = [
-        (offset + start, rank, offset + end)
-        for offset, own, window in _windows(text)
-        for start, rank, end in _secrets_in(window)
-        if start in own
-    ]
+    found = _secrets_by_window(text) if len(text) > _WINDOW else list(_secrets_in(text))
     if not found:
         return text, 0
     pieces: list[str] = []
@@ -319,6 +314,17 @@ def _mask_once(text: str) -> tuple[str, int]:
             pieces.append(f"{text[done:start]}{_MARK}{RULES[rank].kind}]")
         done = max(done, end)
     return "".join([*pieces, text[done:]]), len(pieces)
+
+
+def _secrets_by_window(text: str) -> list[tuple[int, int, int]]:
+    found = []
+    for offset, own, window in _windows(text):
+        for start, rank, end in _secrets_in(window):
+            if start in own:
+                if end == len(window) < len(text) - offset:  # It is longer than the overlap.
+                    return list(_secrets_in(text))
+                found.append((offset + start, rank, offset + end))
+    return found
 
 
 def _windows(text: str) -> Iterator[tuple[int, range, str]]:

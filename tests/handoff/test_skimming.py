@@ -11,6 +11,8 @@ from sessionferry.find.lookup import locate
 from sessionferry.handoff import cargo, skimmed
 from sessionferry.handoff.planning import Handoff
 from sessionferry.handoff.request import HandoffOptions
+from sessionferry.model import Kind, Turn
+from tests.support.cli import refusal, result
 
 
 @pytest.mark.slow
@@ -38,3 +40,24 @@ def test_the_cargo_is_that_of_a_whole_reading(home, env, monkeypatch, agent, tok
     monkeypatch.setattr(cargo, "turns_to_read", lambda *_: repeat(1 << 40))
     assert quick == cargoes()
     assert passed[-4:] == [0, 0, 0, 0]
+
+
+def test_a_result_whose_call_was_passed_over_is_no_orphan():
+    said, late = Turn(Kind.ASSISTANT, "a", "Meanwhile"), Turn(Kind.TOOL_RESULT, "r", "out", call_id="passed over")
+    turns = skimmed.Skimmed([1, said, late])
+    assert (list(turns), turns.passed) == ([said], 2)
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_a_transcript_that_goes_between_the_two_passes_ends_the_hand_off(world, monkeypatch, agent):
+    reference = world.start(agent)
+    path, reader = world.path(reference), agent_named(agent).reader()
+
+    def open_then_archive(source, real=reader.open):
+        conversation = real(source)
+        path.rename(path.with_suffix(".archived"))
+        return conversation
+
+    monkeypatch.setattr(reader, "open", open_then_archive)
+    assert refusal("open", reference, "--to", "opencode") in ("not_found", "io_error")
+    assert result("log")["operations"] == []

@@ -51,6 +51,7 @@ def read(request, tmp_path, monkeypatch):
         (line("迁".encode())[:11] + b"\n", [], 1),
         (b'{"text":"b"}' + line(b"c"), [], 1),
         (b'{"text":\n"b"}\n', [], 2),
+        (b'{"text":"b"}' + line(b"c") + line(b"d") + b"\n", ["d"], 1),
         (b'{"text":7}\n[]\nnull\n', [], 3),
         (b'{"text":"b","deep":' + b"[" * 100_000 + b"]" * 100_000 + b"}\n", [], 1),
     ],

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 P = TypeVar("P")
 
 UNKNOWN = -1
+NOTHING_PASSED = 0
+"""As `until`: every turn is made."""
 
 
 class Skim(Struct, frozen=True, kw_only=True):

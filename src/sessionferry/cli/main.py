@@ -8,7 +8,7 @@ import sys
 
 from sessionferry.cli import startup
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # Spares importing `typing`.
 if TYPE_CHECKING:  # The rest of the package is imported after `startup.begin`.
     from sessionferry.cli.progress_bar import ProgressBar
     from sessionferry.cli.terminal import Terminal

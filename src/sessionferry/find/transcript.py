@@ -112,7 +112,7 @@ class Transcript:
             if raw or is_numbered:
                 yield self._exported(turn, index if is_numbered else None)
             index += is_numbered
-            if index == stop and stop < self.session.turn_count:
+            if stop is not None and index >= stop and stop < self.session.turn_count:
                 return
 
     def outline(self) -> Iterator[Turn]:

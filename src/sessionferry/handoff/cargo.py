@@ -74,6 +74,7 @@ def load_cargo(
     member = Member.of(source)
     conversation = lineage.conversation(member)
     room = _room(cargo, held, destination, is_default=options.max_tokens is None)
+    # With enough turns to read none is passed over, so this ends.
     for newest in turns_to_read(room.tokens, room.turns):
         cargo.losses = Losses()
         turns = Skimmed(_travelling(lineage, member, decision, options.full, newest, cargo.losses))
@@ -81,8 +82,9 @@ def load_cargo(
         fitter = Fitter(room, cargo.losses, source.reference, keeps_first=decision.kind == "new")
         fitter.fit(builder.build(turns))
         if turns.lacks_nothing_after(fitter.omitted):
+            messages = fitter.result(also_omitted=turns.passed)
+            cargo.source_mark = lineage.last_real(member, besides=builder.postponed)
             break
-    messages = fitter.result(also_omitted=turns.passed)
     if decision.kind == "new" and messages and isinstance(messages[0], Reply):
         messages.insert(0, note(f"[sessionferry: this conversation comes from {AGENTS[source.agent].label}.]"))
 
@@ -95,7 +97,6 @@ def load_cargo(
     cargo.losses[LossKind.SECRET_MASKED], cargo.secrets = (secrets, 0) if options.redact else (0, secrets)
     cargo.losses[LossKind.DAMAGED] = len(conversation.damage.places)
     cargo.estimated_tokens += sum(map(tokens_of, cargo.turns))
-    cargo.source_mark = lineage.last_real(member, builder.postponed)
     if budget and cargo.estimated_tokens > budget:
         cargo.warnings.append(
             f"The conversation will hold about {cargo.estimated_tokens:,} tokens, over the budget of {budget:,}."

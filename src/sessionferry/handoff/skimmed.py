@@ -9,7 +9,8 @@ from sessionferry.model import FILLER, TOOL_CALL, TOOL_RESULT, UNNUMBERED, Turn
 _USUAL_TOKENS_PER_TURN = 75
 """Once outputs are shortened. Too high a guess costs a second try, and too low a one some needless reading."""
 _FEWEST_TURNS = 200
-_MARGIN_TURNS = 16
+_MARGIN_TURNS = 64
+"""How far after its call a result is expected, at most."""
 
 
 def turns_to_read(tokens: float, turns: float) -> Iterator[int]:
@@ -21,7 +22,7 @@ def turns_to_read(tokens: float, turns: float) -> Iterator[int]:
 
 
 class Skimmed:
-    """The turns of a skimmed conversation. A gap lasts until someone speaks, so that no result loses its call."""
+    """The turns of a skimmed conversation, without its gaps and the results whose calls lie in them."""
 
     def __init__(self, turns: Iterable[Turn | int]) -> None:
         self.passed = 0
@@ -30,16 +31,18 @@ class Skimmed:
         self._given_before_gap = 0
 
     def __iter__(self) -> Iterator[Turn]:
-        given, in_gap = 0, False
+        given, calls = 0, set[str]()
         for turn in self._turns:
             if isinstance(turn, int):
-                self.passed, self._given_before_gap, in_gap = self.passed + turn, given, True
-            elif turn.kind in UNNUMBERED:
-                yield turn
-            elif in_gap and turn.kind in (TOOL_CALL, TOOL_RESULT):
+                self.passed, self._given_before_gap = self.passed + turn, given
+                continue
+            if turn.kind is TOOL_CALL:
+                calls.add(turn.call_id)
+            is_near_gap = self.passed and given < self._given_before_gap + _MARGIN_TURNS
+            if turn.kind is TOOL_RESULT and is_near_gap and turn.call_id not in calls:
                 self.passed += turn.origin != FILLER
             else:
-                given, in_gap = given + 1, False
+                given += turn.kind not in UNNUMBERED
                 yield turn
 
     def lacks_nothing_after(self, omitted: int) -> bool:

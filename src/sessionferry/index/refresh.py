@@ -24,11 +24,11 @@ def refresh(
 ) -> list[str]:
     """Returns the warnings about the stores."""
     look = _Look(env, index, agents, exclusions)
-    if any(look.differences(look.agents)):
+    if any(look.differences()):
         with _one_writer(index, progress) as has_waited:
             if has_waited:  # Another command may have done the work meanwhile, and seen a later state of the stores.
                 look = _Look(env, index, agents, exclusions)
-            stale, gone = look.differences(look.agents)
+            stale, gone = look.differences()
             with index.writing():
                 index.forget(gone)
                 index.forget_store_states(look.agents)
@@ -47,8 +47,9 @@ class _Look:
         self._sources = {_fingerprint(source): source for source in discover(env, self.survey, agents)}
         self.agents = [agent for agent in agents if agent not in self.survey.unchanged]
 
-    def differences(self, agents: Collection[str]) -> tuple[list[Source], set[str]]:
+    def differences(self, only_agent: str | None = None) -> tuple[list[Source], set[str]]:
         """What is new or has changed, and the keys of what has gone."""
+        agents = [only_agent] if only_agent else self.agents
         known = set(self._index.fingerprints(agents))
         unknown = (source for fingerprint, source in self._sources.items() if fingerprint not in known)
         stale = [source for source in unknown if source.agent in agents]
@@ -59,7 +60,7 @@ class _Look:
         if self.survey.new_states and not self.survey.warnings:
             with self._index.writing():
                 for agent, state in self.survey.new_states.items():
-                    if not any(self.differences([agent])):
+                    if not any(self.differences(agent)):
                         self._index.set_store_state(agent, state)
 
 

@@ -39,8 +39,7 @@ class Decoder(Generic[T]):
     """Decodes with msgspec, mending lone surrogates, NaN and bad UTF-8 where it objects."""
 
     def __init__(self, shape: type[T] | Any) -> None:
-        decoder = msgspec.json.Decoder(shape)
-        self.strictly, self.lines_strictly = decoder.decode, decoder.decode_lines
+        self.strictly = msgspec.json.Decoder(shape).decode
 
     def decode(self, data: Json) -> T:
         try:

@@ -143,14 +143,12 @@ class RecordFile(Generic[T]):
             self._ends_cleanly &= not last
             return last
         self.end = offset + len(block)
-        *lengths, _ = map(len, Str(block).split(b"\n", keepseparator=True))  # These are views, not copies.
+        *views, _ = Str(block).split(b"\n", keepseparator=True)  # The lines, without copying them.
         try:
-            records = self._decoder.lines_strictly(block)
+            records = list(map(self._decoder.strictly, views))
         except (ValueError, RecursionError):
-            records = []
-        if len(records) == len(lengths):
-            return zip(accumulate(lengths, initial=offset), records, strict=False)
-        return chain.from_iterable(starmap(self._decode_line, _lines_of(offset, block)))
+            return chain.from_iterable(starmap(self._decode_line, _lines_of(offset, block)))
+        return zip(accumulate(map(len, views), initial=offset), records, strict=False)
 
     def _decode_line(self, offset: int, line: bytes) -> list[tuple[int, T]]:
         try:

@@ -84,7 +84,8 @@ class Outline:
 
     def _place_absorbed(self, node: Node, row: Row) -> None:
         if node.step == node.offset:
-            self.queued_before[node.offset], node.role = self.queue.take_absorbed(), REPLY
+            self.queued_before[node.offset] = self.queue.take_absorbed()
+            node.role = REPLY  # Even a plain call may not be passed over now.
         elif node.role is PROMPT or (row.attachment and node.role is FOLLOWER):
             self.queue.take_absorbed()
 

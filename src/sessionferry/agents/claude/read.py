@@ -20,7 +20,7 @@ from sessionferry.agents.claude.records import ROW, TREE_TYPES
 from sessionferry.agents.claude.roles import BOUNDARY, NUMBERED_TURNS, SUMMARY
 from sessionferry.agents.claude.tree import NOWHERE, Node, Tree, Window, once_each
 from sessionferry.agents.claude.turns import TurnMaker
-from sessionferry.agents.skimming import Skim, pass_over
+from sessionferry.agents.skimming import NOTHING_PASSED, Skim, pass_over
 from sessionferry.agents.times import parse_ms
 from sessionferry.environment import Environment
 from sessionferry.model import Info, Source, Turn
@@ -96,10 +96,10 @@ class Transcript:
         self._context = self._history if compacted is None else _Rows.of(compacted)
 
     def history(self, brief: bool = False) -> Iterator[Turn]:
-        return cast(Iterator[Turn], self.skim(Skim(until=0, brief=brief)))
+        return cast(Iterator[Turn], self.skim(Skim(until=NOTHING_PASSED, brief=brief)))
 
     def context(self) -> Iterator[Turn]:
-        return cast(Iterator[Turn], self.skim(Skim(until=0, of_context=True)))
+        return cast(Iterator[Turn], self.skim(Skim(until=NOTHING_PASSED, of_context=True)))
 
     def skim(self, skim: Skim) -> Iterator[Turn | int]:
         def turns_at(offset: int) -> list[Turn]:

@@ -6,7 +6,7 @@ import os
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import chain
 from typing import cast
 
@@ -21,7 +21,7 @@ from sessionferry.agents.codex.lineage import Segment
 from sessionferry.agents.codex.outline import Outline
 from sessionferry.agents.codex.records import PAYLOADS, RECORD, Payload, Record, joined, text_of
 from sessionferry.agents.codex.turns import EntryReader
-from sessionferry.agents.skimming import Skim, pass_over
+from sessionferry.agents.skimming import NOTHING_PASSED, Skim, pass_over
 from sessionferry.agents.times import parse_ms
 from sessionferry.environment import Environment
 from sessionferry.model import COMPACTION, UNNUMBERED, Info, Source, Turn
@@ -152,10 +152,10 @@ class Thread:
         return {key: valid_unicode(value) for key, value in values.items() if text_of(value)}
 
     def history(self, brief: bool = False) -> Iterator[Turn]:
-        return cast(Iterator[Turn], self.skim(Skim(until=0, brief=brief)))
+        return cast(Iterator[Turn], self.skim(Skim(until=NOTHING_PASSED, brief=brief)))
 
     def context(self) -> Iterator[Turn]:
-        return cast(Iterator[Turn], self.skim(Skim(until=0, of_context=True)))
+        return cast(Iterator[Turn], self.skim(Skim(until=NOTHING_PASSED, of_context=True)))
 
     def skim(self, skim: Skim) -> Iterator[Turn | int]:
         if skim.of_context and self._compaction:
@@ -167,22 +167,15 @@ class Thread:
 
     def _kept_prompts(self, compaction: Entry) -> list[Turn]:
         """Codex keeps the latest prompts, without their images, and puts the summary after them."""
-        typed: list[Turn] = []
         with self._reading(Skim(brief=True)) as reader:
-            typed += chain.from_iterable(map(reader.turns_of, self._summarised_prompts))
-            (record,) = self._files[compaction.segment].fetch([compaction.offset])
-            if (replacement := PAYLOADS.decode_or(record.payload.replacement_history)) is not None:
-                typed = _matching(typed, replacement)
+            typed = list(chain.from_iterable(map(reader.turns_of, self._summarised_prompts)))
+        (record,) = self._files[compaction.segment].fetch([compaction.offset])
+        if (replacement := PAYLOADS.decode_or(record.payload.replacement_history)) is not None:
+            typed = _matching(typed, replacement)
         return [turn for turn in typed if turn.text.strip()]
 
-    @contextmanager
-    def _reading(self, skim: Skim) -> Iterator[EntryReader]:
-        try:
-            with closing(EntryReader(self._files, skim)) as reader:
-                yield reader
-        except OSError as error:
-            self.damage.add(error.filename or self._source.path, f"the rest ({error.strerror or error})")
-            self._is_whole = False
+    def _reading(self, skim: Skim) -> closing[EntryReader]:
+        return closing(EntryReader(self._files, skim, self.damage))
 
     def bookmark(self) -> bytes | None:
         try:

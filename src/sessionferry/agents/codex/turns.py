@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -13,22 +14,30 @@ from sessionferry.agents.codex.records import CONTENT, Content, Item, Part, Payl
 from sessionferry.agents.skimming import Skim
 from sessionferry.agents.times import parse_ms
 from sessionferry.model import ASSISTANT, COMPACTION, REASONING, TOOL_CALL, TOOL_RESULT, Turn
-from sessionferry.storage.decoding import ANY
+from sessionferry.storage.decoding import ANY, Damage
 from sessionferry.storage.jsonl import Cursor, RecordFile
 
 _MEMORY_CITATION = re.compile(r"\s*<oai-mem-citation>.*", re.DOTALL)
 
 
 class EntryReader:
-    def __init__(self, files: list[RecordFile[Record]], skim: Skim) -> None:
-        self._skim = skim
+    def __init__(self, files: list[RecordFile[Record]], skim: Skim, damage: Damage) -> None:
+        self._skim, self._damage = skim, damage
         # For the entries, for calls' items and for results' items, so that none has to go back.
         self._cursors = [(file.cursor(), file.cursor(), file.cursor()) for file in files]
 
     def turns_of(self, entry: Entry) -> tuple[Turn, ...]:
         own, of_calls, of_results = self._cursors[entry.segment]
         items = _items(of_calls if entry.kind is TOOL_CALL else of_results, entry) if entry.items else ()
-        turn = _turn(entry, own.record_at(entry.offset), items, self._skim.brief)
+        try:
+            turn = _turn(entry, own.record_at(entry.offset), items, self._skim.brief)
+        except OSError as error:
+            # Next to damaged compressed data, one reading can get a little further than another. But of a file that
+            # has gone or changed since the first pass, a part must not pass for the whole.
+            if error.errno != errno.EIO:
+                raise
+            self._damage.add(error.filename, f"the rest ({error.strerror})")
+            return ()
         return () if turn is None else (turn,)
 
     def is_wanted(self, entry: Entry) -> bool:

@@ -77,7 +77,6 @@ def discover(env: Environment, survey: Survey) -> list[Source]:
 
 
 def _in_database(path: str, folder: str, survey: Survey) -> list[Source]:
-
     def find(_previous: list[Source]) -> list[Source]:
         from sessionferry.agents.opencode.stamps import stamped_sessions
 

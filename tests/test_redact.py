@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sessionferry import redact
-from sessionferry.redact import RULES, mask, mask_counted, mask_data
+from sessionferry.redact import mask, mask_counted, mask_data
+from sessionferry.redact.rules import RULES
 
 
 def noise(length):

@@ -11,6 +11,7 @@ from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Survey
 from sessionferry.find.sieve import Sieve
 from sessionferry.find.snippets import snippet, spans
+from sessionferry.index import database
 from sessionferry.model import UNNUMBERED, Shell, ToolCall
 from sessionferry.storage.compression import zstd
 from tests.support.cli import refusal, result, sessions
@@ -75,7 +76,9 @@ def odd_world(world):
     return world
 
 
-def test_terms_match_literally_however_they_are_stored(odd_world):
+@pytest.mark.parametrize("few", [500, 0], ids=["chunks looked up", "all chunks scanned"])
+def test_terms_match_literally_however_they_are_stored(odd_world, monkeypatch, few):
+    monkeypatch.setattr(database, "_FEW_CONVERSATIONS", few)
     for term in ODD:
         roles = [role for _, role, _ in found(term, "--role", "all", "--workspace", odd_world.shop)]
         assert [roles.count(role) for role in ("user", "assistant", "tool")] == [8, 8, 24], term

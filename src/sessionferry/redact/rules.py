@@ -1,4 +1,4 @@
-"""Masking secrets in text that is shown to a person or a model.
+"""What a secret looks like.
 
 Every query imports this, so a rule is compiled only once its trigger has been seen. To keep the time linear, each
 pattern either gives up within a bounded distance, or consumes what it looked at and leaves the verdict to `accepts`.
@@ -8,18 +8,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
-from itertools import compress, repeat
-from typing import Any
-
-from stringzilla import contains
-
-_MARK = "[masked:"
-_MAX_ROUNDS = 4
-_MAX_DEPTH = 100
-_WORD_CHARACTERS = bytes(range(0x21, 0x7F)).decode()
-_SHORT = 100
-_WINDOW, _OVERLAP = 1 << 20, 1 << 16
 
 Verdict = Callable[[str, re.Match[str]], bool]
 """Is this match a secret? Gets the original text, since a caseless rule matches on a lower-cased copy."""
@@ -51,7 +39,7 @@ def _secret(text: str, match: re.Match[str]) -> str:
     return text[match.start("secret") : match.end("secret")]
 
 
-def _is_placeholder(value: str) -> bool:
+def is_placeholder(value: str) -> bool:
     """A variable, a template, a path or a blank to fill in."""
     pattern = (
         r"\[masked:|\$[{(]|\$[A-Z_][A-Z0-9_]*$|\$[a-z_]+$|\$env:|%\w+%$|%\(?\w*\)?s$|#?\{.*\}$|<.*>$|\[.*\]$"
@@ -63,7 +51,7 @@ def _is_placeholder(value: str) -> bool:
 
 
 def _is_filled_in(text: str, match: re.Match[str]) -> bool:
-    return not _is_placeholder(_secret(text, match) if "secret" in match.re.groupindex else match[0])
+    return not is_placeholder(_secret(text, match) if "secret" in match.re.groupindex else match[0])
 
 
 def _looks_random(value: str) -> bool:
@@ -90,13 +78,13 @@ def _is_header_value(text: str, match: re.Match[str]) -> bool:
     follows_header = "authorization" in match.string[max(0, match.start() - 24) : match.start()]
     is_word = re.fullmatch(r"[A-Z]?[a-z_./-]+|[A-Z_]+", value[:200])
     if follows_header:
-        return not is_word and not _is_placeholder(value)
+        return not is_word and not is_placeholder(value)
     return match[0].startswith("bearer") and len(value) >= 16 and _looks_random(value)
 
 
 def _is_assigned_secret(text: str, match: re.Match[str]) -> bool:
     value, name = _secret(text, match)[:400], text[match.start() : match.end("name")]
-    if _is_placeholder(value):
+    if is_placeholder(value):
         return False
     if name.lower().endswith("token") and (len(value) < 8 or re.fullmatch(r"[A-Z]?[a-z_ .:-]+|[\d.]+", value)):
         return False  # Parsers, models and style sheets have tokens too.
@@ -112,7 +100,7 @@ def _is_setting(text: str, match: re.Match[str]) -> bool:
     """`NAME=value` as in an environment file, where nothing but white space ends the value."""
     value, name = match["secret"][:400], match["name"]
     is_code = re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+,?|[\w.]+[(\[].*[)\],]|(?:os|env|self|settings|process)\..*", value)
-    if is_code or _is_placeholder(value.rstrip(",;)")):
+    if is_code or is_placeholder(value.rstrip(",;)")):
         return False
     return name.endswith(("PASSWORD", "PASSWD", "SECRET", "SECRET_KEY")) or _looks_random(value)
 
@@ -158,8 +146,8 @@ _SIGN = r"""(?:\\?["']\]?|\*\*)?(?P<sign>(?:: ?(?:str|string))?[ \t]{0,24}(?::=|
 _CHINESE_SIGN = r"""["']?(?P<sign> ?(?:[是为][:：]?|[:：=]) ?)"""
 _KEY_OWNERS = ("api", "access", "secret", "private", "auth", "app", "account", "master", "signing", "encryption")
 _KEY_NAME = "key(?:" + "|".join(f"(?<={owner}key)|(?<={owner}[-_ ]key)" for owner in _KEY_OWNERS) + ")(?:_base)?"
-_PASSWORD_NAME = r"pass(?:word|wd|phrase|(?<=_pass))"
-_SECRET_NAME = rf"(?:{_PASSWORD_NAME}|pwd|secret|token|{_KEY_NAME}|authorization|密码|口令|密钥|令牌)$"
+PASSWORD_NAME = r"pass(?:word|wd|phrase|(?<=_pass))"
+SECRET_NAME = rf"(?:{PASSWORD_NAME}|pwd|secret|token|{_KEY_NAME}|authorization|密码|口令|密钥|令牌)$"
 
 
 def _assignment(kind: str, trigger: str, name: str = "", sign: str = _SIGN) -> Rule:
@@ -244,7 +232,7 @@ RULES = (
         _labelled(word, word, _THEN_ITS_VALUE.replace("WORD", word), r"""[^\s"'\\]{6,256}""", _is_random_value)
         for word in ("password", "secret", "token", "key")
     ),
-    _assignment("password", "pass", _PASSWORD_NAME),
+    _assignment("password", "pass", PASSWORD_NAME),
     _assignment("password", "pwd"),
     _assignment("secret", "secret"),
     _assignment("token", "token"),
@@ -265,117 +253,3 @@ RULES = (
     _argument("docker login", "-p "),
     _argument("curl", r"""(?:-u|--user) ["']?[\w.@-]{1,64}:"""),
 )
-_TRIGGERS = [rule.trigger.lower().encode() for rule in RULES]
-
-
-def mask(text: str) -> str:
-    """The text with `[masked:KIND]` in place of each secret. Mask before cutting: half a secret may go unnoticed."""
-    return mask_counted(text)[0]
-
-
-def mask_counted(text: str) -> tuple[str, int]:
-    """The masked text, and how many secrets it held. Text that is masked already holds none."""
-    # A colour code in or before a secret hides it from the rules, but not from the screen.
-    if "\x1b[" in text and any(any(_secrets_in(without_colours(window))) for *_, window in _windows(text)):
-        masked, count = _mask_all(without_colours(text))
-        if count:
-            return masked, count
-    return _mask_all(text)
-
-
-def start_of(text: str, length: int) -> str:
-    """For a cut that must come before masking: it ends between words, since half a secret would go unnoticed."""
-    return text if len(text) <= length else text[:length].rstrip(_WORD_CHARACTERS)
-
-
-def without_colours(text: str) -> str:
-    """Also without the code for clearing the rest of a line, which grep puts after each colour."""
-    return re.sub(r"\x1b\[[0-9;:]*[mK]", "", text)
-
-
-def _mask_all(text: str) -> tuple[str, int]:
-    total = 0
-    for _ in range(_MAX_ROUNDS):  # A mask can lay bare the start of a secret that was glued to it.
-        text, count = _mask_short(text) if len(text) < _SHORT else _mask_once(text)
-        if not count:
-            break
-        total += count
-    return text, total
-
-
-def _mask_once(text: str) -> tuple[str, int]:
-    found = _secrets_by_window(text) if len(text) > _WINDOW else list(_secrets_in(text))
-    if not found:
-        return text, 0
-    pieces: list[str] = []
-    done = 0
-    for start, rank, end in sorted(found):
-        if start >= done:
-            pieces.append(f"{text[done:start]}{_MARK}{RULES[rank].kind}]")
-        done = max(done, end)
-    return "".join([*pieces, text[done:]]), len(pieces)
-
-
-def _secrets_by_window(text: str) -> list[tuple[int, int, int]]:
-    found = []
-    for offset, own, window in _windows(text):
-        for start, rank, end in _secrets_in(window):
-            if start in own:
-                if end == len(window) < len(text) - offset:  # It is longer than the overlap.
-                    return list(_secrets_in(text))
-                found.append((offset + start, rank, offset + end))
-    return found
-
-
-def _windows(text: str) -> Iterator[tuple[int, range, str]]:
-    """Overlapping parts, so that a huge text is not copied whole: where each starts, and the starts that it judges."""
-    for start in range(0, len(text), _WINDOW):
-        offset = max(start - _OVERLAP, 0)
-        yield offset, range(start - offset, start - offset + _WINDOW), text[offset : start + _WINDOW + _OVERLAP]
-
-
-def _secrets_in(text: str) -> Iterator[tuple[int, int, int]]:
-    """The start, the rule's rank and the end of each."""
-    lowered = text.replace("İ", "i").lower()  # The one letter whose lower case is longer, which would shift offsets.
-    for rank in compress(range(len(RULES)), map(contains, repeat(lowered.encode("utf-8", "replace")), _TRIGGERS)):
-        rule = RULES[rank]
-        if rule.caseless or rule.trigger in text:
-            for start, end in rule.spans(text, lowered if rule.caseless else text):
-                yield start, rank, end
-
-
-_mask_short = lru_cache(1024)(_mask_once)  # Keys, paths and stock phrases come again and again.
-
-
-def mask_data(value: Any) -> tuple[Any, int]:
-    """A masked copy of JSON data. A string is masked whole if its key, or the flag before it, names a secret."""
-    total = 0
-
-    def masked(item: Any, name: str, depth: int) -> Any:
-        nonlocal total
-        if isinstance(item, int) and not isinstance(item, bool) and re.search(f"{_PASSWORD_NAME}$", name.lower()):
-            item = str(item)
-        if isinstance(item, str):
-            item, count = (f"{_MARK}secret]", 1) if _is_named_secret(name, item) else mask_counted(item)
-            total += count
-        elif isinstance(item, dict | list) and depth > _MAX_DEPTH:
-            return masked(repr(item), name, depth)
-        elif isinstance(item, dict):
-            names = {"value": str(item.get("name") or item.get("key") or "")}  # As environment variables are listed.
-            return {
-                masked(key, "", depth): masked(each, names.get(key, str(key)), depth + 1) for key, each in item.items()
-            }
-        elif isinstance(item, list):
-            if all(isinstance(word, str) and " " not in word for word in item):  # Perhaps a command's arguments.
-                line, count = mask_counted(" ".join(item))
-                if count and line.count(" ") == len(item) - 1:
-                    item, total = line.split(" "), total + count
-            flags = [before if isinstance(before, str) and before.startswith("--") else name for before in item]
-            return [masked(inner, flag, depth + 1) for flag, inner in zip([name, *flags], item, strict=False)]
-        return item
-
-    return masked(value, "", 0), total
-
-
-def _is_named_secret(name: str, value: str) -> bool:
-    return bool(name and re.search(_SECRET_NAME, name[-40:].lower())) and not _is_placeholder(value)

@@ -1,0 +1,134 @@
+"""Masking secrets in text that is shown to a person or a model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import compress, repeat
+from typing import Any
+
+from stringzilla import contains
+
+from sessionferry.redact.rules import PASSWORD_NAME, RULES, SECRET_NAME, is_placeholder
+
+_MARK = "[masked:"
+_MAX_ROUNDS = 4
+_MAX_DEPTH = 100
+_WORD_CHARACTERS = bytes(range(0x21, 0x7F)).decode()
+_SHORT = 100
+_WINDOW, _OVERLAP = 1 << 20, 1 << 16
+_TRIGGERS = [rule.trigger.lower().encode() for rule in RULES]
+
+
+def mask(text: str) -> str:
+    """The text with `[masked:KIND]` in place of each secret. Mask before cutting: half a secret may go unnoticed."""
+    return mask_counted(text)[0]
+
+
+def mask_counted(text: str) -> tuple[str, int]:
+    """The masked text, and how many secrets it held. Text that is masked already holds none."""
+    # A colour code in or before a secret hides it from the rules, but not from the screen.
+    if "\x1b[" in text and any(any(_secrets_in(without_colours(window))) for *_, window in _windows(text)):
+        masked, count = _mask_all(without_colours(text))
+        if count:
+            return masked, count
+    return _mask_all(text)
+
+
+def start_of(text: str, length: int) -> str:
+    """For a cut that must come before masking: it ends between words, since half a secret would go unnoticed."""
+    return text if len(text) <= length else text[:length].rstrip(_WORD_CHARACTERS)
+
+
+def without_colours(text: str) -> str:
+    """Also without the code for clearing the rest of a line, which grep puts after each colour."""
+    return re.sub(r"\x1b\[[0-9;:]*[mK]", "", text)
+
+
+def _mask_all(text: str) -> tuple[str, int]:
+    total = 0
+    for _ in range(_MAX_ROUNDS):  # A mask can lay bare the start of a secret that was glued to it.
+        text, count = _mask_short(text) if len(text) < _SHORT else _mask_once(text)
+        if not count:
+            break
+        total += count
+    return text, total
+
+
+def _mask_once(text: str) -> tuple[str, int]:
+    found = _secrets_by_window(text) if len(text) > _WINDOW else list(_secrets_in(text))
+    if not found:
+        return text, 0
+    pieces: list[str] = []
+    done = 0
+    for start, rank, end in sorted(found):
+        if start >= done:
+            pieces.append(f"{text[done:start]}{_MARK}{RULES[rank].kind}]")
+        done = max(done, end)
+    return "".join([*pieces, text[done:]]), len(pieces)
+
+
+def _secrets_by_window(text: str) -> list[tuple[int, int, int]]:
+    found = []
+    for offset, own, window in _windows(text):
+        for start, rank, end in _secrets_in(window):
+            if start in own:
+                if end == len(window) < len(text) - offset:  # It is longer than the overlap.
+                    return list(_secrets_in(text))
+                found.append((offset + start, rank, offset + end))
+    return found
+
+
+def _windows(text: str) -> Iterator[tuple[int, range, str]]:
+    """Overlapping parts, so that a huge text is not copied whole: where each starts, and the starts that it judges."""
+    for start in range(0, len(text), _WINDOW):
+        offset = max(start - _OVERLAP, 0)
+        yield offset, range(start - offset, start - offset + _WINDOW), text[offset : start + _WINDOW + _OVERLAP]
+
+
+def _secrets_in(text: str) -> Iterator[tuple[int, int, int]]:
+    """The start, the rule's rank and the end of each."""
+    lowered = text.replace("İ", "i").lower()  # The one letter whose lower case is longer, which would shift offsets.
+    for rank in compress(range(len(RULES)), map(contains, repeat(lowered.encode("utf-8", "replace")), _TRIGGERS)):
+        rule = RULES[rank]
+        if rule.caseless or rule.trigger in text:
+            for start, end in rule.spans(text, lowered if rule.caseless else text):
+                yield start, rank, end
+
+
+_mask_short = lru_cache(1024)(_mask_once)  # Keys, paths and stock phrases come again and again.
+
+
+def mask_data(value: Any) -> tuple[Any, int]:
+    """A masked copy of JSON data. A string is masked whole if its key, or the flag before it, names a secret."""
+    total = 0
+
+    def masked(item: Any, name: str, depth: int) -> Any:
+        nonlocal total
+        if isinstance(item, int) and not isinstance(item, bool) and re.search(f"{PASSWORD_NAME}$", name.lower()):
+            item = str(item)
+        if isinstance(item, str):
+            item, count = (f"{_MARK}secret]", 1) if _is_named_secret(name, item) else mask_counted(item)
+            total += count
+        elif isinstance(item, dict | list) and depth > _MAX_DEPTH:
+            return masked(repr(item), name, depth)
+        elif isinstance(item, dict):
+            names = {"value": str(item.get("name") or item.get("key") or "")}  # As environment variables are listed.
+            return {
+                masked(key, "", depth): masked(each, names.get(key, str(key)), depth + 1) for key, each in item.items()
+            }
+        elif isinstance(item, list):
+            if all(isinstance(word, str) and " " not in word for word in item):  # Perhaps a command's arguments.
+                line, count = mask_counted(" ".join(item))
+                if count and line.count(" ") == len(item) - 1:
+                    item, total = line.split(" "), total + count
+            flags = [before if isinstance(before, str) and before.startswith("--") else name for before in item]
+            return [masked(inner, flag, depth + 1) for flag, inner in zip([name, *flags], item, strict=False)]
+        return item
+
+    return masked(value, "", 0), total
+
+
+def _is_named_secret(name: str, value: str) -> bool:
+    return bool(name and re.search(SECRET_NAME, name[-40:].lower())) and not is_placeholder(value)

@@ -121,9 +121,15 @@ def tool_search(bench: Bench) -> Iterator[Row]:
     yield Row("`search --role all`", ours, "`rg -ic`", ripgrep, 5)
 
 
+def _first_index_from_memory(home: Home) -> Run:
+    """The system may have dropped the files from its cache while the other history was read."""
+    _ripgrep(home, WORD)
+    return home.first_index()
+
+
 def ten_gigabytes(bench: Bench) -> Iterator[Row]:
     small, large = bench.home("1gb", USUAL), bench.home("10gb", replace(USUAL, size=10 * GB))
-    ours, usual = in_turn(3, large.first_index, small.first_index)
+    ours, usual = in_turn(3, partial(_first_index_from_memory, large), partial(_first_index_from_memory, small))
     yield Row("10 GB: first index", ours, "1 GB", usual, 11)
     ours, ripgrep = in_turn(5, partial(_analyze, large), partial(_ripgrep, large, WORD))
     yield Row("10 GB: `analyze` for a word", ours, "`rg -ic`", ripgrep, 0.25)

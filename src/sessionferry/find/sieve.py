@@ -9,7 +9,8 @@ from itertools import groupby
 
 from stringzilla import contains, count, translate  # With SIMD, many times as fast as the methods of `bytes`.
 
-_LOWER_CASE = bytes(range(256)).lower()
+from sessionferry.index.chunks import LOWER_CASE
+
 _LAST_CASED_CHARACTER = 0x1E943
 
 
@@ -47,7 +48,7 @@ class Sieve:
 
     def could_hold(self, data: bytes) -> bool:
         """A rougher test, for one record."""
-        block = translate(data, _LOWER_CASE)
+        block = translate(data, LOWER_CASE)
         return not self._word or _holds(block, self._word.encode()) or any(self._disguised_in(block))
 
     def _disguised_in(self, block: bytes) -> Iterator[str]:
@@ -67,7 +68,7 @@ def _lowered(blocks: Iterable[bytes], word_length: int) -> Iterator[bytes]:
     """Each block and each seam between two, in ASCII lower case."""
     overlap, seam = max(word_length, len(r"\uXXXX")), b""
     for block in blocks:
-        yield translate(block, _LOWER_CASE)
+        yield translate(block, LOWER_CASE)
         if seam:
             yield (seam + block[:overlap]).lower()
         seam = (seam + block[-overlap:])[-overlap:]

@@ -14,8 +14,8 @@ _SEPARATOR = b"\xff"  # Never part of UTF-8, so no match can span two turns.
 _ASCII_AND_SEPARATOR = bytes(range(128)) + _SEPARATOR
 _CHUNK_BYTES = 1 << 15  # A hit costs unpacking its whole chunk.
 _FOLDED_AHEAD = 256  # Later chunks of a huge conversation wait in memory as their compressed text alone.
-_LOWER_CASE = bytes(range(256)).lower()
-_CAPITALS = bytes(byte ^ lower for byte, lower in enumerate(_LOWER_CASE))
+LOWER_CASE = bytes(range(256)).lower()
+_CAPITALS = bytes(byte ^ lower for byte, lower in enumerate(LOWER_CASE))
 """A space for each capital, which is also the bit that sets it apart, and NUL for the rest."""
 _encode = msgspec.msgpack.encode
 _LIST = msgspec.msgpack.Decoder(list[msgspec.Raw])
@@ -32,7 +32,7 @@ def fold(text: str) -> bytes:
 
 def _folded(data: bytes) -> bytes:
     if _has_only_ascii_case(data):
-        return translate(data, _LOWER_CASE)  # type: ignore[no-any-return]
+        return translate(data, LOWER_CASE)  # type: ignore[no-any-return]
     return _SEPARATOR.join(piece.decode().casefold().encode() for piece in data.split(_SEPARATOR))
 
 
@@ -101,7 +101,7 @@ class Packer:
             originals, folded = Plain(self._texts), _folded(data)
         elif is_ahead and _has_only_ascii_case(data):
             originals = Capitals(list(map(len, translate(data, _CAPITALS).split(b" "))))
-            folded = translate(data, _LOWER_CASE)
+            folded = translate(data, LOWER_CASE)
         else:
             from sessionferry.storage.compression import zstd
 

@@ -55,11 +55,12 @@ class Listing(Struct, array_like=True, gc=False):
         """The stamp and the size of one of the files. None if it is no file after all."""
         path = self.path + os.sep + name
         try:
-            mode, size, modified, changed = self.files[name] or _STATUS(os.stat(path))
+            status = self.files[name] or _STATUS(os.stat(path))
         except OSError as error:
             warn(f"{path}: skipped ({error.strerror})")
             return None
-        return (f"{size}:{modified}:{changed}", size) if S_ISREG(mode) else None
+        mode, size, _, _ = status
+        return (_spelled(status), size) if S_ISREG(mode) else None
 
 
 def _status_or_none(path: str) -> Status | None:
@@ -81,8 +82,13 @@ def stamp(*paths: str) -> str:
 
 
 def stamp_of(status: os.stat_result) -> str:
+    return _spelled(_STATUS(status))
+
+
+def _spelled(status: Status) -> str:
     # With ctime, since a rename of a workspace rewrites transcripts but keeps their mtime, and perhaps their size.
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    _, size, modified, changed = status
+    return f"{size}:{modified}:{changed}"
 
 
 def database_stamp(path: str) -> str:

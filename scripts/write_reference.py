@@ -20,19 +20,19 @@ from msgspec import inspect as shapes
 from sessionferry.agents import AGENTS
 from sessionferry.cli.commands import COMMANDS, Command
 from sessionferry.cli.parsing import Parser, configured
-from sessionferry.doctor.report import DoctorReport
 from sessionferry.errors import Code, SessionsError
-from sessionferry.find.evidence.results import Analysis, Audit, Extraction
 from sessionferry.find.listing import SessionList
 from sessionferry.find.search import SearchResult
-from sessionferry.find.stats import Stats
 from sessionferry.find.transcript import Export
-from sessionferry.handoff.losses import LossKind
-from sessionferry.handoff.results import HandoffCheck, HandoffResult
 from sessionferry.mcp.tools import TOOLS
-from sessionferry.move.deliverables import WorkspaceFiles
+from sessionferry.operations.handoff.losses import LossKind
+from sessionferry.operations.handoff.results import HandoffCheck, HandoffResult
 from sessionferry.operations.log import OperationLog
+from sessionferry.operations.migrate.files import WorkspaceFiles
 from sessionferry.operations.outcome import Outcome
+from sessionferry.reports.doctor.report import DoctorReport
+from sessionferry.reports.evidence.results import Analysis, Audit, Extraction
+from sessionferry.reports.stats import Stats
 
 REFERENCE = Path(__file__).parent.parent / "docs" / "commands.md"
 RULES = Path(__file__).with_name("reference_rules.md")

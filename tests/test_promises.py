@@ -8,8 +8,8 @@ import msgspec
 import pytest
 
 import sessionferry
-from sessionferry.changes.effects import EFFECTS
-from sessionferry.changes.journal import Journal, operations
+from sessionferry.engine.effects import EFFECTS
+from sessionferry.engine.journal import Journal, operations
 from tests.support.cli import result, sessions
 
 ARGUMENTS = {

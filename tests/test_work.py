@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections import Counter
 from contextlib import suppress
+from importlib import import_module
 
 import psutil
 import pytest
@@ -39,7 +40,7 @@ workers.PARALLEL_FROM_BYTES, workers.BATCH_BYTES, workers._cores = 0, 1, lambda:
 def parsed(monkeypatch):
     """The ids of the conversations that a reader was asked to read whole."""
     ids = []
-    for reader in (agent.reader() for agent in AGENTS.values()):
+    for reader in (import_module(f"{agent.package}.read") for agent in AGENTS.values()):
 
         def spy(source, real=reader.open):
             ids.append(source.id)
@@ -211,7 +212,7 @@ main.run()
     assert status == "0"
     heavy = {"rich", "psutil", "starlette", "uvicorn", "jinja2", "mcp", "multiprocessing", "inspect", "pathlib"}
     heavy |= {"uuid", "decimal", "datetime", "gettext", "textwrap", "platform"}
-    own = {"sessionferry.changes", "sessionferry.web", *(f"sessionferry.agents.{name}.read" for name in AGENTS)}
+    own = {"sessionferry.engine", "sessionferry.web", *(f"sessionferry.agents.{name}.read" for name in AGENTS)}
     at_start = python("import sys; print(*sys.modules)").split()
     assert (heavy | own) & set(modules.split()) - set(at_start) == set()
 

@@ -10,17 +10,17 @@ TYPE_CHECKING = False  # Spares importing `typing`.
 if TYPE_CHECKING:
     from sessionferry.environment import Environment
     from sessionferry.errors import SessionsError
-    from sessionferry.find.evidence.analyze import analyze
     from sessionferry.find.listing import list_sessions
     from sessionferry.find.search import search
     from sessionferry.find.selection import Filters
     from sessionferry.find.transcript import export
-    from sessionferry.handoff.opening import check_handoff, hand_off
-    from sessionferry.handoff.request import HandoffOptions
-    from sessionferry.move.migrate import MigrateOptions, migrate
-    from sessionferry.move.rename import rename
+    from sessionferry.operations.handoff.opening import check_handoff, hand_off
+    from sessionferry.operations.handoff.request import HandoffOptions
+    from sessionferry.operations.migrate.planning import MigrateOptions, migrate
+    from sessionferry.operations.rename.planning import rename
+    from sessionferry.operations.undo import undo
     from sessionferry.progress import Progress
-    from sessionferry.undoing.undo import undo
+    from sessionferry.reports.evidence.analyze import analyze
 
 __version__ = "0.1.0"
 
@@ -45,19 +45,19 @@ __all__ = [
 _MODULES = {
     "Environment": "environment",
     "Filters": "find.selection",
-    "HandoffOptions": "handoff.request",
-    "MigrateOptions": "move.migrate",
+    "HandoffOptions": "operations.handoff.request",
+    "MigrateOptions": "operations.migrate.planning",
     "Progress": "progress",
     "SessionsError": "errors",
-    "analyze": "find.evidence.analyze",
-    "check_handoff": "handoff.opening",
+    "analyze": "reports.evidence.analyze",
+    "check_handoff": "operations.handoff.opening",
     "export": "find.transcript",
-    "hand_off": "handoff.opening",
+    "hand_off": "operations.handoff.opening",
     "list_sessions": "find.listing",
-    "migrate": "move.migrate",
-    "rename": "move.rename",
+    "migrate": "operations.migrate.planning",
+    "rename": "operations.rename.planning",
     "search": "find.search",
-    "undo": "undoing.undo",
+    "undo": "operations.undo",
 }
 
 

@@ -9,6 +9,8 @@ from typing import Self
 
 from msgspec import Struct
 
+from sessionferry.notices import Notice, notice
+
 
 class Explained(StrEnum):
     """Names that scripts see, each with its meaning for the reference."""
@@ -62,13 +64,19 @@ class Holder(Struct, frozen=True):
 
 
 class SessionsError(Exception):
-    """A failure with a cause (`message`) and a way forward (`hint`)."""
+    """A failure with a cause (`message`) and a way forward (`hint`). `notice` has both as a code and fields."""
 
-    def __init__(self, code: Code, message: str, hint: str, holders: Sequence[Holder] = ()) -> None:
-        super().__init__(code, message, hint, holders)
+    def __init__(
+        self, code: Code, notice: Notice | str, holders: Sequence[Holder] | str = (), legacy: Sequence[Holder] = ()
+    ) -> None:
+        if isinstance(notice, str):
+            notice, holders = Notice("untyped", "{text}", "{hint}", {"text": notice, "hint": str(holders)}), legacy
+        assert not isinstance(holders, str)
+        super().__init__(code, notice, holders)
         self.code = code
-        self.message = message
-        self.hint = hint
+        self.notice = notice
+        self.message = notice.text
+        self.hint = notice.hint
         self.holders = list(holders)
 
     def __str__(self) -> str:
@@ -79,19 +87,32 @@ class SessionsError(Exception):
         return 2 if self.code in (Code.USAGE, Code.CONFIRMATION_NEEDED) else 1
 
 
+def failure(
+    code: Code, reason: str, template: str, hint: str, /, *, holders: Sequence[Holder] = (), **fields: object
+) -> SessionsError:
+    """`reason`, the templates and the fields make its notice."""
+    return SessionsError(code, notice(reason, template, hint, **fields), holders)
+
+
 def explain(error: Exception) -> SessionsError:
     """Give any failure a code and a hint, so that nobody is shown a traceback."""
     if isinstance(error, SessionsError):
         return error
     if not isinstance(error, OSError):
-        return SessionsError(
+        return failure(
             Code.INTERNAL,
-            f"Unexpected {type(error).__name__}: {error}",
+            "bug",
+            "Unexpected {kind}: {cause}",
             "This is a bug in sessionferry. Run again with SESSIONS_DEBUG=1 and report the traceback.",
+            kind=type(error).__name__,
+            cause=error,
         )
-    cause = f"{error.strerror}: {error.filename}" if error.filename else str(error.strerror or error)
+    cause = f"{error.strerror}: {error.filename}" if error.filename else error.strerror or error
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return SessionsError(Code.DISK_FULL, cause, "Free some space, then run the same command again.")
+        hint = "Free some space, then run the same command again."
+        return failure(Code.DISK_FULL, "system_disk_full", "{cause}", hint, cause=cause)
     if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
-        return SessionsError(Code.READ_ONLY, cause, "Check the permissions there, then run the same command again.")
-    return SessionsError(Code.IO_ERROR, cause, "Check the path and its disk, then run the same command again.")
+        hint = "Check the permissions there, then run the same command again."
+        return failure(Code.READ_ONLY, "system_refused", "{cause}", hint, cause=cause)
+    hint = "Check the path and its disk, then run the same command again."
+    return failure(Code.IO_ERROR, "system_failed", "{cause}", hint, cause=cause)

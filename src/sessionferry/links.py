@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import zlib
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
 
-from sessionferry.changes.journal import FORMAT, require_known_format
-from sessionferry.changes.steps import CreateFile
+from sessionferry.engine.journal import FORMAT, require_known_format
+from sessionferry.engine.steps import CreateFile
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Source
 from sessionferry.storage.files import entries
+
+T = TypeVar("T")
 
 
 class Member(Struct, frozen=True):
@@ -57,6 +60,14 @@ class Link(Struct, kw_only=True):
     from_local_model: bool = False
 
 
+class Copies(Struct, kw_only=True):
+    """The conversations that one `migrate` or `rename --keep-source` copied within their agents."""
+
+    format: int = FORMAT
+    originals: dict[str, str]
+    """By copy, each as `AGENT:ID`."""
+
+
 class Route(Struct):
     """A conversation that is linked to another, with the links that lead there."""
 
@@ -67,7 +78,8 @@ class Route(Struct):
 class Links:
     def __init__(self, env: Environment) -> None:
         self._folder = os.path.join(env.state_dir, "links")
-        stored = sorted(_read(self._folder), key=lambda link: link.number)
+        self._copies_folder = os.path.join(self._folder, "copies")
+        stored = sorted(_read(self._folder, Link), key=lambda link: link.number)
         self.next_number = stored[-1].number + 1 if stored else 1
         self.all: list[Link] = []
         for link in stored:
@@ -82,6 +94,17 @@ class Links:
         content = msgspec.json.format(msgspec.json.encode(link)) + b"\n"
         # An unfinished hand-off may have taken the same number, and write its link later.
         return CreateFile(os.path.join(self._folder, f"{link.number:06}-{zlib.crc32(content):08x}.json"), content)
+
+    def originals(self) -> dict[str, str]:
+        """As `Copies.originals`, of all operations."""
+        stored = _read(self._copies_folder, Copies)
+        return {copy: original for each in stored for copy, original in each.originals.items()}
+
+    def copies_step(self, originals: dict[str, str]) -> CreateFile:
+        content = msgspec.json.format(msgspec.json.encode(Copies(originals=originals))) + b"\n"
+        return CreateFile(
+            os.path.join(self._copies_folder, f"{hashlib.sha256(content).hexdigest()[:16]}.json"), content
+        )
 
     def of(self, member: Member) -> list[Link]:
         """Oldest first."""
@@ -106,14 +129,14 @@ class Links:
         return sorted(found, key=newest_link, reverse=True)
 
 
-def _read(folder: str) -> Iterator[Link]:
+def _read(folder: str, shape: type[T]) -> Iterator[T]:
     for entry in entries(folder):
         if entry.name.endswith(".json"):
             with open(entry.path, "rb") as file:
                 content = file.read()
             try:
                 require_known_format(entry.path, content)
-                yield msgspec.json.decode(content, type=Link)
+                yield msgspec.json.decode(content, type=shape)
             except ValueError as error:
                 hint = "Move that file elsewhere; the next hand-off of its conversation then makes a new copy."
                 raise SessionsError(Code.UNREADABLE, f"{entry.path} is damaged ({error}).", hint) from None

@@ -2,7 +2,7 @@
 
 # No postponed annotations here: every query would have msgspec compile each of them.
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -66,8 +66,17 @@ class Edit(Struct, frozen=True, gc=False):
     replace_all: bool = False
 
 
-Action = Shell | Read | Write | Edit
-"""What a call did, in terms that every agent has a tool for."""
+class Delete(Struct, frozen=True, gc=False):
+    path: str
+
+
+class Move(Struct, frozen=True, gc=False):
+    path: str
+    to: str
+
+
+Action = Shell | Read | Write | Edit | Delete | Move
+"""What a call did, in terms that are the same for every agent."""
 
 
 class ToolCall(Struct, frozen=True):
@@ -77,6 +86,24 @@ class ToolCall(Struct, frozen=True):
     kind: ToolKind = ToolKind.OTHER
     actions: tuple[Action, ...] = ()
     """The whole call in neutral terms (a patch has one action per hunk), or empty if any of it has none."""
+    other_changes: tuple[str, ...] = ()
+    """Where it has no actions: the files that it is known to have changed."""
+
+    @property
+    def files_written(self) -> list[str]:
+        """Those that it made or changed, as it names them: relative ones start at the workspace."""
+        written = (
+            each.to if isinstance(each, Move) else each.path
+            for each in self.actions
+            if isinstance(each, Write | Edit | Move)
+        )
+        return list(dict.fromkeys([*written, *self.other_changes]))
+
+    @property
+    def files_touched(self) -> list[str]:
+        """Also those that it read, deleted or moved away. What a shell command touches is not known."""
+        named = (each.path for each in self.actions if not isinstance(each, Shell))
+        return list(dict.fromkeys([*named, *self.files_written]))
 
     def as_text(self) -> str:
         """The name and the input with its strings unescaped, which is what people search for."""
@@ -97,6 +124,18 @@ class Image(Struct, frozen=True, gc=False):
     media_type: str
     base64: str
     """Empty when the store only says that there was an image or another attachment."""
+
+
+class Usage(Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
+    """What one request to a model cost, as the store records it."""
+
+    input_tokens: int
+    """Without the cached ones."""
+    output_tokens: int
+    """With reasoning."""
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost_usd: float | None = None
 
 
 FILLER = "filler"
@@ -126,6 +165,10 @@ class Turn(Struct, gc=False):
     """On a copy: the `identity` of the turn it was made from, or `FILLER`."""
     is_local: bool = False
     """A command to the agent's program, such as `/exit`: typed by the person, but no part of the conversation."""
+    model: str | None = None
+    """On what a model wrote: that model, spelled as `Info.model` is."""
+    usage: Usage | None = None
+    """On exactly one turn of each reply that a model really wrote here, so never on a hand-off's copy."""
 
     @property
     def body(self) -> str:
@@ -149,6 +192,8 @@ class Info(Struct, kw_only=True):
     updated_ms: int | None = None
     model: str | None = None
     """The last one used; `provider/model` where the agent has providers."""
+    branch: str | None = None
+    """The git branch that it last recorded."""
     parent_id: str | None = None
     """A subagent's parent."""
     copied_from: str | None = None
@@ -158,7 +203,13 @@ class Info(Struct, kw_only=True):
     is_headless: bool = False
     is_archived: bool = False
     extra: dict[str, str] = {}
-    """This agent's own keys of the `session` JSON, in camelCase."""
+    """This agent's own keys of the `session` JSON, in camelCase. Each is declared in `Agent.session_keys`."""
+
+
+F = TypeVar("F", bound=Struct)
+
+pack = msgspec.msgpack.encode
+"""Makes `Source.facts` of a Struct of the agent's own."""
 
 
 class Source(Struct, frozen=True, array_like=True, gc=False):
@@ -175,7 +226,11 @@ class Source(Struct, frozen=True, array_like=True, gc=False):
     size: int = 0
     """Roughly the bytes to read, for sharing out work."""
     facts: Any = None
-    """Plain JSON data that discovery passes to the agent's own reader, such as a title from a database."""
+    """What discovery passes to the agent's own reader, such as a title from a database: see `pack` and `facts_as`."""
+
+    def facts_as(self, shape: type[F]) -> F:
+        """`shape` is a Struct whose fields all have defaults, since a source may have no facts."""
+        return msgspec.msgpack.decode(self.facts, type=shape) if self.facts else shape()
 
     @property
     def reference(self) -> str:

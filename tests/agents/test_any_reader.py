@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from sessionferry.agents import AGENTS
-from sessionferry.agents.interface import Survey
+from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.agents.skimming import Skim, history_from, numbered
 from sessionferry.errors import SessionsError
 from sessionferry.model import UNNUMBERED, Kind
@@ -22,7 +22,7 @@ WRONG = [None, True, -1, 1e300, 2**70, "", "\ud83d", "x" * 300, [], [None], [[]]
 def read_all(env, agent):
     """Returns how many conversations could be read."""
     count = 0
-    for source in agent.store.discover(env, Survey()):
+    for source in agent.store.discover(env, DiscoveryCache()):
         try:
             conversation = agent.reader().open(source)
         except (OSError, SessionsError):
@@ -136,7 +136,7 @@ def test_a_bom_crlf_and_blank_lines_change_nothing(home, env, fixture):
     """Not Codex, whose files point into each other by byte offset."""
 
     def texts():
-        sources = AGENTS[fixture].store.discover(env, Survey())
+        sources = AGENTS[fixture].store.discover(env, DiscoveryCache())
         return {each.path: [turn.body for turn in AGENTS[fixture].reader().open(each).history()] for each in sources}
 
     restore(home, fixture)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from sessionferry.agents.claude import move, runtime, write
+from sessionferry.agents.claude import move, program, write
 from sessionferry.agents.moving import Migration, Rename
-from sessionferry.changes.plan import Touched
+from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.model import UNNUMBERED, Kind
 from sessionferry.paths import Relocation
@@ -116,5 +116,5 @@ def test_only_an_open_conversation_is_in_the_way(env, sandbox, claude):
     talk = create(env, draft_of([Composer().prompt("Hello")], shop))
     touched = [Touched(agent="claude", root=sources(env)[talk].root, id=talk, workspace=str(shop))]
     with claude.kept_open(talk, shop):
-        assert len(runtime.blocker(env, touched).holders) == 1
-    assert runtime.blocker(env, touched) is None
+        assert len(program.blocker(env, touched).holders) == 1
+    assert program.blocker(env, touched) is None

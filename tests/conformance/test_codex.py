@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from sessionferry.agents.codex import layout, runtime, write
-from sessionferry.changes.plan import Touched
+from sessionferry.agents.codex import layout, program, write
+from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.errors import Code
 from tests.agents.codex.rollouts import OTHER, compress, opened, prompts, sources
@@ -127,10 +127,10 @@ def test_undo_leaves_a_copy_that_was_forked_since(sandbox, codex, shop, parent):
 def test_an_open_thread_is_in_the_way(env, codex, shop, parent):
     touched = [Touched(agent="codex", root=layout.home(env), id=parent, workspace=str(shop))]
     with codex.kept_open(parent, shop):
-        error = runtime.blocker(env, touched)
+        error = program.blocker(env, touched)
         assert error.code == Code.AGENT_RUNNING
         assert error.holders
-    assert runtime.blocker(env, touched) is None
+    assert program.blocker(env, touched) is None
 
 
 @pytest.mark.parametrize("into", ["new", "legacy", pytest.param("compressed", marks=pytest.mark.matrix)])

@@ -3,8 +3,8 @@
 import pytest
 
 from sessionferry.agents.moving import Migration, Rename
-from sessionferry.agents.opencode import move, runtime, write
-from sessionferry.changes.plan import Touched
+from sessionferry.agents.opencode import move, program, write
+from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.model import Kind, Read
 from sessionferry.paths import Relocation
@@ -47,7 +47,7 @@ def test_the_resume_command_goes_on_with_the_chosen_model(env, sandbox, opencode
     shop = sandbox.workspace("shop")
     opencode.listed(shop)
     copy = create(env, rich_draft(shop), "mock/other-model")
-    _, *arguments = runtime.resume(env, sources(env)[copy], "mock/other-model").arguments
+    _, *arguments = program.resume(env, sources(env)[copy], "mock/other-model").arguments
 
     with opencode.scripted(["Carrying on."]), opencode.terminal([*opencode.own_server, *arguments], shop) as terminal:
         terminal.wait_for_text("as it should")
@@ -87,7 +87,7 @@ def test_a_live_agent_blocks_its_workspace_only(env, sandbox, opencode):
     session_id = opencode.start(shop, "Hello")
 
     def blocker(folder):
-        return runtime.blocker(
+        return program.blocker(
             env, [Touched(agent="opencode", root=str(database(env)), id=None, workspace=str(folder))]
         )
 
@@ -110,7 +110,7 @@ def test_a_turn_in_flight_is_noticed(env, sandbox, opencode):
         process.child.stdin.close()
         process.wait_for((shop / "started").exists, "the command to start")
         stamps.append(sources(env)[session_id].stamp)
-        assert runtime._has_turn_in_flight(str(database(env)), [str(shop)], 0)
+        assert program._has_turn_in_flight(str(database(env)), [str(shop)], 0)
         assert outline(opened(env, session_id).history())[-1] == ("toolCall", opencode.shell_tool)
         (shop / "go").touch()
         process.finish()

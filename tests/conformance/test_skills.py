@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from sessionferry.skills.install import shipped_skills
+from sessionferry.operations.skills.install import shipped_skills
 from tests.conformance.harness import DRIVERS
 
 SLOW_TO_START = ("opencode1", "workbuddy")

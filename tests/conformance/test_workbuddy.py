@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from sessionferry.agents.moving import Migration, Rename
-from sessionferry.agents.workbuddy import move, runtime, setup, write
-from sessionferry.changes.plan import Touched
+from sessionferry.agents.workbuddy import move, program, write
+from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.model import Kind, Shell
 from sessionferry.paths import Relocation
@@ -63,10 +63,10 @@ def test_an_open_engine_blocks_and_its_branch_shares_turn_ids(env, sandbox, work
 
     touched = [Touched(agent="workbuddy", root=sources(env)[session_id].root, id=session_id, workspace=str(shop))]
     with workbuddy.kept_open(session_id, shop) as engine:
-        assert runtime.blocker(env, touched).holders
-        assert setup.version(env) in setup.TESTED_VERSIONS
+        assert program.blocker(env, touched).holders
+        assert program.version(env) in program.TESTED_VERSIONS
         engine.call("session/prompt", sessionId=session_id, prompt=[{"type": "text", "text": "/branch"}])
-    assert runtime.blocker(env, touched) is None
+    assert program.blocker(env, touched) is None
 
     (branch_id,) = set(sources(env)) - {session_id}
     assert list(opened(env, branch_id).history())[: len(turns)] == turns

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from sessionferry.agents import AGENTS
-from sessionferry.changes.journal import Journal, operations
 from sessionferry.config import config_path
 from sessionferry.demo.history import build
-from sessionferry.doctor.checks import untested_version
+from sessionferry.engine.journal import Journal, operations
+from sessionferry.reports.doctor.checks import untested_version
 from tests.agents.claude.transcripts import Script, chat
 from tests.support.cli import refusal, result, sessions
 from tests.support.homes import query, restore, snapshot

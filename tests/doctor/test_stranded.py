@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from sessionferry.doctor.stranded import stranded_workspaces
+from sessionferry.reports.doctor.stranded import stranded_workspaces
 from tests.agents.claude.transcripts import Script, chat
 from tests.support.cli import sessions
 from tests.support.privacy import exclude

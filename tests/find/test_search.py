@@ -5,11 +5,11 @@ import shutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sessionferry.find.sieve import Sieve
 
 import sessionferry
 from sessionferry.agents import AGENTS
-from sessionferry.agents.interface import Survey
-from sessionferry.find.sieve import Sieve
+from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.find.snippets import snippet, spans
 from sessionferry.index import database
 from sessionferry.model import UNNUMBERED, Shell, ToolCall
@@ -47,7 +47,7 @@ def every_turn(env):
     return [
         (turn.identity(name), turn.body.casefold())
         for name, agent in AGENTS.items()
-        for source in agent.store.discover(env, Survey())
+        for source in agent.store.discover(env, DiscoveryCache())
         for turn in agent.reader().open(source).history()
         if turn.kind not in UNNUMBERED
     ]

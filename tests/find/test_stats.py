@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from sessionferry.index import digest
-from tests.find.evidence.history import converse
+from tests.evidence.history import converse
 from tests.support.cli import result, sessions
 from tests.support.homes import restore
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from sessionferry.agents import AGENTS
 from sessionferry.agents.writing import Prompt, Reply
 from sessionferry.find.lookup import locate, open_conversation
-from sessionferry.handoff.budget import Fitter, Room, tokens_of
-from sessionferry.handoff.losses import Losses, LossKind
-from sessionferry.handoff.messages import Finisher, MessageBuilder, note
 from sessionferry.model import FILLER, Edit, Image, Kind, Read, Shell, ToolCall, ToolKind, Turn, Write
+from sessionferry.operations.handoff.budget import Fitter, Room, tokens_of
+from sessionferry.operations.handoff.losses import Losses, LossKind
+from sessionferry.operations.handoff.messages import Finisher, MessageBuilder, note
 from tests.support.drafts import PIXEL, START_MS, as_call, draft_of
 from tests.support.plans import apply_changes
 from tests.support.world import World

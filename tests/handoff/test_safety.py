@@ -9,7 +9,7 @@ import apsw
 import pytest
 
 from sessionferry import processes
-from sessionferry.changes import locks
+from sessionferry.engine import locks
 from sessionferry.operations import guard
 from sessionferry.storage import sqlite
 from tests.support.cli import refusal, result, sessions

@@ -4,7 +4,7 @@ from itertools import permutations
 import pytest
 
 from sessionferry.model import Shell
-from tests.changes.faults import KILLED, run_with_fault
+from tests.engine.faults import KILLED, run_with_fault
 from tests.support.cli import refusal, result, sessions
 from tests.support.homes import snapshot
 from tests.support.world import WRITERS, World, story_of

@@ -97,7 +97,7 @@ def test_a_call_that_a_live_source_is_still_in_waits_for_the_next_hand_off(world
     whole = world.path(a).read_bytes()
     world.path(a).write_bytes(b"".join(whole[: whole.index(b"out 2")].splitlines(keepends=True)[:-1]))
     with monkeypatch.context() as patch:
-        patch.setattr("sessionferry.handoff.cargo._is_live", lambda *_: True)
+        patch.setattr("sessionferry.operations.handoff.payload._is_live", lambda *_: True)
         done = result("open", a, "--to", "codex")
     assert losses(done) == {"unfinished_call": 1}
     world.path(a).write_bytes(whole)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from sessionferry.model import Write
-from tests.changes.faults import KILLED, run_with_fault
+from tests.engine.faults import KILLED, run_with_fault
 from tests.support.cli import refusal, result, sessions
 from tests.support.homes import restore, snapshot
 from tests.support.world import WRITERS, story_of

@@ -10,9 +10,9 @@ import apsw
 import pytest
 
 import sessionferry
-from sessionferry.changes import tree_copy
+from sessionferry.engine import tree_copy
 from sessionferry.storage import sqlite
-from tests.changes.faults import KILLED, run_with_fault
+from tests.engine.faults import KILLED, run_with_fault
 from tests.handoff.test_safety import live_claude
 from tests.support.cli import refusal, result, sessions
 from tests.support.homes import restore, snapshot

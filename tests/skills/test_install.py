@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from sessionferry.agents import AGENTS
-from sessionferry.changes import disk
 from sessionferry.demo.history import build
-from sessionferry.skills import install
+from sessionferry.engine import disk
+from sessionferry.operations.skills import install
 from tests.agents.claude.transcripts import chat
 from tests.support.cli import refusal, result, sessions
 from tests.support.homes import snapshot
@@ -39,8 +39,8 @@ def test_every_installed_agent_gets_them_once_and_undo_takes_them_away(home):
 
     assert result("skills", "install", env=env)["steps"] == plan["steps"]
     for agent in AGENTS.values():
-        (folder,) = agent.setup().skill_install_folders(env)
-        assert folder in agent.setup().skill_folders(env, None)
+        (folder,) = agent.program().skill_install_folders(env)
+        assert folder in agent.program().skill_folders(env, None)
         for name in NAMES:
             assert Path(folder, name, "SKILL.md").read_bytes().startswith(install.shipped_skills()[name])
     assert "Nothing to do." in sessions("skills", "install", env=env).out

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from sessionferry.demo.history import build
-from sessionferry.skills.install import shipped_skills
+from sessionferry.operations.skills.install import shipped_skills
 from tests.agents.workbuddy.test_runtime import running, stands_in
 from tests.support.cli import result, sessions
 from tests.support.homes import snapshot

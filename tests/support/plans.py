@@ -1,14 +1,14 @@
 """Running bare changes through the engine."""
 
-from sessionferry.changes import engine, journal
-from sessionferry.changes.plan import Plan
+from sessionferry.engine import execute, journal
+from sessionferry.engine.plan import Plan
 
 
 def apply_changes(env, changes, kind="handoff"):
     plan = Plan(kind=kind, request="test", title="Test", command=[], changes=changes)
-    return engine.apply(env, plan).operation.id
+    return execute.apply(env, plan).operation.id
 
 
 def undo_changes(env, operation_id, only_opened=()):
     (operation,) = (operation for operation in journal.operations(env) if operation.id == operation_id)
-    engine.undo(journal.Journal(env, operation), only_opened)
+    execute.undo(journal.Journal(env, operation), only_opened)

@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from sessionferry.find.evidence.keywords import BUCKETS
-from sessionferry.handoff.losses import LossKind
+from sessionferry.operations.handoff.losses import LossKind
+from sessionferry.reports.evidence.keywords import BUCKETS
+from sessionferry.web.context import page_templates
 from sessionferry.web.language import Table, preferred
-from sessionferry.web.visit import page_templates
 
 TASKS = {"Indexing", "Copying", "Verifying", "Writing", "Undoing"}
 

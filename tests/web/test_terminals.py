@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from sessionferry.errors import Code, SessionsError
-from sessionferry.handoff.resuming import Resumption
+from sessionferry.operations.handoff.resuming import Resumption
 from sessionferry.web.terminals import open_terminal, terminal_command
 from tests.web.support import configure
 

@@ -1,122 +1,196 @@
-"""What an agent's package provides: one module per job, each imported only when its job comes up.
+"""An agent's declaration, and what its `store` and `read` modules provide.
+
+A package has one module per job, which is imported only when that job comes up. A class here or beside this file is
+the contract for one such module: the module defines its methods as plain functions, and leaves out those whose
+default will do.
+
+    store     Store     required        parts     parts.Inventory
+    read      Reader    required        write     writing.Writer
+    program   program.Program           move      moving.Mover
 
 Every command imports this file and every `store`, so both stay light.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
+from sessionferry.errors import Code, failure
+from sessionferry.model import COMPACTION
+
 if TYPE_CHECKING:
+    from sessionferry.agents.kit.discovery import DiscoveryCache
     from sessionferry.agents.moving import Mover
-    from sessionferry.agents.running import Runtime, Setup
-    from sessionferry.agents.skimming import Skim
+    from sessionferry.agents.parts import Inventory
+    from sessionferry.agents.program import Program
     from sessionferry.agents.writing import Writer
     from sessionferry.environment import Environment
     from sessionferry.model import Info, Source, Turn
     from sessionferry.storage.decoding import Damage
 
 
-class Survey:
-    """Collects the warnings of one look at the stores. The index's subclass also remembers between commands."""
+class Contract:
+    """Takes a module's functions in place of its own methods of the same names."""
 
-    def __init__(self) -> None:
-        self.warnings: list[str] = []
-
-    def warn(self, message: str) -> None:
-        self.warnings.append(message)
-
-    def remembered(
-        self, key: str, stamp: str, find: Callable[[list[Source]], list[Source]], has_titles: bool = True
-    ) -> list[Source]:
-        """What `find` returned last time, if the stamp is the same: an unchanged database need not be opened.
-
-        `find` gets its previous answer. If it raises a SessionsError, that answer stands, with a warning.
-        An answer that `has_titles`, or other words of a conversation, is not kept while anything is excluded.
-        """
-        from sessionferry.errors import SessionsError
-
-        try:
-            return find([])
-        except SessionsError as error:
-            self.warn(error.message)
-            return []
-
-    def is_indexed(self, agent: str, state: object) -> bool:
-        """Whether the index is up to date with a store in this state, in which case `discover` need name nothing.
-
-        `state` is plain data that changes whenever any of the agent's sources would.
-        """
-        return False
+    def __init__(self, agent: Agent, module: str) -> None:
+        self.agent = agent
+        if agent.has_module(module):
+            provided = vars(import_module(f"{agent.package}.{module}"))
+            vars(self).update(
+                {name: provided[name] for name in vars(type(self)) if name in provided and name[0] != "_"}
+            )
 
 
-class Store(Protocol):
+class Store(Contract):
     def roots(self, env: Environment) -> list[str]:
         """The folders (or database files) that hold this agent's history and exist."""
+        raise NotImplementedError
 
-    def discover(self, env: Environment, survey: Survey) -> Iterable[Source]:
+    def discover(self, env: Environment, cache: DiscoveryCache) -> Iterable[Source]:
         """Every conversation, subagents included, found without parsing any. Runs before each query."""
+        raise NotImplementedError
 
+    def locations(self, env: Environment) -> list[str]:
+        """All files and folders that are the agent's own, settings included, whether they exist or not.
 
-class Conversation(Protocol):
-    """An opened conversation. Its streams can be asked for again and again, and hold little in memory."""
-
-    @property
-    def info(self) -> Info: ...
-
-    @property
-    def damage(self) -> Damage:
-        """Complete once a stream has been read to its end."""
-
-    def history(self, brief: bool = False) -> Iterator[Turn]:
-        """The live branch from its start, across compactions.
-
-        With `brief`, the numbered turns are the same, but tool turns may lack `call`, `text` and `failed`, any turn
-        may lack `images` and `raw_text`, and unnumbered turns may be left out.
+        No export is written into one, and a rename keeps the links in them alive.
         """
+        return self.roots(env)
 
-    def skim(self, skim: Skim) -> Iterator[Turn | int]:
-        """The history or the context, in which a number stands for so many tool turns that were passed over."""
+
+class Conversation:
+    """An opened conversation. Its streams can be asked for again and again, and hold little in memory.
+
+    A record that cannot be understood is noted in `damage`, and costs only itself. A failure to read, such as a lock
+    or a file that vanishes, is never caught: the stream raises, so that nobody takes a part for the whole.
+    """
+
+    info: Info
+    damage: Damage
+    """Complete once a stream has been read to its end."""
+
+    def history(self) -> Iterator[Turn]:
+        """All that was said and not taken back, from the start and across compactions."""
+        raise NotImplementedError
 
     def context(self) -> Iterator[Turn]:
         """What the agent would send its model next: the last summary, what it kept, and all that follows."""
+        summaries = (at for at, turn in enumerate(self.history()) if turn.kind is COMPACTION and not turn.origin)
+        start = max(summaries, default=0)
+        return (turn for at, turn in enumerate(self.history()) if at >= start)
+
+    def rewound(self) -> Iterator[Turn]:
+        """The turns that the person rewound or undid and the store still holds, oldest first. No id is in `history`."""
+        return iter(())
+
+
+class Skimmable(Protocol):
+    """What a conversation may add to make indexing quick. Only the index uses it."""
+
+    def skim(self) -> Iterator[Turn | int]:
+        """The history, in which a number stands for so many tool turns that are no copies and load no skill.
+
+        Unnumbered turns may be left out. A turn may lack `images`, `raw_text`, `usage` and `model`, and a tool turn
+        also `call`, `text` and `failed`.
+        """
+
+
+class Bookmarkable(Protocol):
+    """What a conversation may add so that the index reads only what is appended. It goes with `Reader.open_after`."""
 
     def bookmark(self) -> bytes | None:
-        """For `Reader.open_after`, once `history` has been read to its end. None if there is no going on."""
+        """Once a stream has been read to its end. None if there is no going on from here."""
 
 
-class Reader(Protocol):
+class Reader(Contract):
     def open(self, source: Source) -> Conversation:
-        """Raises OSError or SessionsError if none of it can be read."""
-
-    def open_after(self, source: Source, bookmark: bytes) -> Conversation | None:
-        """Read only what was appended. The result has the whole's `info`, and as `history` just the new turns.
-
-        None unless the turns before the bookmark are certain to be the same as then.
-        """
-
-    def stored_bytes(self, source: Source) -> Iterator[bytes]:
-        """All that tool text and summaries are read from (decompressed, side files too), in consecutive blocks.
-
-        A search parses only conversations whose bytes could hold its terms, so each word of such a turn's `body`
-        must occur here, plainly or JSON-escaped.
-        """
+        """Raises OSError or SessionsError if it cannot be read."""
+        raise NotImplementedError
 
     def identify(self, env: Environment, path: str) -> Source | None:
         """The conversation in a file outside the store, if the file is in this agent's format."""
+        return None
+
+    def open_after(self, source: Source, bookmark: bytes) -> Conversation | None:
+        """Read only what was appended. The result has the whole's `info`, and in its streams just the new turns.
+
+        None unless the turns before the bookmark are certain to be the same as then.
+        """
+        return None
 
 
 class Agent(Struct, frozen=True, kw_only=True):
     name: str
     label: str
+    package: str
     parser_version: int
     """Raise it when the reader's output changes; only this agent's conversations are indexed again."""
-    store: Store
-    reader: Callable[[], Reader]
-    runtime: Callable[[], Runtime]
-    setup: Callable[[], Setup]
-    writer: Callable[[], Writer] | None = None
-    mover: Callable[[], Mover] | None = None
+    tested_versions: tuple[str, ...] = ()
+    """One per release line; empty if the real agent was never run."""
+    session_keys: tuple[str, ...] = ()
+    """The keys that its reader may put into `Info.extra`. Each becomes a key of the `session` JSON."""
+
+    @property
+    def store(self) -> Store:
+        return Store(self, "store")
+
+    def reader(self) -> Reader:
+        return Reader(self, "read")
+
+    def program(self) -> Program:
+        from sessionferry.agents.program import Program
+
+        return Program(self, "program")
+
+    def inventory(self) -> Inventory:
+        from sessionferry.agents.parts import Inventory
+
+        return Inventory(self, "parts")
+
+    @property
+    def can_write(self) -> bool:
+        return self.has_module("write")
+
+    def writer(self) -> Writer:
+        from sessionferry.agents.writing import Writer
+
+        if not self.can_write:
+            raise failure(
+                Code.UNSUPPORTED,
+                "source_only",
+                "{agent} is a source only: conversations cannot be written into it.",
+                "`sessions export ID --format md` gives a text to paste there.",
+                agent=self.label,
+            )
+        return Writer(self, "write")
+
+    @property
+    def can_move(self) -> bool:
+        return self.has_module("move")
+
+    def mover(self) -> Mover:
+        from sessionferry.agents.moving import Mover
+
+        if not self.can_move:
+            raise failure(
+                Code.UNSUPPORTED,
+                "cannot_move",
+                "{agent}'s conversations cannot be moved.",
+                "Hand it to another agent there: sessions open ID --to AGENT --cwd DEST",
+                agent=self.label,
+            )
+        return Mover(self, "move")
+
+    def has_module(self, name: str) -> bool:
+        return _exists(f"{self.package}.{name}")
+
+
+@cache
+def _exists(module: str) -> bool:
+    return find_spec(module) is not None

@@ -1,15 +1,16 @@
-"""What a writer is given, and what it gives back. A writer only spells: it returns steps and touches nothing."""
+"""What a writer is given, and what it gives back. A writer only encodes: it returns steps and touches nothing."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Protocol
 
 from msgspec import Struct
 
-from sessionferry.changes.plan import Changes
+from sessionferry.agents.interface import Contract
+from sessionferry.engine.plan import Changes
 from sessionferry.environment import Environment
 from sessionferry.model import Source, Turn
+from sessionferry.notices import Notice
 
 
 class Prompt(Struct):
@@ -26,7 +27,7 @@ class Prompt(Struct):
 
 class ToolUse(Struct):
     call: Turn
-    """With one action it becomes the target's own tool; with none it stays a visible call under its own name."""
+    """With a Shell, Read, Write or Edit it becomes the target's own tool; with no action it stays a visible call."""
     result: Turn
 
 
@@ -83,7 +84,7 @@ class Destination(Struct, kw_only=True):
     max_turns: int | None = None
     """How many turns (each is one record) the agent loads."""
     takes_result_images: bool = True
-    warnings: list[str] = []
+    warnings: list[Notice | str] = []
 
 
 class Written(Struct, kw_only=True):
@@ -92,13 +93,16 @@ class Written(Struct, kw_only=True):
     changes: Changes
 
 
-class Writer(Protocol):
+class Writer(Contract):
     """Each method raises a SessionsError where the write could not work: no store, an unknown schema, no model."""
 
     def destination(self, env: Environment, workspace: str, store: str | None, model: str | None) -> Destination:
         """`store` and `model` are the person's choices, or a counterpart's `Source.root`."""
+        raise NotImplementedError
 
-    def plan_new(self, env: Environment, destination: Destination, draft: Draft) -> Written: ...
+    def plan_new(self, env: Environment, destination: Destination, draft: Draft) -> Written:
+        raise NotImplementedError
 
     def plan_append(self, env: Environment, destination: Destination, target: Source, draft: Draft) -> Written:
         """Go on from the target's last live turn. Its earlier records stay byte for byte."""
+        raise NotImplementedError

@@ -8,9 +8,9 @@ from itertools import groupby, zip_longest
 from sessionferry.cli.found import highlighted, remark_on_rest, shown_ids
 from sessionferry.cli.table import Column, fitted, table
 from sessionferry.cli.terminal import Terminal
-from sessionferry.find.evidence.results import Analysis, Artifact, Evidence, Example, Extraction, Match, Pattern
 from sessionferry.find.selection import limited
 from sessionferry.render.plain import age, counted, from_home, one_line
+from sessionferry.reports.evidence.results import Analysis, Artifact, Evidence, Example, Extraction, Match, Pattern
 
 
 def show_report(terminal: Terminal, report: Analysis | Extraction, terms: list[str], limit: int) -> None:

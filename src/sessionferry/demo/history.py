@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from sessionferry.agents import AGENTS
 from sessionferry.agents.writing import Draft, Message, Prompt, Reply, ToolUse, Writer
-from sessionferry.changes import engine
-from sessionferry.changes.plan import Plan
 from sessionferry.demo.conversations import FILES, GONE, SCRIPTS
 from sessionferry.demo.script import Ask, Do, Say, Script, Summarise
 from sessionferry.demo.stores import create_stores, write_file
+from sessionferry.engine import execute
+from sessionferry.engine.plan import Plan
 from sessionferry.environment import Environment
 from sessionferry.model import FILLER, Edit, Kind, Read, Shell, ToolCall, ToolKind, Turn, Write
 
@@ -37,9 +37,8 @@ def build(folder: str) -> Environment:
         for seed, script in enumerate(SCRIPTS, 7):
             seeded = replace(env, random_bytes=random.Random(seed).randbytes, variables={"SESSIONS_STATE_DIR": state})
             start_ms = env.now_ms() - int(script.hours_ago * 3_600_000)
-            writer = AGENTS[script.agent].writer
-            if writer:
-                _write(seeded, writer(), script, start_ms)
+            if AGENTS[script.agent].can_write:
+                _write(seeded, AGENTS[script.agent].writer(), script, start_ms)
             else:
                 _write_cursor_transcript(seeded, script, start_ms)
     os.rmdir(env.absolute(f"~/{GONE}"))
@@ -51,7 +50,7 @@ def _write(env: Environment, writer: Writer, script: Script, start_ms: int) -> N
     messages = list(_messages(script, workspace, start_ms))
     draft = Draft(messages=messages, title=script.title, workspace=workspace, copied_from=None, estimated_tokens=0)
     written = writer.plan_new(env, writer.destination(env, workspace, None, None), draft)
-    engine.apply(env, Plan(kind="handoff", request="", title="", command=[], changes=written.changes))
+    execute.apply(env, Plan(kind="handoff", request="", title="", command=[], changes=written.changes))
 
 
 def _messages(script: Script, workspace: str, start_ms: int) -> Iterator[Message]:

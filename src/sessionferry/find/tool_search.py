@@ -9,16 +9,14 @@ from msgspec import Struct
 from stringzilla import contains
 
 from sessionferry.agents import AGENTS
-from sessionferry.agents.skimming import Skim, numbered
 from sessionferry.errors import explain
 from sessionferry.find.masking import shown_body
 from sessionferry.find.selection import Selection
-from sessionferry.find.sieve import Sieve
 from sessionferry.find.snippets import snippet
 from sessionferry.index.chunks import fold
 from sessionferry.index.records import TurnRef
 from sessionferry.index.workers import in_batches
-from sessionferry.model import FILLER, Kind, Source
+from sessionferry.model import FILLER, UNNUMBERED, Kind, Source
 from sessionferry.progress import Progress
 
 _UNINDEXED = frozenset({Kind.TOOL_CALL, Kind.TOOL_RESULT, Kind.COMPACTION})
@@ -34,13 +32,12 @@ class _Query(Struct):
     terms: list[str]
     kinds: frozenset[str]
     redact: bool
-    sieve: Sieve
 
 
 def search_sources(
     selection: Selection, terms: list[str], kinds: frozenset[str], redact: bool, progress: Progress
 ) -> Iterator[ToolHit]:
-    query = _Query(terms, kinds & _UNINDEXED, redact, Sieve(terms))
+    query = _Query(terms, kinds & _UNINDEXED, redact)
     jobs = [(row, selection.index.details(row).source) for row in selection.entries]
     total, done = sum(source.size for _, source in jobs), 0
     for batch in in_batches(partial(_search_one, query), jobs, lambda job: job[1].size):
@@ -60,9 +57,8 @@ def _search_one(query: _Query, job: tuple[int, Source]) -> list[ToolHit] | str:
     needles = [fold(term) for term in query.terms]
     hits: list[ToolHit] = []
     try:
-        if not query.sieve.could_match(lambda: reader.stored_bytes(source)):
-            return hits
-        for index, turn in numbered(reader.open(source).skim(Skim(unless=query.sieve.could_hold))):
+        numbered = (turn for turn in reader.open(source).history() if turn.kind not in UNNUMBERED)
+        for index, turn in enumerate(numbered):
             if turn.kind in query.kinds and turn.origin != FILLER:
                 folded = fold(turn.body)
                 if all(contains(folded, needle) for needle in needles):

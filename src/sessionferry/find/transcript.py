@@ -8,7 +8,6 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sessionferry.agents.skimming import history_from
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.find.lookup import locate, open_conversation, require_not_excluded
@@ -106,10 +105,10 @@ class Transcript:
 
     def turns(self, raw: bool = False, start: int = 0, stop: int | None = None) -> Iterator[ExportedTurn]:
         """From turn index `start` up to `stop`. With `raw`, also the reasoning and injected context ahead of each."""
-        index = start
-        for turn in history_from(self._conversation, start):
+        index = 0
+        for turn in self._conversation.history():
             is_numbered = turn.kind not in UNNUMBERED
-            if raw or is_numbered:
+            if index >= start and (raw or is_numbered):
                 yield self._exported(turn, index if is_numbered else None)
             index += is_numbered
             if stop is not None and index >= stop and stop < self.session.turn_count:
@@ -117,7 +116,7 @@ class Transcript:
 
     def outline(self) -> Iterator[Turn]:
         """The numbered turns, quickly and unmasked: for their kinds and ids, not for showing."""
-        return (each for each in self._conversation.history(brief=True) if each.kind not in UNNUMBERED)
+        return (each for each in self._conversation.history() if each.kind not in UNNUMBERED)
 
     def index_of(self, turn: int | str) -> int:
         """A turn's index, given that or its id."""

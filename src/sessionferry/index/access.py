@@ -14,8 +14,8 @@ from sessionferry.agents import AGENTS
 from sessionferry.environment import Environment
 from sessionferry.index import database
 from sessionferry.index.database import Index
+from sessionferry.index.discovery import IndexedCache, discover
 from sessionferry.index.refresh import refresh
-from sessionferry.index.survey import RememberingSurvey, discover
 from sessionferry.model import Source
 from sessionferry.privacy import Exclusions
 from sessionferry.progress import SILENT, Progress
@@ -62,10 +62,10 @@ def all_sources(env: Environment, agents: Collection[str] = AGENTS, problems: li
     exclusions = Exclusions.of(env)
 
     def look(index: Index, _: list[str]) -> list[Source]:
-        survey = RememberingSurvey(index, may_keep_titles=not exclusions)
-        sources = discover(env, survey, agents)
+        cache = IndexedCache(index, may_keep_titles=not exclusions)
+        sources = discover(env, cache, agents)
         if problems is not None:
-            problems.extend(survey.warnings)
+            problems.extend(cache.warnings)
         return sources
 
     return _with_index(env, exclusions, look)

@@ -16,7 +16,7 @@ from sessionferry.index.records import Details, Entry, Session, Shelf, SkillUse,
 if TYPE_CHECKING:
     from sessionferry.index.digest import Digest
 
-_VERSION = 2
+_VERSION = 3
 """Raise it with any change to the tables or the records, so that two versions never share a file."""
 _NAME = "index-{}.sqlite"
 FILE_NAME = _NAME.format(_VERSION)

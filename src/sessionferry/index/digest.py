@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import msgspec
 from msgspec import Struct
@@ -10,7 +11,6 @@ from msgspec import Struct
 from sessionferry import paths
 from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Conversation
-from sessionferry.agents.skimming import Skim, brief_turn_at
 from sessionferry.errors import explain
 from sessionferry.index.chunks import Chunk, Packer
 from sessionferry.index.records import Details, Session, SkillUse, Tally, TurnRef
@@ -73,7 +73,9 @@ def _digest(job: Job) -> Digest:
         source,
         session=describe(source, conversation.info, tally) if tally.turns else None,
         tally=tally,
-        bookmark=conversation.bookmark() if source.size >= BOOKMARK_FROM_BYTES else None,
+        bookmark=conversation.bookmark()
+        if source.size >= BOOKMARK_FROM_BYTES and hasattr(conversation, "bookmark")
+        else None,
         skipped_records=len(damage.places) + (earlier.skipped_records if earlier else 0),
         notes=earlier_notes[:10] + damage.notes,
         unfinished=damage.unfinished is not None,
@@ -85,7 +87,7 @@ def _go_through(conversation: Conversation, tally: Tally) -> Iterator[tuple[Turn
     """Counts every turn, and gives those that the index keeps something of."""
     earlier = count = tally.turns
     newest_own: Turn | int | None = None  # A number is the place of a turn that was passed over.
-    for turn in conversation.skim(Skim(brief=True)):
+    for turn in conversation.skim() if hasattr(conversation, "skim") else conversation.history():
         if isinstance(turn, int):
             count += turn
             newest_own = count - earlier - 1
@@ -100,7 +102,9 @@ def _go_through(conversation: Conversation, tally: Tally) -> Iterator[tuple[Turn
                 yield TurnRef(count, turn.id, turn.origin, time_ms, kind), turn
             count += 1
     if isinstance(newest_own, int):
-        newest_own = brief_turn_at(conversation, newest_own)
+        newest_own = next(
+            islice((each for each in conversation.history() if each.kind not in UNNUMBERED), newest_own, None), None
+        )
     tally.turns, tally.last_own_ms = count, (newest_own and newest_own.time_ms) or tally.last_own_ms
 
 

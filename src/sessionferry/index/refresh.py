@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from sessionferry.agents import AGENTS
-from sessionferry.agents.interface import Survey
+from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.environment import Environment
 from sessionferry.index.database import DISTRUSTED, Index
-from sessionferry.index.survey import RefreshingSurvey, discover, fingerprint_of
+from sessionferry.index.discovery import RefreshCache, discover, fingerprint_of
 from sessionferry.model import Source
 from sessionferry.privacy import Exclusions
 from sessionferry.progress import Progress
@@ -33,9 +33,9 @@ def refresh(
                 index.forget(gone)
                 index.forget_store_states(look.agents)
                 index.set_memo(REFRESHED_AT, str(env.now_ms()))
-            _read(index, [source for source in stale if _is_nameable(source, look.survey)], exclusions, progress)
+            _read(index, [source for source in stale if _is_nameable(source, look.cache)], exclusions, progress)
     look.record_states()
-    return look.survey.warnings
+    return look.cache.warnings
 
 
 class _Look:
@@ -43,9 +43,9 @@ class _Look:
 
     def __init__(self, env: Environment, index: Index, agents: Collection[str], exclusions: Exclusions) -> None:
         self._index = index
-        self.survey = RefreshingSurvey(index, may_keep_titles=not exclusions)
-        self._sources = {_fingerprint(source): source for source in discover(env, self.survey, agents)}
-        self.agents = [agent for agent in agents if agent not in self.survey.unchanged]
+        self.cache = RefreshCache(index, may_keep_titles=not exclusions)
+        self._sources = {_fingerprint(source): source for source in discover(env, self.cache, agents)}
+        self.agents = [agent for agent in agents if agent not in self.cache.unchanged]
 
     def differences(self, only_agent: str | None = None) -> tuple[list[Source], set[str]]:
         """What is new or has changed, and the keys of what has gone."""
@@ -57,9 +57,9 @@ class _Look:
 
     def record_states(self) -> None:
         """Not after trouble, which the next command must try again and report again."""
-        if self.survey.new_states and not self.survey.warnings:
+        if self.cache.new_states and not self.cache.warnings:
             with self._index.writing():
-                for agent, state in self.survey.new_states.items():
+                for agent, state in self.cache.new_states.items():
                     if not any(self.differences(agent)):
                         self._index.set_store_state(agent, state)
 
@@ -73,11 +73,11 @@ def _fingerprint(source: Source) -> int:
     return fingerprint_of(state.encode("utf-8", "surrogatepass"))
 
 
-def _is_nameable(source: Source, survey: Survey) -> bool:
+def _is_nameable(source: Source, cache: DiscoveryCache) -> bool:
     try:
         _key(source).encode()
     except UnicodeEncodeError:
-        survey.warn(f"{source.path!a}: skipped a file whose name is not valid Unicode")
+        cache.warn(f"{source.path!a}: skipped a file whose name is not valid Unicode")
         return False
     return True
 

@@ -7,14 +7,14 @@ from msgspec import UNSET, Struct
 from sessionferry import shell
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
-from sessionferry.handoff import opening
-from sessionferry.handoff.losses import Loss
-from sessionferry.handoff.request import HandoffOptions
-from sessionferry.handoff.results import HandoffPlan
 from sessionferry.mcp import bounds
 from sessionferry.mcp.arguments import CheckArguments
 from sessionferry.mcp.reach import excluded_ids, reachable
 from sessionferry.operations.guard import Blocked
+from sessionferry.operations.handoff import opening
+from sessionferry.operations.handoff.losses import Loss
+from sessionferry.operations.handoff.request import HandoffOptions
+from sessionferry.operations.handoff.results import HandoffPlan
 
 _MOST_REMARKS = 10
 

@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from sessionferry.environment import Environment
 from sessionferry.find import search as searching
-from sessionferry.find.evidence.analyze import UNNARROWED, analyze
-from sessionferry.find.evidence.results import Artifact, Example, Extraction, Match, Pattern
 from sessionferry.mcp import bounds
 from sessionferry.mcp.arguments import EvidenceArguments, SearchArguments
+from sessionferry.reports.evidence.analyze import UNNARROWED, analyze
+from sessionferry.reports.evidence.results import Artifact, Example, Extraction, Match, Pattern
 
 _MOST_ARTIFACTS = 10
 

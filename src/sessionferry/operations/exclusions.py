@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from sessionferry import paths
-from sessionferry.changes.plan import Changes
-from sessionferry.changes.steps import AddToList, EditSharedFile
+from sessionferry.engine.plan import Changes
+from sessionferry.engine.steps import AddToList, EditSharedFile
+from sessionferry.environment import Environment
+from sessionferry.links import Links
 from sessionferry.privacy import Exclusions
 
 
@@ -20,3 +22,10 @@ def keep_private(config: str, entries: list[str]) -> Changes:
         return Changes()
     step = EditSharedFile(config, "toml", tuple(AddToList("exclude", entry) for entry in entries))
     return Changes(steps=[step], summary=[f"Keep it private: add {', '.join(entries)} to `exclude`"])
+
+
+def remember_copies(env: Environment, changes: Changes) -> Changes:
+    """An original may be excluded later, and its copies must then be too."""
+    copies = (each for each in changes.touched if each.copy_of)
+    originals = {f"{each.agent}:{each.id}": f"{each.agent}:{each.copy_of}" for each in copies}
+    return Changes(steps=[Links(env).copies_step(originals)] if originals else [])

@@ -9,8 +9,8 @@ from typing import TypeVar
 from msgspec import Struct
 
 from sessionferry.agents import AGENTS
-from sessionferry.changes import locks
-from sessionferry.changes.plan import Touched
+from sessionferry.engine import locks
+from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, Holder, SessionsError
 from sessionferry.progress import Progress
@@ -69,6 +69,6 @@ class Guard:
     def _blocker(self) -> SessionsError | None:
         for name in dict.fromkeys(each.agent for each in self._touched):
             theirs = [each for each in self._touched if each.agent == name]
-            if blocker := AGENTS[name].runtime().blocker(self._env, theirs):
+            if blocker := AGENTS[name].program().blocker(self._env, theirs):
                 return blocker
         return None

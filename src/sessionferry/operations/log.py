@@ -7,8 +7,8 @@ import os
 from msgspec import Struct
 
 from sessionferry import shell
-from sessionferry.changes import disk, locks, tree_copy
-from sessionferry.changes.journal import Operation, operations, operations_folder
+from sessionferry.engine import disk, locks, tree_copy
+from sessionferry.engine.journal import Operation, operations, operations_folder
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 

@@ -6,10 +6,11 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from sessionferry.changes import engine
-from sessionferry.changes.journal import Journal
-from sessionferry.changes.plan import Changes, Plan
+from sessionferry.engine import execute
+from sessionferry.engine.journal import Journal
+from sessionferry.engine.plan import Changes, Plan
 from sessionferry.environment import Environment
+from sessionferry.notices import texts
 from sessionferry.operations.guard import Blocked
 from sessionferry.operations.log import can_undo
 from sessionferry.operations.perform import perform, predict, unfinished
@@ -43,9 +44,9 @@ class Outcome(Struct, kw_only=True, rename="camel", omit_defaults=True):
             title=title,
             session_id=session_id if isinstance(session_id, str) else None,
             file_path=file_path if isinstance(file_path, str) else None,
-            steps=changes.summary,
-            warnings=list(dict.fromkeys(changes.warnings)),
-            next_steps=list(dict.fromkeys(changes.next_steps)),
+            steps=texts(changes.summary),
+            warnings=texts(changes.warnings),
+            next_steps=texts(changes.next_steps),
         )
 
 
@@ -64,7 +65,7 @@ def carry_out(
     env: Environment,
     request: str,
     make_plan: Callable[[], Plan],
-    verify: engine.Verify | None,
+    verify: execute.Verify | None,
     wait: bool,
     progress: Progress,
 ) -> Outcome:

@@ -7,9 +7,9 @@ from collections.abc import Callable
 import msgspec
 
 from sessionferry import paths, shell
-from sessionferry.changes import engine, preflight
-from sessionferry.changes.journal import Journal, Operation, operations
-from sessionferry.changes.plan import Plan, Touched
+from sessionferry.engine import execute, preflight
+from sessionferry.engine.journal import Journal, Operation, operations
+from sessionferry.engine.plan import Plan, Touched
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.operations.guard import Blocked, Guard
@@ -37,7 +37,7 @@ def perform(
     env: Environment,
     request: str,
     make_plan: Callable[[], Plan | None],
-    verify: engine.Verify | None,
+    verify: execute.Verify | None,
     wait: bool,
     progress: Progress,
 ) -> Performed | None:
@@ -55,7 +55,7 @@ def perform(
             return None
         _require_no_overlap(env, plan)
         guard.require_clear(plan.changes.touched)
-        return Performed(engine.apply(env, plan, verify, progress), was_resumed=False)
+        return Performed(execute.apply(env, plan, verify, progress), was_resumed=False)
 
     return guard.exclusively(attempt, wait, progress)
 
@@ -65,23 +65,23 @@ def predict(env: Environment, plan: Plan) -> Blocked | None:
     try:
         _require_no_overlap(env, plan)
         Guard(env).require_clear(plan.changes.touched)
-        preflight.check(env, plan.changes, back_up_databases=plan.kind in engine.MOVES)
+        preflight.check(env, plan.changes, back_up_databases=plan.kind in execute.MOVES)
     except SessionsError as error:
         return Blocked.by(error)
     return None
 
 
-def _finish_or_reverse(env: Environment, journal: Journal, verify: engine.Verify | None, progress: Progress) -> bool:
+def _finish_or_reverse(env: Environment, journal: Journal, verify: execute.Verify | None, progress: Progress) -> bool:
     """True if it is finished now. One that was being undone, or has been overtaken, makes way for a new plan."""
     if journal.operation.status == "running":
         try:
-            engine.finish(env, journal, verify, progress)
+            execute.finish(env, journal, verify, progress)
         except SessionsError as error:
-            if error.code not in (Code.CHANGED, Code.VERIFY_FAILED) or journal.is_deleting or engine.obstacle(journal):
+            if error.code not in (Code.CHANGED, Code.VERIFY_FAILED) or journal.is_deleting or execute.obstacle(journal):
                 raise
         else:
             return True
-    engine.undo(journal, progress=progress)
+    execute.undo(journal, progress=progress)
     return False
 
 

@@ -46,9 +46,7 @@ class WrittenConversation(msgspec.Struct, kw_only=True):
         return SessionsError(Code.VERIFY_FAILED, message, "Please report this, with the output of `sessions doctor`.")
 
     def was_worked_in(self, source: Source) -> bool:
-        turns = [
-            turn for turn in AGENTS[self.agent].reader().open(source).history(brief=True) if turn.kind not in UNNUMBERED
-        ]
+        turns = [turn for turn in AGENTS[self.agent].reader().open(source).history() if turn.kind not in UNNUMBERED]
         ours, later = turns[: self.turn_count], turns[self.turn_count :]
         if len(ours) < self.turn_count or not all(turn.is_local for turn in later):
             return True

@@ -86,3 +86,30 @@ def _mended(data: Json) -> bytes:
     text = data if isinstance(data, str) else bytes(data).decode("utf-8-sig", "replace")
     value = json.loads(text, strict=False, parse_constant=lambda _: None)
     return valid_unicode(json.dumps(value, ensure_ascii=False)).encode()
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """What lies under these keys in JSON of any shape, or None. The getters below also insist on a type."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def text_at(value: Any, *keys: str) -> str:
+    found = dig(value, *keys) if keys else value
+    return found if isinstance(found, str) else ""
+
+
+def number_at(value: Any, *keys: str) -> int:
+    found = dig(value, *keys) if keys else value
+    return found if type(found) is int else 0
+
+
+def list_at(value: Any, *keys: str) -> list[Any]:
+    found = dig(value, *keys)
+    return found if isinstance(found, list) else []
+
+
+def table_at(value: Any, *keys: str) -> dict[str, Any]:
+    found = dig(value, *keys)
+    return found if isinstance(found, dict) else {}

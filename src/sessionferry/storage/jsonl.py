@@ -14,7 +14,7 @@ from typing import IO, Generic, TypeVar
 import msgspec
 from stringzilla import Str
 
-from sessionferry.storage.decoding import BadRecord, Damage, Decoder
+from sessionferry.storage.decoding import ANY, BadRecord, Damage, Decoder
 from sessionferry.storage.files import BLOCK_BYTES, CACHED_BYTES, open_bytes
 
 T = TypeVar("T")
@@ -216,3 +216,20 @@ class Cursor(Generic[T]):
 def encode_lines(records: Iterable[object]) -> bytes:
     """Compact JSON in raw UTF-8 with a final newline, as the agents write it."""
     return msgspec.json.Encoder().encode_lines(list(records))
+
+
+def whole_records(path: str) -> tuple[int, bytes]:
+    """For a copy: where the last whole record ends, and its line break if that is missing."""
+    size = 0
+    for offset, line in lines(path, Damage()):
+        if not line.endswith(b"\n"):
+            return (offset, b"") if ANY.decode_or(line) is None else (offset + len(line), b"\n")
+        size = offset + len(line)
+    return size, b""
+
+
+def line_break_after(path: str, size: int) -> bytes:
+    """For an append: what keeps a torn last line from swallowing the first new record."""
+    with open(path, "rb") as file:
+        file.seek(max(0, size - 1))
+        return b"" if file.read(1) in (b"", b"\n") else b"\n"

@@ -9,7 +9,7 @@ from typing import Any
 
 import apsw
 
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, SessionsError, failure
 
 BUSY_TIMEOUT_MS = 3000
 
@@ -54,19 +54,33 @@ def _explain(path: str, error: apsw.Error) -> SessionsError:
     match error:
         case apsw.BusyError() | apsw.LockedError():
             hint = "Let the agent finish its turn or quit it, then run the same command again."
-            return SessionsError(Code.STORE_LOCKED, f"Another program has locked {path}", hint)
+            return failure(Code.STORE_LOCKED, "database_locked", "Another program has locked {path}", hint, path=path)
         case apsw.ReadOnlyError() | apsw.PermissionsError():
-            return SessionsError(Code.READ_ONLY, f"{path} is read-only.", "Check its permissions and its folder's.")
+            hint = "Check its permissions and its folder's."
+            return failure(Code.READ_ONLY, "database_read_only", "{path} is read-only.", hint, path=path)
         case apsw.FullError():
-            return SessionsError(Code.DISK_FULL, f"No space is left for {path}", "Free some space and try again.")
+            hint = "Free some space and try again."
+            return failure(Code.DISK_FULL, "database_full", "No space is left for {path}", hint, path=path)
         case apsw.CantOpenError() if not os.path.exists(path):
-            return SessionsError(Code.STORE_MISSING, f"{path} does not exist.", "Start the agent once to create it.")
+            hint = "Start the agent once to create it."
+            return failure(Code.STORE_MISSING, "database_missing", "{path} does not exist.", hint, path=path)
         case apsw.SQLError() | apsw.ConstraintError():
-            hint = "The agent may be newer than this sessionferry; `sessions doctor` shows the versions."
-            return SessionsError(Code.UNKNOWN_SCHEMA, f"{path} has an unfamiliar layout ({error}).", hint)
-        case _:
-            hint = "Check that the agent itself can open it; some rebuild a damaged database when they start."
-            return SessionsError(Code.UNREADABLE, f"{path} cannot be read ({error}).", hint)
+            return unfamiliar(path, str(error))
+    hint = "Check that the agent itself can open it; some rebuild a damaged database when they start."
+    return failure(
+        Code.UNREADABLE, "database_damaged", "{path} cannot be read ({cause}).", hint, path=path, cause=error
+    )
+
+
+def unfamiliar(path: str, detail: str) -> SessionsError:
+    return failure(
+        Code.UNKNOWN_SCHEMA,
+        "unfamiliar_layout",
+        "{path} has an unfamiliar layout ({detail}).",
+        "The agent may be newer than this sessionferry; `sessions doctor` shows the versions.",
+        path=path,
+        detail=detail,
+    )
 
 
 def back_up(path: str, target: str) -> None:
@@ -98,3 +112,30 @@ def rows(database: Database, query: str, parameters: Sequence[Any] = ()) -> Iter
     for values in cursor:
         names = names or [name for name, _ in cursor.get_description()]
         yield dict(zip(names, values, strict=True))
+
+
+def select(
+    database: Database, table: str, condition: str = "1", *parameters: Any, only: Sequence[str] = ()
+) -> list[Row]:
+    """Whole rows, or `only` those of some columns that this release has. Text that is not UTF-8 is mended."""
+    names = [quoted(name) for name in columns(database, table) if name in only or not only]
+    rest = f"FROM {quoted(table)} WHERE {condition}"
+    try:
+        return list(rows(database, f"SELECT {', '.join(names) or '*'} {rest}", parameters))
+    except UnicodeDecodeError:  # Node can store a lone surrogate.
+        wanted = ", ".join(f"iif(typeof({name}) = 'text', CAST({name} AS BLOB), {name}) AS {name}" for name in names)
+        return [
+            {name: value.decode(errors="replace") if isinstance(value, bytes) else value for name, value in row.items()}
+            for row in rows(database, f"SELECT {wanted} {rest}", parameters)
+        ]
+
+
+def references_to(database: Database, table: str) -> list[tuple[str, str, str]]:
+    """Each foreign key that points at the table: its table, its column, and the column that it points at."""
+    query = """
+        SELECT child.name, link."from",
+               coalesce(link."to", (SELECT name FROM pragma_table_info(?1) WHERE pk = link.seq + 1))
+        FROM sqlite_schema AS child, pragma_foreign_key_list(child.name) AS link
+        WHERE child.type = 'table' AND link."table" = ?1
+    """
+    return list(database.execute(query, (table,)))

@@ -7,7 +7,7 @@ from collections import Counter
 from msgspec import Struct
 
 from sessionferry.agents import AGENTS
-from sessionferry.find.activity import Day
+from sessionferry.reports.activity import Day
 
 
 class Segment(Struct):

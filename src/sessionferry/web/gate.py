@@ -15,7 +15,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sessionferry.web.assets import LOCKED_SCRIPT, LOCKED_STYLE, policy_hash
-from sessionferry.web.visit import locked_page
+from sessionferry.web.context import locked_page
 
 TOKEN_HEADER = "x-sessions-token"
 

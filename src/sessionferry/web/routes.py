@@ -12,11 +12,11 @@ from starlette.routing import Route
 
 from sessionferry.errors import Code, SessionsError
 from sessionferry.web.assets import ASSETS, asset
+from sessionferry.web.context import RequestContext
 from sessionferry.web.desktop import Desktop
 from sessionferry.web.views import browsing, evidence, handing_off, moving, operations, reading
-from sessionferry.web.visit import Visit
 
-View = Callable[[Visit], Response]
+View = Callable[[RequestContext], Response]
 
 VIEWS: list[tuple[str, str, View]] = [
     ("GET", "/", browsing.start),
@@ -45,13 +45,13 @@ VIEWS: list[tuple[str, str, View]] = [
 
 def application(desktop: Desktop) -> Starlette:
     async def answer(request: Request, view: View) -> Response:
-        visit = Visit(desktop, request, await request.body())
+        context = RequestContext(desktop, request, await request.body())
         try:
-            return await run_in_threadpool(view, visit)
+            return await run_in_threadpool(view, context)
         except Exception as error:
             if desktop.env.variables.get("SESSIONS_DEBUG") and not isinstance(error, SessionsError):
                 raise
-            return visit.failure(error)
+            return context.failure(error)
 
     def route(method: str, path: str, view: View) -> Route:
         async def endpoint(request: Request) -> Response:
@@ -66,5 +66,5 @@ def application(desktop: Desktop) -> Starlette:
     return Starlette(routes=routes, exception_handlers={404: not_found})
 
 
-def _no_such_page(_: Visit) -> Response:
+def _no_such_page(_: RequestContext) -> Response:
     raise SessionsError(Code.NOT_FOUND, "There is no such page.", "Check the address.")

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from sessionferry.config import config_path, load_config
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
-from sessionferry.handoff.resuming import Resumption
+from sessionferry.operations.handoff.resuming import Resumption
 
 VARIABLE = "SESSIONS_TERMINAL"
 

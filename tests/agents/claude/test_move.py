@@ -6,7 +6,7 @@ import pytest
 
 from sessionferry.agents.claude import move
 from sessionferry.agents.moving import Migration, Rename
-from sessionferry.changes.plan import Changes
+from sessionferry.engine.plan import Changes
 from sessionferry.errors import Code, SessionsError
 from sessionferry.paths import Relocation
 from tests.support.homes import restore, snapshot

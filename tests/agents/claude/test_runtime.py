@@ -5,9 +5,9 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from sessionferry.agents.claude import runtime, setup, write
-from sessionferry.agents.running import Resume
-from sessionferry.changes.plan import Touched
+from sessionferry.agents.claude import program, write
+from sessionferry.agents.program import Resume
+from sessionferry.engine.plan import Touched
 from tests.support.homes import restore
 
 from .transcripts import sample_id, sources
@@ -22,7 +22,7 @@ def blocker(env, home, session, **touched):
     (home / ".claude/sessions").mkdir(exist_ok=True)
     session = {"pid": os.getpid(), "sessionId": "live", "cwd": "/w/app/src", **session}
     (home / ".claude/sessions/1.json").write_text(json.dumps(session))
-    return runtime.blocker(env, [Touched(agent="claude", root=str(home / ".claude"), **touched)])
+    return program.blocker(env, [Touched(agent="claude", root=str(home / ".claude"), **touched)])
 
 
 @pytest.mark.parametrize(
@@ -55,36 +55,36 @@ def test_a_pid_file_that_outlived_its_process_blocks_nothing(env, home, session)
 def test_resuming(env):
     source = sources(env)[sample_id(1)]
     command = ["claude", "--resume", source.id]
-    assert runtime.resume(env, source, "anthropic/claude-opus-5") == Resume([*command, "--model", "claude-opus-5"])
-    assert runtime.resume(env, replace(source, root="/other"), None) == Resume(command, {"CLAUDE_CONFIG_DIR": "/other"})
-    assert runtime.resume(env, sources(env)["agent-a27878e25f020d237"], None) is None
+    assert program.resume(env, source, "anthropic/claude-opus-5") == Resume([*command, "--model", "claude-opus-5"])
+    assert program.resume(env, replace(source, root="/other"), None) == Resume(command, {"CLAUDE_CONFIG_DIR": "/other"})
+    assert program.resume(env, sources(env)["agent-a27878e25f020d237"], None) is None
 
 
 def test_a_local_model_needs_a_local_address_and_is_not_the_vendors(env, home):
-    assert not runtime.is_local_model(env, "", "qwen3")
+    assert not program.is_local_model(env, "", "qwen3")
     settings = {"env": {"ANTHROPIC_BASE_URL": "http://localhost:11434"}, "model": "qwen3"}
     (home / ".claude/settings.json").write_text(json.dumps(settings))
     assert write.destination(env, "", None, None).model_is_local
-    assert not runtime.is_local_model(env, "", "claude-opus-5")
+    assert not program.is_local_model(env, "", "claude-opus-5")
 
 
 def test_findings_name_the_deletion_and_the_setting_that_stops_it(env, home):
     old = env.now_ms() / 1000 - 25 * 86_400
     os.utime(sources(env)[sample_id(3)].path, (old, old))
-    period, expiring = setup.findings(env)
+    period, expiring = program.findings(env)
     assert (period.level, expiring.level) == ("warning", "warning")
     assert "30 days" in period.message
     assert "cleanupPeriodDays" in period.hint
     assert expiring.examples == [sample_id(3)]
     (home / ".claude/settings.json").write_text('{"cleanupPeriodDays": 36500}')
-    assert [finding.level for finding in setup.findings(env)] == ["ok"]
+    assert [finding.level for finding in program.findings(env)] == ["ok"]
 
 
 def test_version_and_skill_folders(env, home):
     (home / ".claude/plugins").mkdir()
     installed = {"plugins": {"kit@market": [{"installPath": str(home / "kit")}]}}
     (home / ".claude/plugins/installed_plugins.json").write_text(json.dumps(installed))
-    assert setup.version(env) == "2.1.358"
-    assert setup.skill_folders(env, None) == [str(home / ".claude/skills"), str(home / "kit/skills")]
-    assert setup.skill_install_folders(env) == [str(home / ".claude/skills")]
-    assert setup.command_folders(env, str(home / "app")) == [str(home / "app/.claude/commands")]
+    assert program.version(env) == "2.1.358"
+    assert program.skill_folders(env, None) == [str(home / ".claude/skills"), str(home / "kit/skills")]
+    assert program.skill_install_folders(env) == [str(home / ".claude/skills")]
+    assert program.command_folders(env, str(home / "app")) == [str(home / "app/.claude/commands")]

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from sessionferry.agents.claude import layout, read, store
-from sessionferry.agents.interface import Survey
+from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.model import Edit, Kind, Read, Shell, Write
 from tests.support.homes import restore
 
@@ -123,9 +123,9 @@ def test_the_title_file_counts_and_changes_the_stamp(env, home):
 
 def test_a_broken_entry_is_a_warning(env, home):
     (project(home, SHOP) / "gone.jsonl").symlink_to(home / "nowhere")
-    survey = Survey()
-    assert len(list(store.discover(env, survey))) == 7
-    assert ["gone.jsonl" in warning for warning in survey.warnings] == [True]
+    cache = DiscoveryCache()
+    assert len(list(store.discover(env, cache))) == 7
+    assert ["gone.jsonl" in warning for warning in cache.warnings] == [True]
 
 
 def test_the_store_can_be_named(env, home):

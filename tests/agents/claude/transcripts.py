@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from sessionferry.agents.claude import layout, read, store
-from sessionferry.agents.interface import Survey
+from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.model import UNNUMBERED
 
 WORKSPACE = "/home/dev/app"
@@ -16,7 +16,7 @@ def sample_id(digit):
 
 
 def sources(env):
-    return {source.id: source for source in store.discover(env, Survey())}
+    return {source.id: source for source in store.discover(env, DiscoveryCache())}
 
 
 def opened(env, conversation_id):

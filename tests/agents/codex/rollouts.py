@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from sessionferry.agents.codex import read, store
-from sessionferry.agents.interface import Survey
+from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.model import UNNUMBERED, Kind
 from sessionferry.storage.compression import zstd
 from tests.support.homes import query
@@ -28,8 +28,8 @@ FORK_PROMPTS = [
 START = "2026-12-26T10:00:00.000Z"
 
 
-def sources(env, survey=None):
-    return {source.id: source for source in store.discover(env, survey or Survey())}
+def sources(env, cache=None):
+    return {source.id: source for source in store.discover(env, cache or DiscoveryCache())}
 
 
 def opened(env, thread_id=OTHER):

@@ -8,7 +8,7 @@ import pytest
 
 from sessionferry.agents.codex import layout, move
 from sessionferry.agents.moving import Migration, Rename
-from sessionferry.changes.plan import Changes
+from sessionferry.engine.plan import Changes
 from sessionferry.errors import Code, SessionsError
 from sessionferry.paths import Relocation
 from sessionferry.storage.files import blocks

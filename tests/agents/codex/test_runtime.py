@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from sessionferry.agents.codex import layout, runtime, setup
-from sessionferry.changes.plan import Touched
+from sessionferry.agents.codex import layout, program
+from sessionferry.engine.plan import Touched
 from sessionferry.errors import Code
 
 from .rollouts import CART, FORK, SHOP, sources, state
@@ -33,7 +33,7 @@ def stand_in(name, path):
 
 
 def blocker(env, thread_id, **fields):
-    return runtime.blocker(env, [Touched(agent="codex", root=layout.home(env), id=thread_id, workspace=SHOP, **fields)])
+    return program.blocker(env, [Touched(agent="codex", root=layout.home(env), id=thread_id, workspace=SHOP, **fields)])
 
 
 @on_linux
@@ -68,31 +68,31 @@ def test_the_app_blocks_changes_to_its_own_state_only(env, home, recorded):
     [(None, []), ("mock/small", ["-m", "small"]), ("ollama/qwen3", ["-c", "model_provider=ollama", "-m", "qwen3"])],
 )
 def test_the_resume_command_names_the_model(env, recorded, model, options):
-    resume = runtime.resume(env, sources(env)[CART], model)
+    resume = program.resume(env, sources(env)[CART], model)
     assert (resume.arguments, resume.variables) == (["codex", "resume", CART, *options], {})
 
 
 def test_locality_follows_the_providers_address(env, recorded):
-    assert runtime.is_local_model(env, SHOP, "mock/gpt-5.5")
-    assert not runtime.is_local_model(env, SHOP, "openai/gpt-5.5")
+    assert program.is_local_model(env, SHOP, "mock/gpt-5.5")
+    assert not program.is_local_model(env, SHOP, "openai/gpt-5.5")
 
 
 def test_setup_of_an_absent_codex(env):
-    assert (setup.version(env), setup.findings(env), setup.skill_install_folders(env)) == (None, [], [])
+    assert (program.version(env), program.findings(env), program.skill_install_folders(env)) == (None, [], [])
 
 
 def test_setup_of_a_sound_store(env, recorded):
-    assert (setup.version(env), setup.findings(env)) == ("0.177.3", [])
-    assert setup.skill_install_folders(env) == setup.skill_folders(env, None)[:1] == [str(recorded / "skills")]
+    assert (program.version(env), program.findings(env)) == ("0.177.3", [])
+    assert program.skill_install_folders(env) == program.skill_folders(env, None)[:1] == [str(recorded / "skills")]
 
 
 def test_a_row_that_disagrees_with_its_rollout_is_found(env, recorded):
     state(env, "UPDATE threads SET cwd = '/w/new' WHERE id = ?", (CART,))
-    (finding,) = setup.findings(env)
+    (finding,) = program.findings(env)
     assert finding.hint.endswith(f"sessions rename {SHOP} /w/new --history-only")
 
 
 def test_a_lost_base_and_a_damaged_database_are_found(env, recorded):
     Path(sources(env)[CART].path).unlink()
     (recorded / "state_5.sqlite").write_bytes(b"garbage" * 99)
-    assert [finding.code for finding in setup.findings(env)] == ["unreadable", "missing_base"]
+    assert [finding.code for finding in program.findings(env)] == ["unreadable", "missing_base"]

@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from sessionferry.agents.codex import read, store
-from sessionferry.agents.interface import Survey
+from sessionferry.agents.kit.discovery import DiscoveryCache
 
 from .rollouts import CART, CHINESE, FORK, FORK_PROMPTS, RECORDED, compress, opened, prompts, sources, state
 
@@ -16,7 +16,7 @@ def test_an_absent_codex_has_nothing(env):
 
 
 def test_each_thread_is_one_source(env, recorded):
-    assert sorted(source.id for source in store.discover(env, Survey())) == RECORDED
+    assert sorted(source.id for source in store.discover(env, DiscoveryCache())) == RECORDED
 
 
 def test_codex_home_is_followed(env, home, recorded):
@@ -56,9 +56,9 @@ def test_the_files_alone_are_enough(env, recorded, is_corrupt):
     (recorded / "state_5.sqlite").unlink()
     if is_corrupt:
         (recorded / "state_5.sqlite").write_bytes(b"not a database" * 100)
-    survey = Survey()
-    assert sorted(sources(env, survey)) == RECORDED
-    assert len(survey.warnings) == is_corrupt
+    cache = DiscoveryCache()
+    assert sorted(sources(env, cache)) == RECORDED
+    assert len(cache.warnings) == is_corrupt
     assert prompts(env, FORK) == FORK_PROMPTS
     assert opened(env, CART).info.title == "Cart total fix"
 

@@ -8,7 +8,7 @@ import apsw
 import msgspec
 
 from sessionferry.agents.cursor import read, store
-from sessionferry.agents.interface import Survey
+from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.model import Source
 
 USER_FOLDER = ".config/Cursor/User"
@@ -23,7 +23,7 @@ def sample_id(number):
     return f"{'agent-' * (number == 8)}c{number:07}-0000-4000-8000-{number:012}"
 
 
-class RememberingSurvey(Survey):
+class IndexedCache(DiscoveryCache):
     """Remembers as the index does, by way of JSON."""
 
     def __init__(self):
@@ -38,8 +38,8 @@ class RememberingSurvey(Survey):
         return msgspec.json.decode(encoded, type=list[Source])
 
 
-def sources(env, survey=None):
-    return {source.id: source for source in store.discover(env, survey or Survey())}
+def sources(env, cache=None):
+    return {source.id: source for source in store.discover(env, cache or DiscoveryCache())}
 
 
 def opened(env, chat="chat"):

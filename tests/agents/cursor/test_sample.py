@@ -2,7 +2,7 @@
 
 import pytest
 
-from sessionferry.agents.cursor import read, runtime, setup, store
+from sessionferry.agents.cursor import program, read, store
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import UNNUMBERED, Kind, Shell
 from tests.agents.cursor.stores import GLOBAL_DATABASE, execute, opened, said, sample_id, sources
@@ -109,17 +109,17 @@ def test_a_chat_without_any_readable_copy_is_an_error(home, env):
 
 
 def test_only_the_clis_chats_can_be_resumed(env):
-    commands = {chat: runtime.resume(env, source, None) for chat, source in sources(env).items()}
+    commands = {chat: program.resume(env, source, None) for chat, source in sources(env).items()}
     assert {chat: (found.arguments, found.variables) for chat, found in commands.items() if found} == {
         chat: (["cursor-agent", "--resume", chat], {}) for chat in (sample_id(1), sample_id(3))
     }
 
 
 def test_findings(home, env):
-    assert [(found.code, found.message[-2:]) for found in setup.findings(env)] == [("transcript_only", "3.")]
+    assert [(found.code, found.message[-2:]) for found in program.findings(env)] == [("transcript_only", "3.")]
     (home / GLOBAL_DATABASE).write_bytes(b"not a database" * 100)
-    assert setup.findings(env)[0].code == "unreadable_store"
-    assert setup.skill_install_folders(env) == [str(home / ".cursor/skills")]
+    assert program.findings(env)[0].code == "unreadable_store"
+    assert program.skill_install_folders(env) == [str(home / ".cursor/skills")]
 
 
 def test_files_are_identified_by_their_content(home, env):

@@ -7,12 +7,12 @@ import sys
 import apsw
 import pytest
 
-from sessionferry.agents.cursor import catalogs, locations, read, runtime, setup, store
+from sessionferry.agents.cursor import catalogs, locations, program, read, store
 from sessionferry.environment import Environment
 from tests.agents.cursor.stores import (
     GLOBAL_DATABASE,
     BlobStore,
-    RememberingSurvey,
+    IndexedCache,
     call,
     composer,
     execute,
@@ -32,7 +32,12 @@ HELLO = [{"type": 1, "text": "hello"}]
 
 
 def test_an_absent_cursor_has_nothing(env):
-    assert (store.roots(env), sources(env), setup.skill_install_folders(env), setup.version(env)) == ([], {}, [], None)
+    assert (store.roots(env), sources(env), program.skill_install_folders(env), program.version(env)) == (
+        [],
+        {},
+        [],
+        None,
+    )
 
 
 def test_discovery_imports_no_reader():
@@ -64,7 +69,7 @@ def test_blob_stores_are_found_everywhere(home, folder, variables, needs):
     blobs.set_root(field(1, blobs.prompt("hello")) + field(9, b"file:///w/my%20app"))
     env = Environment(home=str(home), variables=variables)
     assert opened(env).info.workspace == "/w/my app"
-    command = runtime.resume(env, sources(env)["chat"], None)
+    command = program.resume(env, sources(env)["chat"], None)
     assert (command and list(command.variables)) == needs
 
 
@@ -114,12 +119,12 @@ def test_of_several_transcripts_the_fullest_is_read(home, env):
 def test_a_change_touches_one_stamp_and_parses_no_other_chat(home, env, monkeypatch, change):
     restore(home, "cursor")
     execute(home / GLOBAL_DATABASE, "DELETE FROM cursorDiskKV WHERE value LIKE '%unsent draft%'")
-    survey = RememberingSurvey()
-    before = sources(env, survey)
+    cache = IndexedCache()
+    before = sources(env, cache)
     execute(home / GLOBAL_DATABASE, change)
     parsed, parse = [], catalogs._composer_facts
     monkeypatch.setattr(catalogs, "_composer_facts", lambda *arguments: parsed.append(1) or parse(*arguments))
-    after = sources(env, survey)
+    after = sources(env, cache)
     assert [chat for chat in before if before[chat].stamp != after[chat].stamp] == [sample_id(4)]
     assert len(parsed) <= 1
     assert after == sources(env)
@@ -127,10 +132,10 @@ def test_a_change_touches_one_stamp_and_parses_no_other_chat(home, env, monkeypa
 
 def test_unchanged_databases_are_not_opened(home, env, monkeypatch):
     restore(home, "cursor")
-    survey = RememberingSurvey()
-    before = sources(env, survey)
+    cache = IndexedCache()
+    before = sources(env, cache)
     monkeypatch.delattr(apsw, "Connection")
-    assert sources(env, survey) == before
+    assert sources(env, cache) == before
 
 
 def test_the_editors_tables_are_never_scanned(home, env, monkeypatch):
@@ -160,11 +165,11 @@ def test_a_chat_held_only_in_the_log_is_read(home, env):
     composer(home, HELLO, chat="old")
     writer = apsw.Connection(str(home / GLOBAL_DATABASE))
     writer.execute("PRAGMA journal_mode = WAL; SELECT count(*) FROM cursorDiskKV").fetchall()
-    survey = RememberingSurvey()
-    assert list(sources(env, survey)) == ["old"]
+    cache = IndexedCache()
+    assert list(sources(env, cache)) == ["old"]
     composer(home, HELLO)
     writer.execute("BEGIN IMMEDIATE")
-    assert said(read.open(sources(env, survey)["chat"]).history()) == [("user", "hello")]
+    assert said(read.open(sources(env, cache)["chat"]).history()) == [("user", "hello")]
     writer.close()
 
 
@@ -248,9 +253,9 @@ def test_learning_a_workspace_changes_the_stamp(home, env):
 
 def test_a_vanished_transcript_is_a_warning(home, env):
     transcript(home, [line("user", "hello")]).with_name("gone.jsonl").symlink_to("nowhere")
-    survey = RememberingSurvey()
-    assert list(sources(env, survey)) == ["chat"]
-    assert "gone.jsonl" in survey.warnings[0]
+    cache = IndexedCache()
+    assert list(sources(env, cache)) == ["chat"]
+    assert "gone.jsonl" in cache.warnings[0]
 
 
 def test_the_version_is_the_clis(home):
@@ -258,4 +263,4 @@ def test_the_version_is_the_clis(home):
     program.parent.mkdir(parents=True)
     program.touch(0o755)
     (home / "cursor-agent").symlink_to(program)
-    assert setup.version(Environment(home=str(home), variables={"PATH": str(home)})) == "2026.09.1-abc"
+    assert program.version(Environment(home=str(home), variables={"PATH": str(home)})) == "2026.09.1-abc"

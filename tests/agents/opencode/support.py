@@ -6,7 +6,7 @@ from pathlib import Path
 
 import apsw
 
-from sessionferry.agents.interface import Survey
+from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.agents.opencode import read, store
 from sessionferry.model import UNNUMBERED
 from tests.support.homes import query
@@ -36,7 +36,7 @@ def sql(env, statement, *parameters):
 
 
 def sources(env):
-    return {source.id: source for source in store.discover(env, Survey())}
+    return {source.id: source for source in store.discover(env, DiscoveryCache())}
 
 
 def opened(env, session_id):

@@ -3,7 +3,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from sessionferry.agents.opencode import runtime, write
+from sessionferry.agents.opencode import program, write
 from sessionferry.errors import Code, SessionsError
 from tests.support.homes import restore
 
@@ -102,5 +102,5 @@ def test_a_vendors_limit_comes_from_the_agents_cached_catalogue(env, home):
 def test_local_models_are_told_apart_and_get_a_modest_budget(env, home, model, config, is_local):
     write_json(home / ".config/opencode/opencode.json", config)
     chosen = destination(env, model=model)
-    assert chosen.model_is_local == runtime.is_local_model(env, str(home), model) == is_local
+    assert chosen.model_is_local == program.is_local_model(env, str(home), model) == is_local
     assert chosen.default_context_tokens == (16_000 if is_local else 100_000)

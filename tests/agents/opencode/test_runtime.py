@@ -5,9 +5,9 @@ from contextlib import contextmanager
 import pytest
 from msgspec.structs import replace
 
-from sessionferry.agents.opencode import runtime
-from sessionferry.agents.running import Resume
-from sessionferry.changes.plan import Touched
+from sessionferry.agents.opencode import program
+from sessionferry.agents.program import Resume
+from sessionferry.engine.plan import Touched
 from sessionferry.errors import Code
 from tests.support.homes import restore
 
@@ -27,7 +27,7 @@ def agent_in(env, folder):
 
 def blocker(env, workspace, is_new=False):
     touched = Touched(agent="opencode", root=str(database(env)), id=FIX, workspace=str(workspace), is_new=is_new)
-    return runtime.blocker(env, [touched])
+    return program.blocker(env, [touched])
 
 
 def test_an_instance_blocks_changes_in_its_own_workspace_only(env, home):
@@ -56,11 +56,11 @@ def test_the_resume_command(env, home):
     restore(home, "opencode")
     add_legacy(env, "ses_old")
     source = sources(env)[FIX]
-    assert runtime.resume(env, source, "ollama/qwen") == Resume(["opencode", "-s", FIX, "-m", "ollama/qwen"])
-    assert runtime.resume(replace(env, home="/other"), source, None).variables == {"OPENCODE_DB": source.path}
-    assert runtime.resume(env, sources(env)["ses_old"], None) is None
+    assert program.resume(env, source, "ollama/qwen") == Resume(["opencode", "-s", FIX, "-m", "ollama/qwen"])
+    assert program.resume(replace(env, home="/other"), source, None).variables == {"OPENCODE_DB": source.path}
+    assert program.resume(env, sources(env)["ses_old"], None) is None
 
 
 def test_the_2x_terminal_takes_no_model_option(env, home):
     restore(home, "opencode-2x")
-    assert runtime.resume(env, sources(env)[PLAIN_2X], "ollama/qwen") == Resume(["opencode", "-s", PLAIN_2X])
+    assert program.resume(env, sources(env)[PLAIN_2X], "ollama/qwen") == Resume(["opencode", "-s", PLAIN_2X])

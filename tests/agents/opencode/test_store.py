@@ -3,7 +3,7 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
-from sessionferry.agents.interface import Survey
+from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.agents.opencode import store
 from tests.support.homes import restore, snapshot
 
@@ -29,7 +29,7 @@ def test_an_absent_agent_has_nothing(env):
 def test_each_conversation_is_found_once_and_reading_changes_nothing(env, home, fixture, count):
     restore(home, fixture)
     before = snapshot(home)
-    found = store.discover(env, Survey())
+    found = store.discover(env, DiscoveryCache())
     assert len(found) == count
     assert all(list(opened(env, source.id).history()) for source in found)
     assert snapshot(home) == before
@@ -68,9 +68,9 @@ def test_an_unusable_database_is_a_warning(env, damage):
         sql(env, "CREATE TABLE session_v3 (id)")
     else:
         database(env).write_bytes(b"garbage" * 1000)
-    survey = Survey()
-    assert [source.id for source in store.discover(env, survey)] == ["ses_old"]
-    assert str(database(env)) in survey.warnings[0]
+    cache = DiscoveryCache()
+    assert [source.id for source in store.discover(env, cache)] == ["ses_old"]
+    assert str(database(env)) in cache.warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from msgspec.structs import replace
 
-from sessionferry.agents.opencode import installation, projects, runtime, write
+from sessionferry.agents.opencode import installation, program, projects, write
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Kind, Read, ToolCall
 from tests.support.drafts import PIXEL, Composer, draft_of, rich_draft
@@ -152,7 +152,7 @@ def test_an_upgraded_database_is_written_for_the_installed_line(env, home, monke
     apply_changes(env, plan_append(env, RELEASE).changes)
     assert outline(opened(env, RELEASE).history())[-1] == ("user", "And then?")
     assert sql(env, f"SELECT time_updated FROM {table} WHERE id = ?", RELEASE) == [(env.now_ms(),)]
-    assert ("-m" in runtime.resume(env, sources(env)[RELEASE], MODEL).arguments) == (table == "session")
+    assert ("-m" in program.resume(env, sources(env)[RELEASE], MODEL).arguments) == (table == "session")
 
 
 def test_a_copy_that_is_behind_is_not_appended_to(env, home, monkeypatch):

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from sessionferry.agents.interface import Survey
+from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.agents.workbuddy import layout, read, store
 from tests.support.homes import query
 
@@ -18,7 +18,7 @@ SHOP = "/home/dev/code/shop-api"
 
 
 def sources(env):
-    return {source.id: source for source in store.discover(env, Survey())}
+    return {source.id: source for source in store.discover(env, DiscoveryCache())}
 
 
 def opened(env, session_id):

@@ -7,7 +7,7 @@ import pytest
 
 from sessionferry.agents.moving import Rename
 from sessionferry.agents.workbuddy import layout, move
-from sessionferry.changes.plan import Changes
+from sessionferry.engine.plan import Changes
 from sessionferry.errors import Code, SessionsError
 from sessionferry.paths import Relocation
 from tests.support.homes import snapshot

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import pytest
 from msgspec.structs import replace
 
-from sessionferry.agents.workbuddy import runtime
-from sessionferry.changes.plan import Touched
+from sessionferry.agents.workbuddy import program
+from sessionferry.engine.plan import Touched
 from sessionferry.errors import Code
 
 from .support import REPORT, SHOP, save, sources, sql
@@ -45,7 +45,7 @@ def touching(root, session_id="s", workspace=SHOP, is_new=False):
 def test_a_running_app_blocks_any_write_to_its_own_root(env, home, tmp_path, program, blocked):
     with running(tmp_path / program, home) as app:
         for folder in (".workbuddy", ".workbuddy-ai", ".codebuddy"):
-            error = runtime.blocker(env, touching(home / folder, is_new=True))
+            error = program.blocker(env, touching(home / folder, is_new=True))
             expected = (Code.AGENT_RUNNING, [app.pid]) if folder == blocked else None
             assert (error and (error.code, [holder.pid for holder in error.holders])) == expected
 
@@ -54,14 +54,14 @@ def test_a_running_app_blocks_any_write_to_its_own_root(env, home, tmp_path, pro
 def test_a_running_app_has_no_say_in_a_folder_that_it_does_not_know(env, root, home, tmp_path):
     sql(root, "INSERT INTO workspaces VALUES ('/w/opened', 1)")
     with running(tmp_path / "WorkBuddy", home):
-        assert runtime.blocker(env, touching(root, None, "/w/other")) is None
-        assert runtime.blocker(env, touching(root, None, "/w/opened")).code is Code.AGENT_RUNNING
+        assert program.blocker(env, touching(root, None, "/w/other")) is None
+        assert program.blocker(env, touching(root, None, "/w/opened")).code is Code.AGENT_RUNNING
 
 
 @stands_in
 def test_someone_elses_app_blocks_nothing(env, root, tmp_path):
     with running(tmp_path / "WorkBuddy", tmp_path / "someone"):
-        assert runtime.blocker(env, touching(root)) is None
+        assert program.blocker(env, touching(root)) is None
 
 
 @stands_in
@@ -74,17 +74,17 @@ def test_a_live_engine_blocks_its_conversation_and_its_folder(env, root, home, t
     (root / "sessions" / "1.json").write_text("{torn")
     with running(tmp_path / "codebuddy", home) as engine:
         announce()
-        assert runtime.blocker(env, touching(root)).holders[0].pid == engine.pid
-        assert runtime.blocker(env, touching(root, None, "/home/dev/code"))
-        assert not runtime.blocker(env, touching(root, "other"))
-        assert not runtime.blocker(env, touching(root, None, "/home/dev/code/shop"))
+        assert program.blocker(env, touching(root)).holders[0].pid == engine.pid
+        assert program.blocker(env, touching(root, None, "/home/dev/code"))
+        assert not program.blocker(env, touching(root, "other"))
+        assert not program.blocker(env, touching(root, None, "/home/dev/code/shop"))
         announce(sessionId=f"interactive-{engine.pid}")
-        assert runtime.blocker(env, touching(root, "other"))
-        assert not runtime.blocker(env, touching(root, is_new=True))
+        assert program.blocker(env, touching(root, "other"))
+        assert not program.blocker(env, touching(root, is_new=True))
         announce(lastHeartbeat=5)  # Written by an earlier owner of the pid.
-        assert not runtime.blocker(env, touching(root))
+        assert not program.blocker(env, touching(root))
         announce()
-    assert not runtime.blocker(env, touching(root))
+    assert not program.blocker(env, touching(root))
 
 
 @pytest.mark.parametrize(
@@ -93,16 +93,16 @@ def test_a_live_engine_blocks_its_conversation_and_its_folder(env, root, home, t
 @pytest.mark.parametrize("scheme", ["workbuddy", "workbuddy-ai"])
 def test_an_apps_task_is_opened_by_its_link(env, root, home, platform, opener, scheme):
     root.rename(home / f".{scheme}")
-    resume = runtime.resume(replace(env, platform=platform), sources(env)[REPORT], "any")
+    resume = program.resume(replace(env, platform=platform), sources(env)[REPORT], "any")
     assert resume.arguments == [*opener, f"{scheme}://chat/{REPORT}"]
 
 
 def test_the_bare_engine_is_never_pointed_at_an_apps_root(env, root, home):
     save(home / ".codebuddy", "s", [])
-    resume = runtime.resume(env, sources(env)["s"], None)
+    resume = program.resume(env, sources(env)["s"], None)
     assert (resume.arguments, resume.variables) == (["codebuddy", "--resume", "s"], {})
     inside_the_app = replace(env, variables={"CODEBUDDY_CONFIG_DIR": str(root)})
-    resume = runtime.resume(inside_the_app, sources(env)["s"], None)
+    resume = program.resume(inside_the_app, sources(env)["s"], None)
     assert resume.variables == {"CODEBUDDY_CONFIG_DIR": str(home / ".codebuddy")}
     elsewhere = replace(env, variables={"CODEBUDDY_CONFIG_DIR": str(root.rename(home / "data"))})
-    assert runtime.resume(elsewhere, sources(elsewhere)[REPORT], None).arguments[-1] == f"workbuddy://chat/{REPORT}"
+    assert program.resume(elsewhere, sources(elsewhere)[REPORT], None).arguments[-1] == f"workbuddy://chat/{REPORT}"

@@ -1,12 +1,12 @@
 import os
 
-from sessionferry.agents.workbuddy import setup
+from sessionferry.agents.workbuddy import program
 
 from .support import ENVELOPED, message, put, register, save, sql
 
 
 def codes(env):
-    return [(finding.level, finding.code) for finding in setup.findings(env)]
+    return [(finding.level, finding.code) for finding in program.findings(env)]
 
 
 def test_a_healthy_store_has_no_findings(env, root):
@@ -36,13 +36,13 @@ def test_only_the_standalone_engine_deletes_for_age(env, root, home):
 
 
 def test_the_version_comes_from_pid_files(env, root):
-    assert setup.version(env) is None
+    assert program.version(env) is None
     for pid, version in enumerate(["2.99.0", "2.163.0", "unknown"]):
         put(root / f"sessions/{pid}.json", {"version": version})
-    assert setup.version(env) == "2.163.0"
+    assert program.version(env) == "2.163.0"
 
 
 def test_skills_go_into_each_root_that_exists(env, root, home):
     (home / ".codebuddy").mkdir()
-    assert setup.skill_install_folders(env) == [str(root / "skills"), str(home / ".codebuddy/skills")]
-    assert os.path.join("/w", ".workbuddy", "commands") in setup.command_folders(env, "/w")
+    assert program.skill_install_folders(env) == [str(root / "skills"), str(home / ".codebuddy/skills")]
+    assert os.path.join("/w", ".workbuddy", "commands") in program.command_folders(env, "/w")

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from sessionferry.agents.interface import Survey
+from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.agents.workbuddy import layout, store
 from sessionferry.agents.workbuddy.editions import edition_of
 from sessionferry.environment import Environment
@@ -22,9 +22,9 @@ def test_without_a_database_every_transcript_is_discovered(env, root):
 
 def test_a_corrupt_database_costs_only_its_facts(env, root):
     (root / "workbuddy.db").write_bytes(b"not a database" * 100)
-    survey = Survey()
-    assert len(list(store.discover(env, survey))) == 5
-    assert "workbuddy.db" in survey.warnings[0]
+    cache = DiscoveryCache()
+    assert len(list(store.discover(env, cache))) == 5
+    assert "workbuddy.db" in cache.warnings[0]
 
 
 def test_any_set_of_columns_is_read(env, root):

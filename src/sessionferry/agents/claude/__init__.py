@@ -1,56 +1,12 @@
 """Claude Code."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from sessionferry.agents.claude import store
-from sessionferry.agents.interface import Agent, Reader
-
-if TYPE_CHECKING:
-    from sessionferry.agents.moving import Mover
-    from sessionferry.agents.running import Runtime, Setup
-    from sessionferry.agents.writing import Writer
-
-
-def _reader() -> Reader:
-    from sessionferry.agents.claude import read
-
-    return read
-
-
-def _runtime() -> Runtime:
-    from sessionferry.agents.claude import runtime
-
-    return runtime
-
-
-def _setup() -> Setup:
-    from sessionferry.agents.claude import setup
-
-    return setup
-
-
-def _writer() -> Writer:
-    from sessionferry.agents.claude import write
-
-    return write
-
-
-def _mover() -> Mover:
-    from sessionferry.agents.claude import move
-
-    return move
-
+from sessionferry.agents.interface import Agent
 
 AGENT = Agent(
     name="claude",
     label="Claude Code",
+    package=__name__,
     parser_version=1,
-    store=store,
-    reader=_reader,
-    runtime=_runtime,
-    setup=_setup,
-    writer=_writer,
-    mover=_mover,
+    tested_versions=("2.1.358",),
+    session_keys=("entrypoint", "agentType"),
 )

@@ -8,7 +8,7 @@ from sessionferry.agents.claude import inventory, layout, rows, store
 from sessionferry.agents.claude.inventory import Stored
 from sessionferry.agents.claude.records import ROW
 from sessionferry.agents.claude.rewriting import Rewriter
-from sessionferry.changes.steps import CopyFile, CopyTree, Step
+from sessionferry.engine.steps import CopyFile, CopyTree, Step
 from sessionferry.storage.decoding import Damage
 from sessionferry.storage.jsonl import encode_lines, lines
 

@@ -9,8 +9,8 @@ from itertools import count
 from pathlib import Path
 
 from sessionferry.agents.claude.inventory import files_below
-from sessionferry.changes.plan import Changes
-from sessionferry.changes.steps import AppendToFile, CopyTree, MovePath, RemovePath
+from sessionferry.engine.plan import Changes
+from sessionferry.engine.steps import AppendToFile, CopyTree, MovePath, RemovePath
 
 FOLDER = "memory"
 _INDEX = "MEMORY.md"

@@ -9,8 +9,8 @@ from sessionferry.agents.claude.inventory import Stored
 from sessionferry.agents.claude.rename import Renaming
 from sessionferry.agents.claude.rewriting import Rewriter
 from sessionferry.agents.moving import Migrated, Migration, Rename
-from sessionferry.changes.plan import Changes, Touched
-from sessionferry.changes.steps import RemovePath
+from sessionferry.engine.plan import Changes, Touched
+from sessionferry.engine.steps import RemovePath
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Source

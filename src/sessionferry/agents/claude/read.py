@@ -20,8 +20,8 @@ from sessionferry.agents.claude.records import ROW, TREE_TYPES
 from sessionferry.agents.claude.roles import BOUNDARY, NUMBERED_TURNS, SUMMARY
 from sessionferry.agents.claude.tree import NOWHERE, Node, Tree, Window, once_each
 from sessionferry.agents.claude.turns import TurnMaker
+from sessionferry.agents.kit.times import parse_ms
 from sessionferry.agents.skimming import NOTHING_PASSED, Skim, pass_over
-from sessionferry.agents.times import parse_ms
 from sessionferry.environment import Environment
 from sessionferry.model import Info, Source, Turn
 from sessionferry.storage.decoding import Damage, Decoder
@@ -101,7 +101,7 @@ class Transcript:
     def context(self) -> Iterator[Turn]:
         return cast(Iterator[Turn], self.skim(Skim(until=NOTHING_PASSED, of_context=True)))
 
-    def skim(self, skim: Skim) -> Iterator[Turn | int]:
+    def skim(self, skim: Skim = Skim(brief=True)) -> Iterator[Turn | int]:
         def turns_at(offset: int) -> list[Turn]:
             turns = maker.of_row(row := cursor.record_at(offset))
             return [*maker.of_queued(queued_before[offset], row), *turns] if offset in queued_before else turns

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, field
 
-from sessionferry.agents import provenance
+from sessionferry.agents.kit import provenance
 from sessionferry.storage.decoding import BadRecord, Decoder, Json
 
 TREE_TYPES = frozenset({"user", "assistant", "attachment", "system"})

@@ -10,8 +10,8 @@ from sessionferry.agents.claude import copies, inventory, layout, memory, retent
 from sessionferry.agents.claude.inventory import Stored, is_same_folder
 from sessionferry.agents.claude.rewriting import LISTING_FILE, Entry, Rewriter
 from sessionferry.agents.moving import Rename
-from sessionferry.changes.plan import Changes, Touched
-from sessionferry.changes.steps import MovePath, PatchFile, RemoveEmptyFolder, Step
+from sessionferry.engine.plan import Changes, Touched
+from sessionferry.engine.steps import MovePath, PatchFile, RemoveEmptyFolder, Step
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.paths import is_same

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from sessionferry.agents import provenance
 from sessionferry.agents.claude import native_tools, prompts
 from sessionferry.agents.claude.records import NO_MODEL, WORKDIR_KEY
-from sessionferry.agents.times import iso
+from sessionferry.agents.kit import provenance
+from sessionferry.agents.kit.times import iso
 from sessionferry.agents.writing import Draft, Prompt, Reply
 from sessionferry.environment import Environment
 from sessionferry.model import Kind, Turn

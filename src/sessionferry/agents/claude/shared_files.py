@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from sessionferry.agents.claude.settings import read_object
-from sessionferry.changes.plan import Changes
-from sessionferry.changes.steps import AddLine, EditSharedFile, RenameKey, ReplaceValue, SharedEdit
+from sessionferry.engine.plan import Changes
+from sessionferry.engine.steps import AddLine, EditSharedFile, RenameKey, ReplaceValue, SharedEdit
 from sessionferry.paths import Relocation
 from sessionferry.storage.decoding import Damage, Decoder
 from sessionferry.storage.fields import FieldRewriter

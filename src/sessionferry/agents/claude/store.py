@@ -10,7 +10,7 @@ from sessionferry.model import Source
 from sessionferry.storage.files import Listing, stamp
 
 if TYPE_CHECKING:
-    from sessionferry.agents.interface import Survey
+    from sessionferry.agents.kit.discovery import DiscoveryCache
     from sessionferry.environment import Environment
 
 NAME = "claude"
@@ -29,45 +29,45 @@ def roots(env: Environment) -> list[str]:
     return [root] if os.path.isdir(root) else []
 
 
-def discover(env: Environment, survey: Survey) -> Iterator[Source]:
+def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
     root = default_root(env)
-    top = _listing(os.path.join(root, "projects"), survey)
-    projects = [_listing(top.path + os.sep + name, survey) for name in [*top.others, *top.files]]
+    top = _listing(os.path.join(root, "projects"), cache)
+    projects = [_listing(top.path + os.sep + name, cache) for name in [*top.others, *top.files]]
     side_folders = [each.path + os.sep + name for each in projects for name in each.others if name != "memory"]
     titles = {folder + SUFFIX: stamp(folder + os.sep + TITLE_FILE) for folder in side_folders}
-    nested = [each for folder in side_folders for each in _with_subfolders(folder + os.sep + "subagents", survey)]
-    if survey.is_indexed(NAME, (projects, titles, nested)):
+    nested = [each for folder in side_folders for each in _with_subfolders(folder + os.sep + "subagents", cache)]
+    if cache.is_indexed(NAME, (projects, titles, nested)):
         return
     for project in projects:
         for name in project.files:
-            yield from _source(root, project, name, titles.get(project.path + os.sep + name, "-"), survey)
+            yield from _source(root, project, name, titles.get(project.path + os.sep + name, "-"), cache)
     for folder in nested:
         others = set(folder.others)
         for name in folder.files:
             if name.startswith(SUBAGENT_PREFIX):
                 # All that is read of the meta file is fixed when it is made, so it needs no stat.
                 has_meta = name.removesuffix(SUFFIX) + META_SUFFIX in others
-                yield from _source(root, folder, name, "meta" if has_meta else "-", survey)
+                yield from _source(root, folder, name, "meta" if has_meta else "-", cache)
 
 
-def _with_subfolders(folder: str, survey: Survey) -> Iterator[Listing]:
-    yield (listing := _listing(folder, survey))
+def _with_subfolders(folder: str, cache: DiscoveryCache) -> Iterator[Listing]:
+    yield (listing := _listing(folder, cache))
     for name in listing.others:
         if not (name.startswith(SUBAGENT_PREFIX) or name == "model-calls" or os.path.islink(folder + os.sep + name)):
-            yield from _with_subfolders(folder + os.sep + name, survey)
+            yield from _with_subfolders(folder + os.sep + name, cache)
 
 
-def _source(root: str, folder: Listing, name: str, side_stamp: str, survey: Survey) -> list[Source]:
-    if not (stamped := folder.stamped(name, survey.warn)):
+def _source(root: str, folder: Listing, name: str, side_stamp: str, cache: DiscoveryCache) -> list[Source]:
+    if not (stamped := folder.stamped(name, cache.warn)):
         return []
     own_stamp, size = stamped
     path = folder.path + os.sep + name
     return [Source(NAME, name.removesuffix(SUFFIX), path, root, f"{own_stamp} {side_stamp}", size)]
 
 
-def _listing(folder: str, survey: Survey) -> Listing:
+def _listing(folder: str, cache: DiscoveryCache) -> Listing:
     try:
         return Listing.of(folder, SUFFIX)
     except OSError as error:
-        survey.warn(f"{folder}: skipped ({error.strerror})")
+        cache.warn(f"{folder}: skipped ({error.strerror})")
         return Listing(folder, {}, [])

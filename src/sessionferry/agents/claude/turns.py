@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from sessionferry.agents import provenance
 from sessionferry.agents.claude import prompts, spills, tools
 from sessionferry.agents.claude.queued import Queued
 from sessionferry.agents.claude.records import CONTENT, NO_MODEL, TEXT, Block, Origin, Outcome, Row, as_blocks
 from sessionferry.agents.claude.store import SUBAGENT_PREFIX
-from sessionferry.agents.times import parse_ms
+from sessionferry.agents.kit import provenance
+from sessionferry.agents.kit.times import parse_ms
 from sessionferry.model import (
     ASSISTANT,
     COMPACTION,

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 
-from sessionferry.agents.claude import layout, read, rows, runtime, settings, store
+from sessionferry.agents.claude import layout, program, read, rows, settings, store
 from sessionferry.agents.claude.records import ORIGIN_ROW
 from sessionferry.agents.claude.store import default_root
 from sessionferry.agents.writing import Destination, Draft, Written, room_in
-from sessionferry.changes.plan import Changes, Touched
-from sessionferry.changes.steps import AppendToFile, CreateFile
+from sessionferry.engine.plan import Changes, Touched
+from sessionferry.engine.steps import AppendToFile, CreateFile
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Source
@@ -32,7 +32,7 @@ def destination(env: Environment, workspace: str, store: str | None, model: str 
     return Destination(
         root=root,
         model=model,
-        model_is_local=runtime.is_local_model(env, workspace, expected),
+        model_is_local=program.is_local_model(env, workspace, expected),
         context_tokens=_LONG_CONTEXT_TOKENS if expected.endswith("[1m]") else None,
         default_context_tokens=_USUAL_CONTEXT_TOKENS,
     )

@@ -7,9 +7,9 @@ import tomllib
 from typing import Any
 
 from sessionferry import paths
-from sessionferry.agents.addresses import is_local_url
 from sessionferry.agents.codex import layout
 from sessionferry.agents.codex.records import text_of
+from sessionferry.agents.kit.locality import is_local_url
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 

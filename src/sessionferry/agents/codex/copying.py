@@ -10,8 +10,8 @@ from sessionferry.agents.codex import database, layout, read
 from sessionferry.agents.codex.config import VENDOR
 from sessionferry.agents.codex.inventory import Inventory
 from sessionferry.agents.codex.rewriting import Rewriter
-from sessionferry.changes.plan import Changes, Touched
-from sessionferry.changes.steps import CopyFile, InsertRow, RowChange, Step
+from sessionferry.engine.plan import Changes, Touched
+from sessionferry.engine.steps import CopyFile, InsertRow, RowChange, Step
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Kind, Source

@@ -9,8 +9,8 @@ from typing import Any
 
 from sessionferry.agents.codex import layout
 from sessionferry.agents.codex.lineage import Header
-from sessionferry.agents.times import iso
-from sessionferry.changes.steps import AddLine, ChangeRows, EditSharedFile, InsertRow, RowChange, Step, UpdateRow
+from sessionferry.agents.kit.times import iso
+from sessionferry.engine.steps import AddLine, ChangeRows, EditSharedFile, InsertRow, RowChange, Step, UpdateRow
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.storage import sqlite

@@ -8,7 +8,7 @@ from typing import Any
 
 from sessionferry.agents.codex import database, layout
 from sessionferry.agents.moving import Rename
-from sessionferry.changes.steps import EditSharedFile, RenameKey, ReplaceValue, RowChange, SharedEdit, Step
+from sessionferry.engine.steps import EditSharedFile, RenameKey, ReplaceValue, RowChange, SharedEdit, Step
 from sessionferry.errors import SessionsError
 from sessionferry.paths import Relocation
 from sessionferry.storage import sqlite

@@ -8,10 +8,10 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from sessionferry.agents import provenance
 from sessionferry.agents.codex import layout
 from sessionferry.agents.codex.catalog import Facts
 from sessionferry.agents.codex.records import text_of
+from sessionferry.agents.kit import provenance
 from sessionferry.model import Source
 from sessionferry.storage.decoding import Damage, Decoder
 from sessionferry.storage.jsonl import first_lines

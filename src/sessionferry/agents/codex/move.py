@@ -11,8 +11,8 @@ from sessionferry.agents.codex.copying import Copier, Copy, derived_id
 from sessionferry.agents.codex.inventory import Inventory
 from sessionferry.agents.codex.rewriting import Rewriter, change_screen_cache
 from sessionferry.agents.moving import Migrated, Migration, Rename
-from sessionferry.changes.plan import Changes, Touched
-from sessionferry.changes.steps import DeleteRow, EditSharedFile, PatchFile, RemovePath, RenameKey, RowChange, Step
+from sessionferry.engine.plan import Changes, Touched
+from sessionferry.engine.steps import DeleteRow, EditSharedFile, PatchFile, RemovePath, RenameKey, RowChange, Step
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Source

@@ -12,8 +12,8 @@ from sessionferry.agents.codex import prompts, tools
 from sessionferry.agents.codex.entries import HEAD_LENGTH, PROMPT_KINDS, Entry, Progress, Said, digest, head_of
 from sessionferry.agents.codex.lineage import Header
 from sessionferry.agents.codex.records import SCRIPT_TOOL, Payload, Record, joined, parts_of, text_of
+from sessionferry.agents.kit.times import parse_ms
 from sessionferry.agents.skimming import UNKNOWN
-from sessionferry.agents.times import parse_ms
 from sessionferry.model import (
     ASSISTANT,
     COMPACTION,

@@ -21,8 +21,8 @@ from sessionferry.agents.codex.lineage import Segment
 from sessionferry.agents.codex.outline import Outline
 from sessionferry.agents.codex.records import PAYLOADS, RECORD, Payload, Record, joined, text_of
 from sessionferry.agents.codex.turns import EntryReader
+from sessionferry.agents.kit.times import parse_ms
 from sessionferry.agents.skimming import NOTHING_PASSED, Skim, pass_over
-from sessionferry.agents.times import parse_ms
 from sessionferry.environment import Environment
 from sessionferry.model import COMPACTION, UNNUMBERED, Info, Source, Turn
 from sessionferry.storage import files
@@ -157,7 +157,7 @@ class Thread:
     def context(self) -> Iterator[Turn]:
         return cast(Iterator[Turn], self.skim(Skim(until=NOTHING_PASSED, of_context=True)))
 
-    def skim(self, skim: Skim) -> Iterator[Turn | int]:
+    def skim(self, skim: Skim = Skim(brief=True)) -> Iterator[Turn | int]:
         if skim.of_context and self._compaction:
             yield from (kept := self._kept_prompts(self._compaction))
             skim = replace(skim, until=max(skim.until - len(kept), 0)) if skim.until > 0 else skim

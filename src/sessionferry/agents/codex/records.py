@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, field
 
-from sessionferry.agents import provenance
+from sessionferry.agents.kit import provenance
 from sessionferry.storage.decoding import Decoder, Json
 
 ACTION_KEY = f"{provenance.KEY}_action"

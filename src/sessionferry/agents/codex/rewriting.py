@@ -12,7 +12,7 @@ from sessionferry.agents.codex import database, layout
 from sessionferry.agents.codex.inventory import Inventory
 from sessionferry.agents.codex.layout import Rollout
 from sessionferry.agents.codex.records import RECORD
-from sessionferry.changes.steps import DeleteRow, InsertRow, RowChange, Step
+from sessionferry.engine.steps import DeleteRow, InsertRow, RowChange, Step
 from sessionferry.environment import Environment
 from sessionferry.paths import Relocation
 from sessionferry.storage import sqlite

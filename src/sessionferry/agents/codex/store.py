@@ -14,7 +14,7 @@ from sessionferry.model import Source
 from sessionferry.storage import files
 
 if TYPE_CHECKING:
-    from sessionferry.agents.interface import Survey
+    from sessionferry.agents.kit.discovery import DiscoveryCache
     from sessionferry.environment import Environment
 
 
@@ -23,25 +23,25 @@ def roots(env: Environment) -> list[str]:
     return [root] if os.path.isdir(root) else []
 
 
-def discover(env: Environment, survey: Survey) -> Iterator[Source]:
+def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
     root = layout.home(env)
-    folders = layout.rollout_folders(root, survey.warn)
+    folders = layout.rollout_folders(root, cache.warn)
     if not any(folder.files for folder in folders):
         return
     database = next(iter(layout.databases(env, root)), None)
     database_stamp = files.database_stamp(database) if database else ""
     names_stamp = files.stamp(os.path.join(root, layout.NAMES))
-    if survey.is_indexed(AGENT, (folders, database, database_stamp, names_stamp)):
+    if cache.is_indexed(AGENT, (folders, database, database_stamp, names_stamp)):
         return
     found, by_path = layout.rollouts_in(folders), {folder.path: folder for folder in folders}
-    rows = _rows(root, database, database_stamp, survey) if database else {}
-    names = _names(root, names_stamp, survey)
-    bases = _bases(root, found, survey)
+    rows = _rows(root, database, database_stamp, cache) if database else {}
+    names = _names(root, names_stamp, cache)
+    bases = _bases(root, found, cache)
     for thread_id, own in layout.by_thread(found.values()).items():
         row = rows.get(thread_id)
         live = layout.live_rollout(own, row.path if row else "")
         folder, _, name = live.path.rpartition(os.sep)
-        if not (stamped := by_path[folder].stamped(name, survey.warn)):
+        if not (stamped := by_path[folder].stamped(name, cache.warn)):
             continue
         (stamp, size), facts = stamped, {}
         if row:
@@ -54,25 +54,25 @@ def discover(env: Environment, survey: Survey) -> Iterator[Source]:
         yield Source(AGENT, thread_id, live.path, root, stamp, size, facts)
 
 
-def _rows(root: str, database: str, stamp: str, survey: Survey) -> dict[str, Source]:
+def _rows(root: str, database: str, stamp: str, cache: DiscoveryCache) -> dict[str, Source]:
     def find(_: list[Source]) -> list[Source]:
         from sessionferry.agents.codex import catalog
 
         return catalog.rows(root, database)
 
-    return {row.id: row for row in survey.remembered(f"codex rows {database}", stamp, find)}
+    return {row.id: row for row in cache.remembered(f"codex rows {database}", stamp, find)}
 
 
-def _names(root: str, stamp: str, survey: Survey) -> dict[str, str]:
+def _names(root: str, stamp: str, cache: DiscoveryCache) -> dict[str, str]:
     def find(_: list[Source]) -> list[Source]:
         from sessionferry.agents.codex import catalog
 
         return [Source(AGENT, thread_id, "", "", "", facts=name) for thread_id, name in catalog.names(root).items()]
 
-    return {named.id: named.facts for named in survey.remembered(f"codex names {root}", stamp, find)}
+    return {named.id: named.facts for named in cache.remembered(f"codex names {root}", stamp, find)}
 
 
-def _bases(root: str, found: dict[str, Rollout], survey: Survey) -> dict[str, str]:
+def _bases(root: str, found: dict[str, Rollout], cache: DiscoveryCache) -> dict[str, str]:
     """Which rollout goes on from which. That never changes, so each file's first line is looked at only once.
 
     Each answer is remembered as a source whose `path` is the base's id.
@@ -86,7 +86,7 @@ def _bases(root: str, found: dict[str, Rollout], survey: Survey) -> dict[str, st
         return [Source(AGENT, id, base, "", "") for id, base in bases.items() if base is not None]
 
     stamp = str(stringzilla.hash(" ".join(found).encode(errors="replace")))
-    links = survey.remembered(f"codex bases {root}", stamp, find, has_titles=False)
+    links = cache.remembered(f"codex bases {root}", stamp, find, has_titles=False)
     return {link.id: link.path for link in links if link.path}
 
 

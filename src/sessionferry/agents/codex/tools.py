@@ -11,8 +11,8 @@ import msgspec
 from msgspec import Struct
 from stringzilla import contains
 
-from sessionferry.agents import patch_text
 from sessionferry.agents.codex.records import SCRIPT_TOOL, TEXT, Item, Payload, text_of
+from sessionferry.agents.kit import patch_text
 from sessionferry.model import Action, Edit, Read, Shell, ToolCall, ToolKind, Write
 from sessionferry.storage.decoding import ANY, Decoder
 

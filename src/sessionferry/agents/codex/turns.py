@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from sessionferry.agents import provenance
 from sessionferry.agents.codex import prompts, tools
 from sessionferry.agents.codex.entries import PROMPT_KINDS, Entry
 from sessionferry.agents.codex.records import CONTENT, Content, Item, Part, Payload, Record, joined, parts_of, text_of
+from sessionferry.agents.kit import provenance
+from sessionferry.agents.kit.times import parse_ms
 from sessionferry.agents.skimming import Skim
-from sessionferry.agents.times import parse_ms
 from sessionferry.model import ASSISTANT, COMPACTION, REASONING, TOOL_CALL, TOOL_RESULT, Turn
 from sessionferry.storage.decoding import ANY, Damage
 from sessionferry.storage.jsonl import Cursor, RecordFile

@@ -7,14 +7,14 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from sessionferry.agents import provenance
-from sessionferry.agents.codex import database, layout, spelling
+from sessionferry.agents.codex import database, encode, layout
 from sessionferry.agents.codex.config import VENDOR, Config
 from sessionferry.agents.codex.lineage import read_header
-from sessionferry.agents.times import iso
+from sessionferry.agents.kit import provenance
+from sessionferry.agents.kit.times import iso
 from sessionferry.agents.writing import Destination, Draft, Prompt, Written, room_in
-from sessionferry.changes.plan import Changes, Touched
-from sessionferry.changes.steps import AppendToFile, CopyFile, CreateFile, RemovePath, Step
+from sessionferry.engine.plan import Changes, Touched
+from sessionferry.engine.steps import AppendToFile, CopyFile, CreateFile, RemovePath, Step
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Kind, Source
@@ -58,7 +58,7 @@ def destination(env: Environment, workspace: str, store: str | None, model: str 
 
 
 def plan_new(env: Environment, destination: Destination, draft: Draft) -> Written:
-    root, thread_id, created = destination.root, env.new_uuid(), spelling.first_time(draft)
+    root, thread_id, created = destination.root, env.new_uuid(), encode.first_time(draft)
     started = datetime.fromtimestamp(created / 1000).strftime("%Y-%m-%dT%H-%M-%S")  # Codex names files in local time.
     path = layout.rollout_path(root, started, thread_id, thread_id)
     header = {
@@ -70,7 +70,7 @@ def plan_new(env: Environment, destination: Destination, draft: Draft) -> Writte
         "model_provider": Config(root).split(destination.model)[0],
         "history_mode": "paginated",
     }
-    speller = spelling.Speller(env, thread_id, draft, first_ordinal=0)
+    speller = encode.Speller(env, thread_id, draft, first_ordinal=0)
     speller.header({**header, "timestamp": iso(created), provenance.KEY: draft.copied_from})
     steps: list[Step] = [CreateFile(path, encode_lines(speller.spell()))]
     row = _thread_row(draft) | header | {"rollout_path": path}
@@ -90,7 +90,7 @@ def _thread_row(draft: Draft) -> Row:
     typed = (turn.text.strip() for turn in prompts if turn.kind is Kind.USER and turn.text.strip())
     # The picker leaves out a thread whose preview is empty.
     preview = next(typed, draft.title or "[Image]")
-    row = database.new_thread_row(preview, spelling.first_time(draft), spelling.last_time(draft))
+    row = database.new_thread_row(preview, encode.first_time(draft), encode.last_time(draft))
     return row | {"name": draft.title or None, "tokens_used": draft.estimated_tokens}
 
 
@@ -100,7 +100,7 @@ def plan_append(env: Environment, destination: Destination, target: Source, draf
         raise SessionsError(Code.UNSUPPORTED, f"The Codex thread {target.id} is archived, so it cannot go on.", hint)
     header = database.require_known_format(target.path, read_header(target.path))
     size, is_torn, next_ordinal = _end_of(target.path)
-    speller = spelling.Speller(env, target.id, draft, next_ordinal if header.history_mode == "paginated" else None)
+    speller = encode.Speller(env, target.id, draft, next_ordinal if header.history_mode == "paginated" else None)
     content = b"\n" * is_torn + encode_lines(speller.spell())
     path = target.path.removesuffix(".zst")
     changes = Changes(
@@ -114,7 +114,7 @@ def plan_append(env: Environment, destination: Destination, target: Source, draf
         changes.steps.append(CopyFile(target.path, path, suffix=content))
         changes.deletions.append(RemovePath(target.path))
     for copy in database.writable_copies(env, target.root):
-        changes.steps += _refresh_row(copy, target.id, spelling.last_time(draft))
+        changes.steps += _refresh_row(copy, target.id, encode.last_time(draft))
     return Written(id=target.id, path=path, changes=changes)
 
 

@@ -17,7 +17,7 @@ from msgspec import Raw, Struct
 
 from sessionferry.agents.cursor.locations import AGENT, BLOBS, COMPOSER, TAB, checksum, path_of
 from sessionferry.agents.cursor.values import dig, items, present, string
-from sessionferry.agents.times import parse_ms
+from sessionferry.agents.kit.times import parse_ms
 from sessionferry.model import Source
 from sessionferry.storage import sqlite
 from sessionferry.storage.decoding import ANY, BadRecord, Decoder

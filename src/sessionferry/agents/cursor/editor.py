@@ -12,7 +12,7 @@ from sessionferry.agents.cursor.locations import path_of
 from sessionferry.agents.cursor.prompts import UNSEEN_ATTACHMENT, typed_prompt
 from sessionferry.agents.cursor.tools import call_turn, result_turn
 from sessionferry.agents.cursor.values import dig, items, present, string, unpacked
-from sessionferry.agents.times import parse_ms
+from sessionferry.agents.kit.times import parse_ms
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Info, Kind, Turn
 from sessionferry.storage import sqlite

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from sessionferry.agents.times import parse_ms
+from sessionferry.agents.kit.times import parse_ms
 from sessionferry.model import Image, Kind, Turn
 
 UNSEEN_ATTACHMENT = Image("application/octet-stream", "")

@@ -40,7 +40,7 @@ class Conversation:
                 turn.subagent_id = self._children_by_prompt.get(string(turn.call.input, "prompt").strip())
             yield turn
 
-    def skim(self, skim: Skim) -> Iterator[Turn]:
+    def skim(self, skim: Skim = Skim(brief=True)) -> Iterator[Turn]:
         return self.context() if skim.of_context else self.history(skim.brief)
 
     def context(self) -> Iterator[Turn]:

@@ -22,7 +22,7 @@ from typing import Any
 
 from sessionferry.agents.cursor import locations
 from sessionferry.agents.cursor.locations import AGENT, TRANSCRIPT, checksum
-from sessionferry.agents.interface import Survey
+from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.environment import Environment
 from sessionferry.model import Source
 from sessionferry.storage import files
@@ -42,39 +42,39 @@ def _has_chats(root: str) -> bool:
     return any(os.path.isdir(os.path.join(root, name)) for name in ("chats", "acp-sessions"))
 
 
-def discover(env: Environment, survey: Survey) -> list[Source]:
+def discover(env: Environment, cache: DiscoveryCache) -> list[Source]:
     data = locations.data_folder(env)
-    projects = _entries(os.path.join(data, "projects"), survey)
+    projects = _entries(os.path.join(data, "projects"), cache)
     copies: list[Source] = []
     known_paths: set[str] = set()
     for root in locations.editor_folders(env):
-        copies += _editor_chats(root, known_paths, survey)
+        copies += _editor_chats(root, known_paths, cache)
     for root in locations.cli_folders(env):
-        copies += _cli_chats(root, survey)
+        copies += _cli_chats(root, cache)
     transcripts: list[tuple[int, Source]] = []
     for project in projects:
-        copies += _sdk_chats(data, project.path, survey)
+        copies += _sdk_chats(data, project.path, cache)
         folder = f"{project.path}{os.sep}agent-transcripts"
-        transcripts += _transcripts(data, folder, {"folder": project.path}, survey)
+        transcripts += _transcripts(data, folder, {"folder": project.path}, cache)
     copies += [source for _, source in sorted(transcripts, key=lambda pair: -pair[0])]
     merged = _merge(copies)
     _link_subagents(merged)
     return _with_projects(list(merged.values()), known_paths, env.home)
 
 
-def _entries(folder: str, survey: Survey) -> list[os.DirEntry[str]]:
+def _entries(folder: str, cache: DiscoveryCache) -> list[os.DirEntry[str]]:
     try:
         found = files.entries(folder)
     except OSError as error:
-        survey.warn(f"{folder} cannot be read ({error.strerror}).")
+        cache.warn(f"{folder} cannot be read ({error.strerror}).")
         return []
     # Cursor's own names are ASCII, and a name that is not even Unicode could not be printed.
     return sorted([entry for entry in found if entry.name.isprintable()], key=_NAME)
 
 
-def _transcripts(root: str, folder: str, facts: dict[str, Any], survey: Survey) -> Iterator[tuple[int, Source]]:
+def _transcripts(root: str, folder: str, facts: dict[str, Any], cache: DiscoveryCache) -> Iterator[tuple[int, Source]]:
     """`ID.jsonl`, `ID/ID.jsonl` and `ID/subagents/CHILD.jsonl`, or `.txt` in their place; each with its mtime."""
-    for entry in _entries(folder, survey):
+    for entry in _entries(folder, cache):
         stem, _, suffix = entry.name.rpartition(".")
         try:
             if stem and (
@@ -86,14 +86,14 @@ def _transcripts(root: str, folder: str, facts: dict[str, Any], survey: Survey) 
                 yield status.st_mtime_ns, Source(AGENT, stem, entry.path, root, stamp, status.st_size, own)
             elif entry.is_dir(follow_symlinks=False):
                 inner = {**facts, "parent": os.path.basename(folder)} if entry.name == "subagents" else facts
-                yield from _transcripts(root, entry.path, inner, survey)
+                yield from _transcripts(root, entry.path, inner, cache)
         except OSError as error:
-            survey.warn(f"{entry.path} cannot be read ({error.strerror}).")
+            cache.warn(f"{entry.path} cannot be read ({error.strerror}).")
 
 
-def _cli_chats(root: str, survey: Survey) -> list[Source]:
-    parents = [entry.path for entry in _entries(os.path.join(root, "chats"), survey)]
-    chats = [chat for parent in [*parents, os.path.join(root, "acp-sessions")] for chat in _entries(parent, survey)]
+def _cli_chats(root: str, cache: DiscoveryCache) -> list[Source]:
+    parents = [entry.path for entry in _entries(os.path.join(root, "chats"), cache)]
+    chats = [chat for parent in [*parents, os.path.join(root, "acp-sessions")] for chat in _entries(parent, cache)]
     if not chats:
         return []
     stamps = {chat.path: _chat_stamp(chat.path + os.sep) for chat in chats}
@@ -103,12 +103,12 @@ def _cli_chats(root: str, survey: Survey) -> list[Source]:
 
         return catalogs.cli_chats(root, stamps, previous)
 
-    return survey.remembered(f"{AGENT}:chats:{root}", checksum(stamps), find)
+    return cache.remembered(f"{AGENT}:chats:{root}", checksum(stamps), find)
 
 
-def _sdk_chats(root: str, project: str, survey: Survey) -> Iterator[Source]:
-    for folder in _entries(f"{project}{os.sep}sdk-agent-store", survey):
-        for chat in _listed("sdk_chats", root, os.path.join(folder.path, "index.db"), survey):
+def _sdk_chats(root: str, project: str, cache: DiscoveryCache) -> Iterator[Source]:
+    for folder in _entries(f"{project}{os.sep}sdk-agent-store", cache):
+        for chat in _listed("sdk_chats", root, os.path.join(folder.path, "index.db"), cache):
             stamp = chat.stamp + files.database_stamp(chat.path)
             yield Source(AGENT, chat.id, chat.path, root, stamp, chat.size, chat.facts)
 
@@ -117,7 +117,7 @@ def _chat_stamp(prefix: str) -> str:
     return f"{files.database_stamp(prefix + 'store.db')} {files.stamp(prefix + 'meta.json')}"
 
 
-def _listed(catalog: str, root: str, path: str, survey: Survey, other_stamp: str = "") -> list[Source]:
+def _listed(catalog: str, root: str, path: str, cache: DiscoveryCache, other_stamp: str = "") -> list[Source]:
     """What a database lists, by the function of this name in `catalogs`. That is imported only after a change."""
 
     def find(previous: list[Source]) -> list[Source]:
@@ -127,16 +127,16 @@ def _listed(catalog: str, root: str, path: str, survey: Survey, other_stamp: str
 
     stamp = files.database_stamp(path)
     has_titles = catalog not in ("composers", "window")
-    return [] if stamp == "-" else survey.remembered(f"{AGENT}:{path}", stamp + other_stamp, find, has_titles)
+    return [] if stamp == "-" else cache.remembered(f"{AGENT}:{path}", stamp + other_stamp, find, has_titles)
 
 
-def _editor_chats(root: str, known_paths: set[str], survey: Survey) -> Iterator[Source]:
+def _editor_chats(root: str, known_paths: set[str], cache: DiscoveryCache) -> Iterator[Source]:
     window_paths: dict[str, str] = {}
     owners: dict[str, dict[str, Any]] = {}
     tabs = []
-    for window in _entries(os.path.join(root, "workspaceStorage"), survey):
+    for window in _entries(os.path.join(root, "workspaceStorage"), cache):
         folder_stamp = files.stamp(f"{window.path}{os.sep}workspace.json")
-        for found in _listed("window", root, f"{window.path}{os.sep}state.vscdb", survey, folder_stamp):
+        for found in _listed("window", root, f"{window.path}{os.sep}state.vscdb", cache, folder_stamp):
             if found.id:
                 tabs.append(found)
                 continue
@@ -145,7 +145,7 @@ def _editor_chats(root: str, known_paths: set[str], survey: Survey) -> Iterator[
             for chat_id in found.facts["mentioned"]:
                 owners.setdefault(chat_id, {"window": window.name})
     known_paths.update(window_paths.values())
-    for chat in _listed("composers", root, os.path.join(root, "globalStorage", "state.vscdb"), survey):
+    for chat in _listed("composers", root, os.path.join(root, "globalStorage", "state.vscdb"), cache):
         facts = {**owners.get(chat.id, {}), **chat.facts}
         if "workspace" not in facts and window_paths.get(facts.get("window", "")):
             facts["workspace"] = window_paths[facts["window"]]

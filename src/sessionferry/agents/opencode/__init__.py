@@ -1,56 +1,11 @@
 """OpenCode."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from sessionferry.agents.interface import Agent, Reader
-from sessionferry.agents.opencode import store
-
-if TYPE_CHECKING:
-    from sessionferry.agents.moving import Mover
-    from sessionferry.agents.running import Runtime, Setup
-    from sessionferry.agents.writing import Writer
-
-
-def _reader() -> Reader:
-    from sessionferry.agents.opencode import read
-
-    return read
-
-
-def _runtime() -> Runtime:
-    from sessionferry.agents.opencode import runtime
-
-    return runtime
-
-
-def _setup() -> Setup:
-    from sessionferry.agents.opencode import setup
-
-    return setup
-
-
-def _writer() -> Writer:
-    from sessionferry.agents.opencode import write
-
-    return write
-
-
-def _mover() -> Mover:
-    from sessionferry.agents.opencode import move
-
-    return move
-
+from sessionferry.agents.interface import Agent
 
 AGENT = Agent(
     name="opencode",
     label="OpenCode",
+    package=__name__,
     parser_version=1,
-    store=store,
-    reader=_reader,
-    runtime=_runtime,
-    setup=_setup,
-    writer=_writer,
-    mover=_mover,
+    tested_versions=("1.19.5", "2.2.5"),
 )

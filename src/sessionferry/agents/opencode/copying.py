@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from sessionferry.agents import provenance
+from sessionferry.agents.kit import provenance
 from sessionferry.agents.opencode import records, schema, store
+from sessionferry.agents.opencode.encode import encoded
 from sessionferry.agents.opencode.ids import Ids
 from sessionferry.agents.opencode.placement import Placement
 from sessionferry.agents.opencode.records import Origin
 from sessionferry.agents.opencode.relocating import changed_file_rules, rewritten
 from sessionferry.agents.opencode.rows import session_of
 from sessionferry.agents.opencode.schema import V1, V2, text
-from sessionferry.agents.opencode.spelling import encoded
-from sessionferry.changes.steps import InsertRow
+from sessionferry.engine.steps import InsertRow
 from sessionferry.environment import Environment
 from sessionferry.paths import Relocation
 from sessionferry.storage import sqlite

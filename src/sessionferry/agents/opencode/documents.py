@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 
 from msgspec import Raw, Struct
 
+from sessionferry.agents.kit.times import parse_ms
 from sessionferry.agents.opencode import messages, records
 from sessionferry.agents.opencode.messages import Message
 from sessionferry.agents.opencode.records import MessageV1, MessageV2, Part, SessionMetadata, Times
 from sessionferry.agents.opencode.schema import text
 from sessionferry.agents.opencode.stored import Session
-from sessionferry.agents.times import parse_ms
 from sessionferry.errors import Code, SessionsError
 from sessionferry.storage import files
 from sessionferry.storage.decoding import BadRecord, Damage, Decoder

@@ -7,9 +7,9 @@ from typing import Literal
 
 from msgspec import Raw, Struct, json
 
+from sessionferry.agents.kit.times import parse_ms
 from sessionferry.agents.opencode.records import MessageV1, MessageV2, Metadata, Part, Revert, Times, ToolState
 from sessionferry.agents.opencode.schema import text
-from sessionferry.agents.times import parse_ms
 from sessionferry.storage.decoding import ANY
 
 V2_TYPES = frozenset({"user", "synthetic", "system", "skill", "assistant", "shell", "compaction"})

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Raw
 
-from sessionferry.agents.addresses import is_local_url
+from sessionferry.agents.kit.locality import is_local_url
 from sessionferry.agents.opencode import records, schema
 from sessionferry.agents.opencode.config import Config, at
 from sessionferry.agents.opencode.rows import last_model, session_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from sessionferry.agents.interface import Survey
+from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.agents.moving import Migrated, Migration, Rename
 from sessionferry.agents.opencode import placement, relocating, schema, snapshots, store, writable
 from sessionferry.agents.opencode.copying import Copier
@@ -13,8 +13,8 @@ from sessionferry.agents.opencode.documents import legacy_directory
 from sessionferry.agents.opencode.ids import session_id_from
 from sessionferry.agents.opencode.placement import Placement
 from sessionferry.agents.opencode.schema import text
-from sessionferry.changes.plan import Changes, Touched
-from sessionferry.changes.steps import ChangeRows, DeleteRow, PatchFile, RemovePath, RowChange
+from sessionferry.engine.plan import Changes, Touched
+from sessionferry.engine.steps import ChangeRows, DeleteRow, PatchFile, RemovePath, RowChange
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Source
@@ -87,7 +87,7 @@ def _copies(path: str, placements: list[Placement], copier: Copier) -> list[Touc
 def _rename_legacy_files(env: Environment, rename: Rename, stored_ids: set[str]) -> Changes:
     changes, storage = Changes(), store.legacy_folder(env)
     rewriter = FieldRewriter({"directory": only_text(rename.relocation.apply)})
-    for session_id, path in store.legacy_sessions(storage, Survey()):
+    for session_id, path in store.legacy_sessions(storage, DiscoveryCache()):
         directory = "" if session_id in stored_ids or session_id in rename.leave else legacy_directory(path)
         if rename.relocation.apply(directory) != directory:
             changes.steps.append(PatchFile(path, Patches.of(rewriter.patches(b"".join(files.blocks(path))))))
@@ -136,7 +136,7 @@ def plan_deletion(env: Environment, source: Source) -> Changes:
     places = {row["id"]: text(row["directory"]) for _, row in members}
     changes = Changes(deletions=[ChangeRows(source.path, tuple(rows.values()))])
     # A file that the import left behind would bring the conversation back.
-    legacy = store.legacy_sessions(store.legacy_folder(env), Survey())
+    legacy = store.legacy_sessions(store.legacy_folder(env), DiscoveryCache())
     changes.deletions += [RemovePath(path) for session_id, path in legacy if session_id in places]
     changes.touched = [
         Touched(agent=store.NAME, root=source.root, id=name, workspace=at) for name, at in places.items()

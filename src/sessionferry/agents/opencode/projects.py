@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sessionferry import paths
 from sessionferry.agents.opencode.schema import V1, Layout
-from sessionferry.changes.steps import InsertRow
+from sessionferry.engine.steps import InsertRow
 from sessionferry.environment import Environment
 
 GLOBAL = "global"

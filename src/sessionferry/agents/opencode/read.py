@@ -35,7 +35,7 @@ class OpenCodeConversation:
         for key, message in self._messages(with_media=not brief):
             yield from turns.turns_of(key, message, view)
 
-    def skim(self, skim: Skim) -> Iterator[Turn]:
+    def skim(self, skim: Skim = Skim(brief=True)) -> Iterator[Turn]:
         return self.context() if skim.of_context else self.history(skim.brief)
 
     def context(self) -> Iterator[Turn]:

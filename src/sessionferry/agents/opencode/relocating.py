@@ -8,7 +8,7 @@ from sessionferry.agents.opencode import placement, schema
 from sessionferry.agents.opencode.placement import Placement
 from sessionferry.agents.opencode.projects import GLOBAL, column_spelling
 from sessionferry.agents.opencode.schema import V1, V2, text
-from sessionferry.changes.steps import DeleteRow, RowChange, UpdateRow
+from sessionferry.engine.steps import DeleteRow, RowChange, UpdateRow
 from sessionferry.paths import Relocation
 from sessionferry.storage import sqlite
 from sessionferry.storage.fields import FieldRewriter, Rules, only_text

@@ -8,12 +8,12 @@ from typing import TypeVar
 
 from msgspec import Raw, json
 
+from sessionferry.agents.kit.times import parse_ms
 from sessionferry.agents.opencode import messages, records, schema
 from sessionferry.agents.opencode.messages import Message
 from sessionferry.agents.opencode.records import MessageV1, MessageV2, Part, SessionMetadata, Times
 from sessionferry.agents.opencode.schema import V1, Layout, text
 from sessionferry.agents.opencode.stored import Session
-from sessionferry.agents.times import parse_ms
 from sessionferry.storage import sqlite
 from sessionferry.storage.decoding import BadRecord, Damage, Decoder
 from sessionferry.storage.sqlite import Database, Row

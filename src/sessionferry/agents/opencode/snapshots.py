@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from sessionferry.agents.moving import Rename
 from sessionferry.agents.opencode.projects import Project, digest, native_spelling
-from sessionferry.changes.steps import AddLine, CopyTree, EditSharedFile, MovePath, PatchFile, Step
+from sessionferry.engine.steps import AddLine, CopyTree, EditSharedFile, MovePath, PatchFile, Step
 from sessionferry.storage.patches import Patch, Patches
 
 _CONFIG = "config"

@@ -10,7 +10,7 @@ from sessionferry.model import Source
 from sessionferry.storage import files
 
 if TYPE_CHECKING:
-    from sessionferry.agents.interface import Survey
+    from sessionferry.agents.kit.discovery import DiscoveryCache
     from sessionferry.environment import Environment
 
 NAME = "opencode"
@@ -57,18 +57,18 @@ def is_in_database(source: Source) -> bool:
     return source.path == source.root
 
 
-def discover(env: Environment, survey: Survey) -> list[Source]:
+def discover(env: Environment, cache: DiscoveryCache) -> list[Source]:
     """One source per id. Each one's `facts` is the data folder, where long tool output is spilled."""
     folder = data_folder(env)
     if os.path.isdir(folder) and not os.access(folder, os.R_OK | os.X_OK):
-        survey.warn(f"{folder} cannot be read.")
+        cache.warn(f"{folder} cannot be read.")
     found: dict[str, Source] = {}
     for path in databases(env):
-        for source in _in_database(path, folder, survey):
+        for source in _in_database(path, folder, cache):
             found.setdefault(source.id, source)
     storage = legacy_folder(env)
     # The import into the database left these files behind, and sometimes skipped a conversation.
-    for session_id, path in legacy_sessions(storage, survey):
+    for session_id, path in legacy_sessions(storage, cache):
         if session_id not in found:
             found[session_id] = Source(
                 NAME, session_id, path, storage, _legacy_stamp(storage, session_id, path), 0, folder
@@ -76,28 +76,28 @@ def discover(env: Environment, survey: Survey) -> list[Source]:
     return list(found.values())
 
 
-def _in_database(path: str, folder: str, survey: Survey) -> list[Source]:
+def _in_database(path: str, folder: str, cache: DiscoveryCache) -> list[Source]:
     def find(_previous: list[Source]) -> list[Source]:
         from sessionferry.agents.opencode.stamps import stamped_sessions
 
         return [Source(NAME, name, path, path, stamp, size, folder) for name, stamp, size in stamped_sessions(path)]
 
-    return survey.remembered(f"{NAME}:{path}", f"{files.database_stamp(path)} {folder}", find, has_titles=False)
+    return cache.remembered(f"{NAME}:{path}", f"{files.database_stamp(path)} {folder}", find, has_titles=False)
 
 
-def legacy_sessions(storage: str, survey: Survey) -> Iterator[tuple[str, str]]:
+def legacy_sessions(storage: str, cache: DiscoveryCache) -> Iterator[tuple[str, str]]:
     """The id and the file of each conversation in the JSON folders."""
-    for project in _listed(os.path.join(storage, "session"), survey):
-        for entry in _listed(project.path, survey):
+    for project in _listed(os.path.join(storage, "session"), cache):
+        for entry in _listed(project.path, cache):
             if entry.name.endswith(".json"):
                 yield entry.name.removesuffix(".json"), entry.path
 
 
-def _listed(folder: str, survey: Survey) -> list[os.DirEntry[str]]:
+def _listed(folder: str, cache: DiscoveryCache) -> list[os.DirEntry[str]]:
     try:
         return files.entries(folder)
     except OSError as error:
-        survey.warn(f"{folder} cannot be read ({error.strerror}).")
+        cache.warn(f"{folder} cannot be read ({error.strerror}).")
         return []
 
 

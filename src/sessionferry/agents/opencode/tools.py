@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from sessionferry.agents import patch_text
+from sessionferry.agents.kit import patch_text
 from sessionferry.agents.opencode.schema import V1, Layout, text
 from sessionferry.model import Action, Edit, Read, Shell, ToolCall, ToolKind, Write
 

@@ -8,13 +8,13 @@ from hashlib import blake2b
 
 from msgspec import Struct
 
-from sessionferry.agents import provenance
+from sessionferry.agents.kit import provenance
+from sessionferry.agents.kit.times import parse_ms
 from sessionferry.agents.opencode import records, tools
 from sessionferry.agents.opencode.messages import Message, typed_command
 from sessionferry.agents.opencode.records import Metadata, Part, Times, ToolState
 from sessionferry.agents.opencode.schema import text
 from sessionferry.agents.opencode.spills import whole_output
-from sessionferry.agents.times import parse_ms
 from sessionferry.model import Image, Kind, Turn
 from sessionferry.paths import folder_name
 from sessionferry.storage.decoding import ANY

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 
-from sessionferry.agents import provenance
-from sessionferry.agents.opencode import config, installation, models, projects, schema, spelling, store, writable
+from sessionferry.agents.kit import provenance
+from sessionferry.agents.opencode import config, encode, installation, models, projects, schema, store, writable
+from sessionferry.agents.opencode.encode import Target, encoded
 from sessionferry.agents.opencode.ids import Ids
 from sessionferry.agents.opencode.read import OpenCodeConversation
 from sessionferry.agents.opencode.records import Origin
 from sessionferry.agents.opencode.rows import InDatabase
 from sessionferry.agents.opencode.schema import V1, V2, Layout, number
-from sessionferry.agents.opencode.spelling import Target, encoded
 from sessionferry.agents.writing import Destination, Draft, Written
-from sessionferry.changes.plan import Changes, Touched
-from sessionferry.changes.steps import ChangeRows, InsertRow, RowChange, UpdateRow
+from sessionferry.engine.plan import Changes, Touched
+from sessionferry.engine.steps import ChangeRows, InsertRow, RowChange, UpdateRow
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import UNNUMBERED, Source
@@ -166,8 +166,8 @@ def _model_column(destination: Destination) -> str | None:
 
 def _message_rows(layout: Layout, target: Target, draft: Draft, stored_seq: int | None) -> list[RowChange]:
     if layout is not V2:
-        return list(spelling.v1_rows(target, draft.messages))
-    rows: list[RowChange] = list(spelling.v2_rows(target, draft.messages))
+        return list(encode.v1_rows(target, draft.messages))
+    rows: list[RowChange] = list(encode.v2_rows(target, draft.messages))
     # 2.x numbers its next message from this row, and hangs where that number is taken.
     key, sequence = {"aggregate_id": target.id}, {"seq": target.last_seq}
     if stored_seq is None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from sessionferry.agents.workbuddy import layout
 from sessionferry.agents.workbuddy.pointers import Journey, Repointer
-from sessionferry.changes.steps import CopyFile, CopyTree, MovePath, PatchFile, RemovePath, Step
+from sessionferry.engine.steps import CopyFile, CopyTree, MovePath, PatchFile, RemovePath, Step
 from sessionferry.errors import Code, SessionsError
 from sessionferry.storage import files
 from sessionferry.storage.patches import Patches

@@ -7,7 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from sessionferry.agents.workbuddy.belongings import files_under
-from sessionferry.changes.steps import AppendToFile, CopyTree, Step
+from sessionferry.engine.steps import AppendToFile, CopyTree, Step
 
 
 def merged(source: str, target: str) -> list[Step]:

@@ -7,12 +7,12 @@ import os
 from sessionferry.agents.moving import Migrated, Migration, Rename
 from sessionferry.agents.workbuddy import belongings, layout, memory, read, selection, store
 from sessionferry.agents.workbuddy.editions import EDITIONS, edition_of
+from sessionferry.agents.workbuddy.encode import title_record
 from sessionferry.agents.workbuddy.pointers import Journey
 from sessionferry.agents.workbuddy.registration import Registry, registry_of
 from sessionferry.agents.workbuddy.renaming import RootRename
-from sessionferry.agents.workbuddy.spelling import title_record
-from sessionferry.changes.plan import Changes, Touched
-from sessionferry.changes.steps import Step
+from sessionferry.engine.plan import Changes, Touched
+from sessionferry.engine.steps import Step
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Source

@@ -6,7 +6,7 @@ from array import array
 
 from msgspec import Struct
 
-from sessionferry.agents.times import parse_ms
+from sessionferry.agents.kit.times import parse_ms
 from sessionferry.agents.workbuddy.records import CHAINED, Record, text_at
 
 _GLOBAL_ID_LENGTH = 16

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
+from sessionferry.agents.kit.times import parse_ms
 from sessionferry.agents.skimming import Skim
-from sessionferry.agents.times import parse_ms
 from sessionferry.agents.workbuddy import attachments, layout
 from sessionferry.agents.workbuddy.outline import Header, Outline, Tip
 from sessionferry.agents.workbuddy.records import RECORD, text_at
@@ -48,7 +48,7 @@ class Transcript:
     def history(self, brief: bool = False) -> Iterator[Turn]:
         return self._turns(self._branch, brief)
 
-    def skim(self, skim: Skim) -> Iterator[Turn]:
+    def skim(self, skim: Skim = Skim(brief=True)) -> Iterator[Turn]:
         return self.context() if skim.of_context else self.history(skim.brief)
 
     def context(self) -> Iterator[Turn]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, field
 
-from sessionferry.agents import provenance
+from sessionferry.agents.kit import provenance
 from sessionferry.storage.decoding import Decoder
 
 CHAINED = frozenset({"message", "reasoning", "function_call", "function_call_result"})

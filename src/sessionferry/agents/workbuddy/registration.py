@@ -10,7 +10,7 @@ from sessionferry import paths
 from sessionferry.agents.workbuddy import layout
 from sessionferry.agents.workbuddy.database import is_deleted
 from sessionferry.agents.workbuddy.editions import DATABASE
-from sessionferry.changes.steps import ChangeRows, DeleteRow, InsertRow, RowChange, UpdateRow
+from sessionferry.engine.steps import ChangeRows, DeleteRow, InsertRow, RowChange, UpdateRow
 from sessionferry.errors import Code, SessionsError
 from sessionferry.storage import sqlite
 from sessionferry.storage.sqlite import Database, Row

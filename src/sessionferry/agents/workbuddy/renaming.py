@@ -13,8 +13,8 @@ from sessionferry.agents.workbuddy.pointers import Journey
 from sessionferry.agents.workbuddy.registration import Registry
 from sessionferry.agents.workbuddy.selection import Filed
 from sessionferry.agents.workbuddy.store import NAME
-from sessionferry.changes.plan import Changes, Touched
-from sessionferry.changes.steps import MovePath, RemoveEmptyFolder, RemovePath, UpdateRow
+from sessionferry.engine.plan import Changes, Touched
+from sessionferry.engine.steps import MovePath, RemoveEmptyFolder, RemovePath, UpdateRow
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.storage import files, sqlite

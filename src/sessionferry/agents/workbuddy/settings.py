@@ -11,7 +11,7 @@ from sessionferry import paths
 from sessionferry.agents.moving import Rename
 from sessionferry.agents.workbuddy.records import text_at
 from sessionferry.agents.workbuddy.registration import Registry
-from sessionferry.changes.steps import (
+from sessionferry.engine.steps import (
     DeleteRow,
     EditSharedFile,
     InsertRow,

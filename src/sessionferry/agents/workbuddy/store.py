@@ -13,7 +13,7 @@ from sessionferry.model import Source
 from sessionferry.storage import files
 
 if TYPE_CHECKING:
-    from sessionferry.agents.interface import Survey
+    from sessionferry.agents.kit.discovery import DiscoveryCache
     from sessionferry.environment import Environment
 
 NAME = "workbuddy"
@@ -28,15 +28,15 @@ def roots(env: Environment) -> list[str]:
     return list(found.values())
 
 
-def discover(env: Environment, survey: Survey) -> Iterator[Source]:
+def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
     for root in roots(env):
-        rows = {row.id: row for row in _rows(root, survey)}
-        for project in _listed(os.path.join(root, "projects"), survey):
-            yield from _in_project(root, project.path, rows, survey)
+        rows = {row.id: row for row in _rows(root, cache)}
+        for project in _listed(os.path.join(root, "projects"), cache):
+            yield from _in_project(root, project.path, rows, cache)
 
 
-def _in_project(root: str, folder: str, rows: dict[str, Source], survey: Survey) -> Iterator[Source]:
-    entries = _listed(folder, survey)
+def _in_project(root: str, folder: str, rows: dict[str, Source], cache: DiscoveryCache) -> Iterator[Source]:
+    entries = _listed(folder, cache)
     names = {entry.name for entry in entries}
     for entry in entries:
         session_id = entry.name.removesuffix(SUFFIX)
@@ -47,33 +47,33 @@ def _in_project(root: str, folder: str, rows: dict[str, Source], survey: Survey)
             stamp = row.stamp if row else ""
             if f"{session_id}.meta.json" in names:
                 stamp += files.stamp(os.path.join(folder, f"{session_id}.meta.json"))
-            yield from _source(root, entry, row.facts if row else None, stamp, survey)
+            yield from _source(root, entry, row.facts if row else None, stamp, cache)
         elif not entry.name.endswith((".json", ".ndjson")):
-            for child in _listed(os.path.join(entry.path, "subagents"), survey):
+            for child in _listed(os.path.join(entry.path, "subagents"), cache):
                 if child.name.endswith(SUFFIX):
-                    yield from _source(root, child, None, "", survey)
+                    yield from _source(root, child, None, "", cache)
 
 
-def _source(root: str, entry: os.DirEntry[str], facts: Any, stamp: str, survey: Survey) -> Iterator[Source]:
+def _source(root: str, entry: os.DirEntry[str], facts: Any, stamp: str, cache: DiscoveryCache) -> Iterator[Source]:
     try:
         status = entry.stat()
         if entry.is_file():
             stamp = f"{files.stamp_of(status)} {stamp}"
             yield Source(NAME, entry.name.removesuffix(SUFFIX), entry.path, root, stamp, status.st_size, facts)
     except OSError as error:
-        survey.warn(f"Skipped {entry.path}: {error.strerror}")
+        cache.warn(f"Skipped {entry.path}: {error.strerror}")
 
 
-def _listed(folder: str, survey: Survey) -> list[os.DirEntry[str]]:
+def _listed(folder: str, cache: DiscoveryCache) -> list[os.DirEntry[str]]:
     try:
         return files.entries(folder)
     except OSError as error:
-        survey.warn(f"Skipped {folder}: {error.strerror}")
+        cache.warn(f"Skipped {folder}: {error.strerror}")
         return []
 
 
-def _rows(root: str, survey: Survey) -> list[Source]:
-    """One stand-in per `sessions` row, so that the survey can remember them while the database is unchanged."""
+def _rows(root: str, cache: DiscoveryCache) -> list[Source]:
+    """One stand-in per `sessions` row, so that the cache can remember them while the database is unchanged."""
     path = os.path.join(root, DATABASE)
     if not os.path.exists(path):
         return []
@@ -86,4 +86,4 @@ def _rows(root: str, survey: Survey) -> list[Source]:
             for session_id, facts in session_facts(path).items()
         ]
 
-    return survey.remembered(f"{NAME} {path}", files.database_stamp(path), find)
+    return cache.remembered(f"{NAME} {path}", files.database_stamp(path), find)

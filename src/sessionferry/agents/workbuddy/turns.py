@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from sessionferry.agents import provenance
-from sessionferry.agents.times import parse_ms
+from sessionferry.agents.kit import provenance
+from sessionferry.agents.kit.times import parse_ms
 from sessionferry.agents.workbuddy import attachments, layout, prompts, tools
 from sessionferry.agents.workbuddy.records import BLOCKS, TOOL_RESULT, Block, Record, ToolResult, blocks_of, text_at
 from sessionferry.model import Kind, Source, ToolKind, Turn

@@ -6,12 +6,12 @@ import os
 
 from sessionferry.agents.workbuddy import layout, read, store
 from sessionferry.agents.workbuddy.editions import DATABASE, edition_of
+from sessionferry.agents.workbuddy.encode import Speller, title_record
 from sessionferry.agents.workbuddy.records import COPIED_FROM
 from sessionferry.agents.workbuddy.registration import registry_of
-from sessionferry.agents.workbuddy.spelling import Speller, title_record
 from sessionferry.agents.writing import Destination, Draft, Written, room_in
-from sessionferry.changes.plan import Changes, Touched
-from sessionferry.changes.steps import AppendToFile, ChangeRows, CreateFile, Step
+from sessionferry.engine.plan import Changes, Touched
+from sessionferry.engine.steps import AppendToFile, ChangeRows, CreateFile, Step
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Source

@@ -5,9 +5,9 @@ from argparse import ArgumentParser, Namespace
 from sessionferry.cli import options
 from sessionferry.cli.terminal import Terminal
 from sessionferry.errors import Code, SessionsError
-from sessionferry.find.evidence.analyze import analyze
 from sessionferry.find.selection import Filters
 from sessionferry.progress import Progress
+from sessionferry.reports.evidence.analyze import analyze
 
 EXAMPLES = (
     "sessions analyze --include-turns --extract-only --turn-query verify --turn-query check",

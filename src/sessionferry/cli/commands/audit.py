@@ -6,10 +6,10 @@ from sessionferry.cli import options
 from sessionferry.cli.found import remark_on_rest, shown_ids
 from sessionferry.cli.table import Column, table
 from sessionferry.cli.terminal import Terminal
-from sessionferry.find.evidence.audit import audit
-from sessionferry.find.evidence.results import SkillUsage
 from sessionferry.progress import Progress
 from sessionferry.render.plain import age, counted
+from sessionferry.reports.evidence.audit import audit
+from sessionferry.reports.evidence.results import SkillUsage
 
 EXAMPLES = ("sessions audit --days 90 --include-subagents", "sessions audit --workspace . --json")
 

@@ -4,13 +4,13 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from sessionferry.agents import AGENTS
-from sessionferry.agents.running import Finding
+from sessionferry.agents.program import Finding
 from sessionferry.cli import options
 from sessionferry.cli.terminal import Style, Terminal
-from sessionferry.doctor.report import AgentReport, DoctorReport, diagnose
-from sessionferry.doctor.stranded import StrandedWorkspace
 from sessionferry.progress import Progress
 from sessionferry.render.plain import age, counted, from_home, one_line
+from sessionferry.reports.doctor.report import AgentReport, DoctorReport, diagnose
+from sessionferry.reports.doctor.stranded import StrandedWorkspace
 
 EXAMPLES = ("sessions doctor", "sessions doctor --json")
 

@@ -13,8 +13,8 @@ from sessionferry.errors import Code, SessionsError
 from sessionferry.find.lookup import locate, open_conversation
 from sessionferry.find.masking import shown_session
 from sessionferry.index.digest import summarize
-from sessionferry.move.deliverables import WorkspaceFile, list_files
-from sessionferry.move.migrate import MigrateOptions, migrate, task_folder_name
+from sessionferry.operations.migrate.files import WorkspaceFile, list_files
+from sessionferry.operations.migrate.planning import MigrateOptions, migrate, task_folder_name
 from sessionferry.progress import Progress
 from sessionferry.render.plain import size
 

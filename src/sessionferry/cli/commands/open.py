@@ -10,10 +10,10 @@ from sessionferry.cli import options
 from sessionferry.cli.outcomes import show_blocked
 from sessionferry.cli.terminal import Terminal
 from sessionferry.errors import Code, SessionsError
-from sessionferry.handoff.opening import check_handoff, hand_off
-from sessionferry.handoff.request import HandoffOptions
-from sessionferry.handoff.results import HandoffCheck, HandoffResult
-from sessionferry.handoff.resuming import resumption_after
+from sessionferry.operations.handoff.opening import check_handoff, hand_off
+from sessionferry.operations.handoff.request import HandoffOptions
+from sessionferry.operations.handoff.results import HandoffCheck, HandoffResult
+from sessionferry.operations.handoff.resuming import resumption_after
 from sessionferry.progress import Progress
 from sessionferry.render.plain import counted
 

@@ -5,9 +5,9 @@ from argparse import ArgumentParser, Namespace
 from sessionferry.cli import options
 from sessionferry.cli.terminal import Terminal
 from sessionferry.find.selection import Filters
-from sessionferry.find.stats import reindex
 from sessionferry.progress import Progress
 from sessionferry.render.plain import counted, size
+from sessionferry.reports.stats import reindex
 
 EXAMPLES = ("sessions reindex --force", "sessions codex reindex | jq .indexedSessions")
 

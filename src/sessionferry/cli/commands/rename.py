@@ -6,8 +6,8 @@ from argparse import ArgumentParser, Namespace
 from sessionferry.cli import options
 from sessionferry.cli.outcomes import plan_then_do
 from sessionferry.cli.terminal import Terminal
-from sessionferry.move.rename import rename
 from sessionferry.operations.outcome import Outcome
+from sessionferry.operations.rename.planning import rename
 from sessionferry.progress import Progress
 
 EXAMPLES = (

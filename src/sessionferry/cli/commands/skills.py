@@ -6,8 +6,8 @@ from sessionferry.agents import AGENTS
 from sessionferry.cli import options
 from sessionferry.cli.outcomes import plan_then_do
 from sessionferry.cli.terminal import Terminal
+from sessionferry.operations.skills.install import install_skills
 from sessionferry.progress import Progress
-from sessionferry.skills.install import install_skills
 
 EXAMPLES = ("sessions skills install", "sessions skills install --agent codex --dry-run")
 

@@ -7,9 +7,9 @@ from sessionferry.cli import options
 from sessionferry.cli.table import Column, table
 from sessionferry.cli.terminal import Terminal
 from sessionferry.find.selection import Filters
-from sessionferry.find.stats import Counts, Stats, stats
 from sessionferry.progress import Progress
 from sessionferry.render.plain import counted, from_home, one_line, size
+from sessionferry.reports.stats import Counts, Stats, stats
 
 EXAMPLES = ("sessions stats", "sessions codex stats --json")
 

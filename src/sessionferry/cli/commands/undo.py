@@ -7,8 +7,8 @@ from sessionferry.cli import options
 from sessionferry.cli.outcomes import plan_then_do
 from sessionferry.cli.terminal import Terminal
 from sessionferry.operations.outcome import Outcome
+from sessionferry.operations.undo import abandon, undo
 from sessionferry.progress import Progress
-from sessionferry.undoing.undo import abandon, undo
 
 EXAMPLES = ("sessions undo", "sessions undo 20261225-101500-007 --yes")
 

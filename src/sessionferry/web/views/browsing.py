@@ -14,7 +14,7 @@ from sessionferry.find.search import DEFAULT_ROLES, SearchMatch, search
 from sessionferry.find.selection import Filters
 from sessionferry.find.snippets import cut_around, spans
 from sessionferry.find.workspaces import list_workspaces
-from sessionferry.web.visit import Visit
+from sessionferry.web.context import RequestContext
 
 ROWS_AT_A_TIME = 60
 _TITLE_MATCHES = 5
@@ -29,34 +29,36 @@ def search_terms(typed: str) -> list[str]:
     return [term for phrase, word in found if (term := phrase.strip() or word)]
 
 
-def start(visit: Visit) -> Response:
-    return visit.render("start.html")
+def start(context: RequestContext) -> Response:
+    return context.render("start.html")
 
 
-def browser(visit: Visit) -> Response:
-    return visit.while_indexing() or visit.render("browser.html", workspaces=list_workspaces(visit.env))
+def browser(context: RequestContext) -> Response:
+    return context.while_indexing() or context.render("browser.html", workspaces=list_workspaces(context.env))
 
 
-def results(visit: Visit) -> Response:
-    offset, terms = visit.count("offset") or 0, search_terms(visit.text("q"))
+def results(context: RequestContext) -> Response:
+    offset, terms = context.count("offset") or 0, search_terms(context.text("q"))
     if terms:
-        return _matches(visit, terms, offset)
-    found = list_sessions(visit.filters(), limit=offset + ROWS_AT_A_TIME, env=visit.env)
-    is_filtered = replace(visit.filters(), include_automation=False) != Filters()
-    return visit.render("sessions.html", found=found, offset=offset, is_filtered=is_filtered)
+        return _matches(context, terms, offset)
+    found = list_sessions(context.filters(), limit=offset + ROWS_AT_A_TIME, env=context.env)
+    is_filtered = replace(context.filters(), include_automation=False) != Filters()
+    return context.render("sessions.html", found=found, offset=offset, is_filtered=is_filtered)
 
 
-def _matches(visit: Visit, terms: list[str], offset: int) -> Response:
-    filters, roles = visit.filters(), visit.texts("role") or DEFAULT_ROLES
-    found = search(terms, filters, roles=roles, limit=ROWS_AT_A_TIME, offset=offset, env=visit.env)
+def _matches(context: RequestContext, terms: list[str], offset: int) -> Response:
+    filters, roles = context.filters(), context.texts("role") or DEFAULT_ROLES
+    found = search(terms, filters, roles=roles, limit=ROWS_AT_A_TIME, offset=offset, env=context.env)
     by_conversation = groupby(found.matches, lambda match: (match.provider, match.session_id))
     groups = [[_shortened(match, terms) for match in matches] for _, matches in by_conversation]
     named = []
-    if not offset and not visit.text("role"):
+    if not offset and not context.text("role"):
         listed = {(match.provider, match.session_id) for match in found.matches}
-        sessions = list_sessions(replace(filters, query=" ".join(terms)), limit=_TITLE_MATCHES, env=visit.env).sessions
+        sessions = list_sessions(
+            replace(filters, query=" ".join(terms)), limit=_TITLE_MATCHES, env=context.env
+        ).sessions
         named = [each for each in sessions if (each.provider, each.session_id) not in listed]
-    return visit.render("matches.html", found=found, groups=groups, named=named, terms=terms, offset=offset)
+    return context.render("matches.html", found=found, groups=groups, named=named, terms=terms, offset=offset)
 
 
 def _shortened(match: SearchMatch, terms: list[str]) -> SearchMatch:
@@ -66,8 +68,8 @@ def _shortened(match: SearchMatch, terms: list[str]) -> SearchMatch:
     return replace(match, text=cut_around(match.text, start, end, length))
 
 
-def palette(visit: Visit) -> Response:
-    filters = Filters(query=visit.text("q").strip() or None)
-    return visit.while_indexing() or visit.render(
-        "palette_rows.html", sessions=list_sessions(filters, limit=_PALETTE_ROWS, env=visit.env).sessions
+def palette(context: RequestContext) -> Response:
+    filters = Filters(query=context.text("q").strip() or None)
+    return context.while_indexing() or context.render(
+        "palette_rows.html", sessions=list_sessions(filters, limit=_PALETTE_ROWS, env=context.env).sessions
     )

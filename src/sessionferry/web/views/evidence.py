@@ -7,27 +7,27 @@ from collections import Counter
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from sessionferry.find.activity import activity
-from sessionferry.find.evidence.analyze import analyze
-from sessionferry.find.evidence.audit import audit
-from sessionferry.find.evidence.results import Artifact
 from sessionferry.find.workspaces import list_workspaces
+from sessionferry.reports.activity import activity
+from sessionferry.reports.evidence.analyze import analyze
+from sessionferry.reports.evidence.audit import audit
+from sessionferry.reports.evidence.results import Artifact
 from sessionferry.web.chart import chart_of
-from sessionferry.web.visit import Visit
+from sessionferry.web.context import RequestContext
 
 _USUAL_DAYS = 30
 _MOST_CHARTED_DAYS = 365
 _ARTIFACTS_PER_TYPE = 12
 
 
-def evidence(visit: Visit) -> Response:
-    if waiting := visit.while_indexing():
+def evidence(context: RequestContext) -> Response:
+    if waiting := context.while_indexing():
         return waiting
-    env, days = visit.env, visit.count("days") or _USUAL_DAYS
-    filters = replace(visit.filters(), days=days)
+    env, days = context.env, context.count("days") or _USUAL_DAYS
+    filters = replace(context.filters(), days=days)
     found = analyze(filters, include_turns=True, extract_only=True, pattern_limit=20, evidence_limit=8, env=env)
     assert found.evidence
-    return visit.render(
+    return context.render(
         "evidence.html",
         days=days,
         workspaces=list_workspaces(env),

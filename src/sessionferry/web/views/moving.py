@@ -8,51 +8,53 @@ from msgspec.structs import replace
 from starlette.responses import Response
 
 from sessionferry import paths
-from sessionferry.doctor.discretion import Discretion
-from sessionferry.doctor.stranded import stranded_workspaces
 from sessionferry.errors import Code, SessionsError
 from sessionferry.find.workspaces import list_workspaces
-from sessionferry.move.deliverables import list_files
-from sessionferry.move.migrate import MigrateOptions, migrate, task_folder_name
-from sessionferry.move.rename import rename
+from sessionferry.operations.migrate.files import list_files
+from sessionferry.operations.migrate.planning import MigrateOptions, migrate, task_folder_name
 from sessionferry.operations.outcome import Outcome
+from sessionferry.operations.rename.planning import rename
 from sessionferry.paths import Relocation
 from sessionferry.privacy import Exclusions
 from sessionferry.progress import Progress
+from sessionferry.reports.doctor.discretion import Discretion
+from sessionferry.reports.doctor.stranded import stranded_workspaces
+from sessionferry.web.context import RequestContext
 from sessionferry.web.views.operations import propose
-from sessionferry.web.visit import Visit
 
 _MOST_FILES = 2_000
 
 
-def workspaces(visit: Visit) -> Response:
-    if waiting := visit.while_indexing():
+def workspaces(context: RequestContext) -> Response:
+    if waiting := context.while_indexing():
         return waiting
-    gone = stranded_workspaces(visit.env)
-    present = [each for each in list_workspaces(visit.env) if not any(paths.is_within(each.path, x.path) for x in gone)]
-    return visit.render("workspaces.html", gone=gone, present=present)
+    gone = stranded_workspaces(context.env)
+    present = [
+        each for each in list_workspaces(context.env) if not any(paths.is_within(each.path, x.path) for x in gone)
+    ]
+    return context.render("workspaces.html", gone=gone, present=present)
 
 
-def rename_form(visit: Visit) -> Response:
-    return visit.render("rename_form.html", old=visit.desktop.folder(visit.text("old")))
+def rename_form(context: RequestContext) -> Response:
+    return context.render("rename_form.html", old=context.desktop.folder(context.text("old")))
 
 
-def rename_plan(visit: Visit) -> Response:
+def rename_plan(context: RequestContext) -> Response:
     def act(dry_run: bool, progress: Progress) -> Outcome:
-        old, new = (visit.desktop.folder(visit.text(name)) for name in ("old", "new"))
+        old, new = (context.desktop.folder(context.text(name)) for name in ("old", "new"))
         outcome = rename(
             old,
             new,
-            keep_source=visit.text("mode") == "copy",
-            history_only=visit.text("mode") == "relink",
+            keep_source=context.text("mode") == "copy",
+            history_only=context.text("mode") == "relink",
             dry_run=dry_run,
-            env=visit.env,
+            env=context.env,
             progress=progress,
         )
-        moves = Relocation(visit.env.absolute(old), visit.env.absolute(new))
-        return _without_private_folders(outcome, Exclusions.of(visit.env), moves)
+        moves = Relocation(context.env.absolute(old), context.env.absolute(new))
+        return _without_private_folders(outcome, Exclusions.of(context.env), moves)
 
-    return propose(visit, "rename", act)
+    return propose(context, "rename", act)
 
 
 def _without_private_folders(outcome: Outcome, exclusions: Exclusions, moves: Relocation) -> Outcome:
@@ -65,11 +67,11 @@ def _without_private_folders(outcome: Outcome, exclusions: Exclusions, moves: Re
     return replace(outcome, steps=steps, warnings=warnings)
 
 
-def migrate_form(visit: Visit) -> Response:
-    session = visit.conversation().session
-    files = list_files(session.reference, env=visit.env).files if os.path.isdir(session.workspace_path) else []
-    known = list_workspaces(visit.env) if visit.desktop.indexing.ends_within(0) else []
-    return visit.render(
+def migrate_form(context: RequestContext) -> Response:
+    session = context.conversation().session
+    files = list_files(session.reference, env=context.env).files if os.path.isdir(session.workspace_path) else []
+    known = list_workspaces(context.env) if context.desktop.indexing.ends_within(0) else []
+    return context.render(
         "migrate_form.html",
         session=session,
         files=files[:_MOST_FILES],
@@ -79,21 +81,24 @@ def migrate_form(visit: Visit) -> Response:
     )
 
 
-def migrate_plan(visit: Visit) -> Response:
-    files = visit.texts("file")
+def migrate_plan(context: RequestContext) -> Response:
+    files = context.texts("file")
     if any(os.path.isabs(name) for name in files):
         raise SessionsError(Code.UNSAFE_PATH, "Only the workspace's own files can go along.", "Tick them in the list.")
     options = MigrateOptions(
-        title=visit.text("title").strip() or None,
+        title=context.text("title").strip() or None,
         files=files,
-        task_dir=visit.text("task_dir").strip() if visit.text("place") == "task" else None,
-        overwrite=visit.flag("overwrite"),
-        copy_memory=visit.flag("copy_memory"),
-        delete_source=visit.flag("delete_source"),
+        task_dir=context.text("task_dir").strip() if context.text("place") == "task" else None,
+        overwrite=context.flag("overwrite"),
+        copy_memory=context.flag("copy_memory"),
+        delete_source=context.flag("delete_source"),
     )
 
     def act(dry_run: bool, progress: Progress) -> Outcome:
-        session, destination = visit.conversation().source.reference, visit.desktop.folder(visit.text("destination"))
-        return migrate(session, destination, options, dry_run=dry_run, env=visit.env, progress=progress)
+        session, destination = (
+            context.conversation().source.reference,
+            context.desktop.folder(context.text("destination")),
+        )
+        return migrate(session, destination, options, dry_run=dry_run, env=context.env, progress=progress)
 
-    return propose(visit, "migrate", act, visit.text("agent"))
+    return propose(context, "migrate", act, context.text("agent"))

@@ -9,18 +9,18 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from sessionferry import paths
-from sessionferry.changes.journal import operations
-from sessionferry.changes.plan import Touched
+from sessionferry.engine.journal import operations
+from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.find.listing import list_sessions
 from sessionferry.operations.log import LoggedOperation, operation_log
 from sessionferry.operations.outcome import Outcome
+from sessionferry.operations.undo import undo
 from sessionferry.privacy import Exclusions
 from sessionferry.progress import SILENT, Progress
-from sessionferry.undoing.undo import undo
+from sessionferry.web.context import PATIENCE_SECONDS, RequestContext
 from sessionferry.web.jobs import Job
-from sessionferry.web.visit import PATIENCE_SECONDS, Visit
 
 
 class Done(Struct):
@@ -29,49 +29,51 @@ class Done(Struct):
     """Whose conversation it made, if it made one."""
 
 
-def propose(visit: Visit, kind: str, act: Callable[[bool, Progress], Outcome], agent: str | None = None) -> Response:
+def propose(
+    context: RequestContext, kind: str, act: Callable[[bool, Progress], Outcome], agent: str | None = None
+) -> Response:
     """Show the plan, with a button that runs this same request. `act` takes `dry_run`."""
     plan = act(True, SILENT)
     can_run = plan.steps and not plan.blocked
-    job = visit.desktop.jobs.propose(kind, lambda progress: Done(act(False, progress), agent)) if can_run else None
-    return visit.render("plan.html", kind=kind, plan=plan, job=job)
+    job = context.desktop.jobs.propose(kind, lambda progress: Done(act(False, progress), agent)) if can_run else None
+    return context.render("plan.html", kind=kind, plan=plan, job=job)
 
 
-def confirm(visit: Visit) -> Response:
-    return run_job(visit, visit.desktop.jobs.named(visit.text("job")))
+def confirm(context: RequestContext) -> Response:
+    return run_job(context, context.desktop.jobs.named(context.text("job")))
 
 
-def run_job(visit: Visit, job: Job) -> Response:
+def run_job(context: RequestContext, job: Job) -> Response:
     job.start()
-    return _state(visit, job)
+    return _state(context, job)
 
 
-def progress(visit: Visit) -> Response:
-    return _state(visit, visit.desktop.jobs.named(visit.text("job")))
+def progress(context: RequestContext) -> Response:
+    return _state(context, context.desktop.jobs.named(context.text("job")))
 
 
-def _state(visit: Visit, job: Job) -> Response:
+def _state(context: RequestContext, job: Job) -> Response:
     if not job.ends_within(PATIENCE_SECONDS):
-        return visit.render("working.html", job=job)
+        return context.render("working.html", job=job)
     if job.error:
-        return visit.failure(job.error)
-    return visit.render("done.html" if isinstance(job.result, Done) else "handoff_done.html", job=job)
+        return context.failure(job.error)
+    return context.render("done.html" if isinstance(job.result, Done) else "handoff_done.html", job=job)
 
 
-def log(visit: Visit) -> Response:
-    shown = _shown_operations(visit.env)
-    is_indexed = visit.desktop.indexing.ends_within(PATIENCE_SECONDS)
-    sessions = list_sessions(limit=0, env=visit.env).sessions if shown and is_indexed else []
+def log(context: RequestContext) -> Response:
+    shown = _shown_operations(context.env)
+    is_indexed = context.desktop.indexing.ends_within(PATIENCE_SECONDS)
+    sessions = list_sessions(limit=0, env=context.env).sessions if shown and is_indexed else []
     by_reference = {session.reference: session for session in sessions}
     subjects = [next(filter(None, map(by_reference.get, each.title.split())), None) for each in shown]
-    return visit.render("log.html", operations=list(zip(shown, subjects, strict=True)))
+    return context.render("log.html", operations=list(zip(shown, subjects, strict=True)))
 
 
-def undo_plan(visit: Visit) -> Response:
-    chosen = visit.text("operation")
-    if all(each.operation_id != chosen for each in _shown_operations(visit.env)):
+def undo_plan(context: RequestContext) -> Response:
+    chosen = context.text("operation")
+    if all(each.operation_id != chosen for each in _shown_operations(context.env)):
         raise SessionsError(Code.NOT_FOUND, f"There is no operation {chosen!r}.", "Open the log again.")
-    return propose(visit, "undo", lambda dry_run, job: undo(chosen, dry_run=dry_run, env=visit.env, progress=job))
+    return propose(context, "undo", lambda dry_run, job: undo(chosen, dry_run=dry_run, env=context.env, progress=job))
 
 
 def _shown_operations(env: Environment) -> list[LoggedOperation]:

@@ -10,12 +10,12 @@ from starlette.responses import Response
 
 from sessionferry.errors import Code, SessionsError
 from sessionferry.find.transcript import Transcript
-from sessionferry.handoff.family import counterparts
 from sessionferry.index.records import Session
+from sessionferry.operations.handoff.family import counterparts
 from sessionferry.render.exports import FORMATS, exported
 from sessionferry.web.addresses import address, conversation_address
+from sessionferry.web.context import PATIENCE_SECONDS, RequestContext
 from sessionferry.web.views.browsing import search_terms
-from sessionferry.web.visit import PATIENCE_SECONDS, Visit
 
 
 class Reading(Struct):
@@ -39,43 +39,43 @@ class Reading(Struct):
         return address(path, agent=self.session.provider, id=self.session.session_id, reveal=int(self.reveals), **more)
 
 
-def conversation(visit: Visit) -> Response:
-    opened = visit.conversation()
-    session, page = opened.session, opened.page_of(visit.text("turn"))
-    number = opened.page_count - 1 if visit.flag("end") else page or 0
-    is_indexed = visit.desktop.indexing.ends_within(PATIENCE_SECONDS)
-    return visit.render(
+def conversation(context: RequestContext) -> Response:
+    opened = context.conversation()
+    session, page = opened.session, opened.page_of(context.text("turn"))
+    number = opened.page_count - 1 if context.flag("end") else page or 0
+    is_indexed = context.desktop.indexing.ends_within(PATIENCE_SECONDS)
+    return context.render(
         "conversation.html",
         opened=opened,
         session=session,
-        reading=Reading(session, visit.flag("reveal")),
+        reading=Reading(session, context.flag("reveal")),
         number=number,
         entries=opened.page(number),
-        terms=search_terms(visit.text("q")),
-        turn_is_gone=page is None and bool(visit.text("turn")),
+        terms=search_terms(context.text("q")),
+        turn_is_gone=page is None and bool(context.text("turn")),
         folder_is_gone=session.workspace_path_confidence == "explicit"
         and os.path.isabs(session.workspace_path)
         and not os.path.isdir(session.workspace_path),
-        counterparts=counterparts(visit.env, session.provider, session.session_id) if is_indexed else [],
+        counterparts=counterparts(context.env, session.provider, session.session_id) if is_indexed else [],
     )
 
 
-def turns(visit: Visit) -> Response:
-    opened = visit.conversation()
-    reading, number = Reading(opened.session, visit.flag("reveal")), visit.count("page") or 0
-    if whole := visit.text("whole"):
+def turns(context: RequestContext) -> Response:
+    opened = context.conversation()
+    reading, number = Reading(opened.session, context.flag("reveal")), context.count("page") or 0
+    if whole := context.text("whole"):
         number = opened.page_of(whole) or number
         reading.most_characters = reading.most_lines = None
     entries = [each for each in opened.page(number) if whole in ("", each.turn.turn_id)]
-    return visit.render("more_turns.html", opened=opened, reading=reading, number=number, entries=entries)
+    return context.render("more_turns.html", opened=opened, reading=reading, number=number, entries=entries)
 
 
-def export(visit: Visit) -> Response:
-    format = visit.text("format")
+def export(context: RequestContext) -> Response:
+    format = context.text("format")
     if format not in FORMATS:
         raise SessionsError(Code.USAGE, f"There is no format {format!r}.", f"Choose from {', '.join(FORMATS)}.")
-    source = visit.conversation().source
-    transcript = Transcript(visit.env, source, redact=not visit.flag("reveal"))
+    source = context.conversation().source
+    transcript = Transcript(context.env, source, redact=not context.flag("reveal"))
     content = b"".join(piece.encode(errors="replace") for piece in exported(transcript, transcript.turns(), format))
     name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{source.agent}-{source.id}")
     headers = {"content-disposition": f'attachment; filename="{name}.{format}"'}

@@ -1,0 +1,244 @@
+"""Messages as the lines of a rollout: each once for the model and once for the screen."""
+
+from __future__ import annotations
+
+import shlex
+from functools import lru_cache
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import Any
+
+import msgspec
+
+from sessionferry import paths
+from sessionferry.agents.codex import tools
+from sessionferry.agents.codex.records import ACTION_KEY
+from sessionferry.agents.kit import patch_text, provenance
+from sessionferry.agents.kit.times import iso
+from sessionferry.agents.writing import Draft, Prompt, Reply, ToolUse
+from sessionferry.environment import Environment
+from sessionferry.model import Action, Edit, Image, Read, Shell, ToolCall, Turn, Write
+
+Json = dict[str, Any]
+
+_NO_TIME = {"secs": 0, "nanos": 0}
+
+
+class Speller:
+    """Writes no item ids, which the API would refuse, and no `turn_context`, which would set the model."""
+
+    def __init__(self, env: Environment, thread_id: str, draft: Draft, first_ordinal: int | None) -> None:
+        """Without an ordinal, the lines are those of a legacy rollout."""
+        self._env = env
+        self._thread_id = thread_id
+        self._draft = draft
+        self._first_ordinal = first_ordinal
+        self._is_paginated = first_ordinal is not None
+        self._records: list[Json] = []
+        self._task_id: str | None = None
+        self._time_ms = first_time(draft)
+        self._timestamp = iso(self._time_ms)
+
+    def header(self, payload: Json) -> None:
+        self._add("session_meta", payload)
+
+    def spell(self) -> list[Json]:
+        for message in self._draft.messages:
+            if isinstance(message, Prompt):
+                self._prompt(message.turn)
+            else:
+                self._reply(message)
+        self._token_estimate()
+        self._end_task()
+        return self._records
+
+    def _prompt(self, turn: Turn) -> None:
+        self._end_task()
+        self._start_task(turn)
+        self._said(turn, {"type": "message", "role": "user", "content": _input_parts(turn.text, turn.images)})
+        urls = [_data_url(image) for image in turn.images]
+        if self._is_paginated:
+            text = [{"type": "text", "text": turn.text}] if turn.text else []
+            self._item("UserMessage", content=[*text, *({"type": "image", "image_url": url} for url in urls)])
+        else:
+            self._event("user_message", message=turn.text, images=urls)
+
+    def _reply(self, reply: Reply) -> None:
+        if self._task_id is None:
+            self._start_task(next(reply.turns()))
+        if turn := reply.text:
+            part = {"type": "output_text", "text": turn.text}
+            self._said(turn, {"type": "message", "role": "assistant", "content": [part]})
+            if self._is_paginated:
+                self._item("AgentMessage", content=[{"type": "Text", "text": turn.text}])
+            else:
+                self._event("agent_message", message=turn.text)
+        for use in reply.uses:
+            self._call(use.call)
+        for use in reply.uses:
+            self._result(use)
+
+    def _call(self, turn: Turn) -> None:
+        action = _only_action(turn)
+        name, arguments = _native_call(turn)
+        if isinstance(action, Write | Edit):
+            payload = {"type": "custom_tool_call", "name": name, "input": arguments["input"]}
+        else:
+            payload = {"type": "function_call", "name": name, "arguments": msgspec.json.encode(arguments).decode()}
+        record = self._said(turn, payload | {"call_id": turn.call_id})
+        if action and turn.origin and tools.actions_of(name, arguments) != (action,):
+            record[ACTION_KEY] = tools.ExactAction.of(action)
+
+    def _result(self, use: ToolUse) -> None:
+        action, result = _only_action(use.call), use.result
+        text = _with_header(result, action)
+        kind = "custom_tool_call_output" if isinstance(action, Write | Edit) else "function_call_output"
+        output = _input_parts(text, result.images) if result.images else text
+        self._said(result, {"type": kind, "call_id": use.call.call_id, "output": output})
+        if isinstance(action, Write | Edit):
+            self._draw_file_change(use, action)
+        elif action and self._is_paginated:  # A legacy rollout has no record that draws a command.
+            self._draw_command(use, action)
+        else:
+            self._draw_other_call(use)
+
+    def _draw_command(self, use: ToolUse, action: Shell | Read) -> None:
+        command = _command(action)
+        self._item(
+            "CommandExecution",
+            id=use.call.call_id,
+            command=["bash", "-lc", command],
+            cwd=_file_url(self._draft.workspace),
+            # As a "read", the screen would show the file's name and hide the output.
+            parsed_cmd=[{"type": "unknown", "cmd": command}],
+            source="agent",
+            status=_status(use),
+            aggregated_output=use.result.text,
+            exit_code=int(use.result.failed),
+        )
+
+    def _draw_file_change(self, use: ToolUse, action: Write | Edit) -> None:
+        if isinstance(action, Write):
+            change = {"type": "add", "content": action.content}
+        else:
+            change = {"type": "update", "unified_diff": patch_text.unified_diff(action)}
+        failed, text = use.result.failed, use.result.text
+        fields = {"changes": {action.path: change}, "stdout": "" if failed else text, "stderr": text if failed else ""}
+        if self._is_paginated:
+            self._item("FileChange", id=use.call.call_id, status=_status(use), **fields)
+        else:
+            ids = {"call_id": use.call.call_id, "turn_id": self._task_id}
+            self._event("patch_apply_end", **ids, success=not failed, status=_status(use), **fields)
+
+    def _draw_other_call(self, use: ToolUse) -> None:
+        name, arguments = _native_call(use.call)
+        agent = (self._draft.copied_from or "tool").partition(":")[0]
+        invocation = {"server": agent, "tool": name, "arguments": arguments}
+        result = {"content": [{"type": "text", "text": use.result.text}], "isError": use.result.failed}
+        if self._is_paginated:
+            self._item("McpToolCall", id=use.call.call_id, **invocation, status=_status(use), result=result)
+        else:
+            outcome = {"duration": _NO_TIME, "result": {"Ok": result}}
+            self._event("mcp_tool_call_end", call_id=use.call.call_id, invocation=invocation, **outcome)
+
+    def _token_estimate(self) -> None:
+        """Without it Codex takes the context for empty, and does not compact one that is too long."""
+        tokens = self._draft.estimated_tokens
+        usage = dict.fromkeys(("cached_input_tokens", "output_tokens", "reasoning_output_tokens"), 0)
+        usage |= {"input_tokens": tokens, "total_tokens": tokens}
+        self._event("token_count", info={"total_token_usage": usage, "last_token_usage": usage})
+
+    def _start_task(self, first: Turn) -> None:
+        self._advance_to(first)
+        self._task_id = self._env.new_uuid()
+        self._event("task_started", turn_id=self._task_id, started_at=self._time_ms // 1000)
+
+    def _end_task(self) -> None:
+        if self._task_id:
+            self._event("task_complete", turn_id=self._task_id)
+
+    def _advance_to(self, turn: Turn) -> None:
+        if turn.time_ms and turn.time_ms != self._time_ms:
+            self._time_ms, self._timestamp = turn.time_ms, iso(turn.time_ms)
+
+    def _said(self, turn: Turn, payload: Json) -> Json:
+        self._advance_to(turn)
+        record = self._add("response_item", payload)
+        if mark := provenance.mark(turn):
+            record[provenance.KEY] = mark
+        return record
+
+    def _item(self, kind: str, **fields: Any) -> None:
+        item = {"type": kind, "id": f"{self._task_id}-{len(self._records)}", **fields}
+        ids = {"thread_id": self._thread_id, "turn_id": self._task_id}
+        self._event("item_completed", **ids, item=item, completed_at_ms=self._time_ms)
+
+    def _event(self, kind: str, **fields: Any) -> None:
+        self._add("event_msg", {"type": kind, **fields})
+
+    def _add(self, kind: str, payload: Json) -> Json:
+        ordinal = {} if self._first_ordinal is None else {"ordinal": self._first_ordinal + len(self._records)}
+        self._records.append({"timestamp": self._timestamp, **ordinal, "type": kind, "payload": payload})
+        return self._records[-1]
+
+
+def first_time(draft: Draft) -> int:
+    return next(draft.messages[0].turns()).time_ms or 0
+
+
+def last_time(draft: Draft) -> int:
+    return max(turn.time_ms or 0 for turn in draft.messages[-1].turns())
+
+
+def _only_action(turn: Turn) -> Action | None:
+    return turn.call.actions[0] if turn.call and len(turn.call.actions) == 1 else None
+
+
+def _native_call(turn: Turn) -> tuple[str, Json]:
+    match action := _only_action(turn):
+        case Write() | Edit():
+            return "apply_patch", {"input": patch_text.patch_for(action)}
+        case Shell(workdir=str(workdir)):
+            return "exec_command", {"cmd": action.command, "workdir": workdir}
+        case Shell() | Read():
+            return "exec_command", {"cmd": _command(action)}
+    call = turn.call or ToolCall("tool", {})
+    return call.name, call.input
+
+
+def _command(action: Shell | Read) -> str:
+    if isinstance(action, Shell):
+        return action.command
+    path = shlex.quote(action.path)
+    if not (action.first_line or action.line_count):
+        return f"cat {path}"
+    first = action.first_line or 1
+    return f"sed -n '{first},{first + action.line_count - 1 if action.line_count else '$'}p' {path}"
+
+
+def _with_header(result: Turn, action: Action | None) -> str:
+    """The header is how the model, and our reader, learn that a call failed."""
+    if isinstance(action, Shell | Read):
+        return f"Process exited with code {int(result.failed)}\nOutput:\n{result.text}"
+    if action or result.failed or tools.unwrap_output(result.text) != (result.text, False):
+        return f"Exit code: {int(result.failed)}\nOutput:\n{result.text}"
+    return result.text
+
+
+def _status(use: ToolUse) -> str:
+    return "failed" if use.result.failed else "completed"
+
+
+def _input_parts(text: str, images: tuple[Image, ...]) -> list[Json]:
+    parts = [{"type": "input_text", "text": text}] if text else []
+    return parts + [{"type": "input_image", "image_url": _data_url(image)} for image in images]
+
+
+def _data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.base64}"
+
+
+@lru_cache
+def _file_url(folder: str) -> str:
+    if paths.is_windows_path(folder):
+        return PureWindowsPath(paths.spelled_like(folder, "C:\\")).as_uri()
+    return PurePosixPath("/", folder).as_uri()

@@ -1,0 +1,175 @@
+"""OpenCode as a program on this machine: whether it runs, how to start it, and how it is set up."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+
+import psutil
+
+from sessionferry import processes
+from sessionferry.agents.kit import provenance
+from sessionferry.agents.opencode import config, installation, models, records, schema, store, writable
+from sessionferry.agents.opencode.projects import folders_up_to_repository
+from sessionferry.agents.opencode.schema import V1, V2, Layout
+from sessionferry.agents.program import Finding, Resume
+from sessionferry.engine.plan import Touched
+from sessionferry.environment import Environment
+from sessionferry.errors import Code, SessionsError
+from sessionferry.model import Source
+from sessionferry.paths import is_within
+from sessionferry.storage import sqlite
+from sessionferry.storage.sqlite import Database
+
+_START_TIME_SLACK_MS = 2000
+"""Systems report when a process started only roughly."""
+
+
+def blocker(env: Environment, touched: Sequence[Touched]) -> SessionsError | None:
+    at_risk = [each for each in touched if not each.is_new]
+    for path in sorted({each.root for each in at_risk if os.path.isfile(each.root)}):
+        if not (servers := processes.holding([path])):
+            continue
+        workspaces = {each.workspace for each in at_risk if each.root == path}
+        if instances := _running_in(workspaces, servers):
+            message, hint = "OpenCode is running in that workspace.", "Quit it there, or use `--wait`."
+        elif _has_turn_in_flight(path, workspaces, _first_start_ms(servers)):
+            instances = servers
+            message, hint = "OpenCode is in the middle of a turn there.", "Let it finish or stop it, or use `--wait`."
+        else:
+            continue
+        return SessionsError(Code.AGENT_RUNNING, message, hint, [processes.as_holder(each) for each in instances])
+    return None
+
+
+def _running_in(workspaces: Collection[str], servers: list[psutil.Process]) -> list[psutil.Process]:
+    """A terminal of 2.x, or one attached to a 1.x server, leaves the database to that server."""
+    folders = {spelling for folder in workspaces for spelling in (folder, os.path.realpath(folder))}
+
+    def is_instance_there(process: psutil.Process) -> bool:
+        is_instance = process in servers or process.name().lower().startswith("opencode")
+        return is_instance and any(is_within(process.cwd(), folder) for folder in folders)
+
+    return processes.matching(is_instance_there)
+
+
+def _first_start_ms(servers: list[psutil.Process]) -> int:
+    with suppress(psutil.Error):
+        return int(min(server.create_time() for server in servers) * 1000) - _START_TIME_SLACK_MS
+    return 0
+
+
+def _has_turn_in_flight(path: str, workspaces: Collection[str], since_ms: int) -> bool:
+    """An unfinished reply from before the server started is what a crash left."""
+    with sqlite.reading(path) as database:
+        return any(
+            _is_answering(database, layout, row["id"], since_ms)
+            for layout in schema.layouts(database)
+            for row in schema.select(database, layout.sessions, only=("id", "directory"))
+            if schema.last_message_ms(database, layout, row["id"]) >= since_ms
+            and any(is_within(schema.text(row["directory"]), workspace) for workspace in workspaces)
+        )
+
+
+def _is_answering(database: Database, layout: Layout, session_id: str, since_ms: int) -> bool:
+    # Prompts may be queued behind the reply that is being written.
+    newest_first = "session_id = ? AND time_created >= ? ORDER BY time_created DESC, id DESC"
+    query = (
+        f"SELECT {'NULL' if layout is V1 else 'type'}, CAST(data AS BLOB) FROM {layout.messages} WHERE {newest_first}"
+    )
+    for kind, data in database.execute(query, (session_id, since_ms)):
+        record = (records.MESSAGE_V1 if layout is V1 else records.MESSAGE_V2).decode_or(data)
+        if record and getattr(record, "role", kind) == "assistant":
+            return not (record.time and record.time.completed)
+    return False
+
+
+def resume(env: Environment, source: Source, model: str | None) -> Resume | None:
+    if not store.is_in_database(source):
+        return None
+    arguments = ["opencode", "-s", source.id]
+    # The terminal of 2.x has no `-m`; it takes the model that is stored with the conversation.
+    if model and installation.layout_in_use(env, source.path) is V1:
+        arguments += ["-m", model]
+    return Resume(arguments, {} if source.path == store.agents_own_database(env) else {"OPENCODE_DB": source.path})
+
+
+def is_local_model(env: Environment, workspace: str, model: str | None) -> bool:
+    try:
+        settings = config.load(env, workspace)
+    except SessionsError:
+        settings = {}
+    return model is not None and models.is_local(settings, model)
+
+
+_BORROWED_SKILL_FOLDERS = (".claude", ".agents")
+
+
+def version(env: Environment) -> str | None:
+    return installation.installed_version(env) or _last_writer(env)
+
+
+def _last_writer(env: Environment) -> str | None:
+    newest = "version != ? ORDER BY time_created DESC LIMIT 1"
+    for path in store.databases(env):
+        with suppress(SessionsError), sqlite.reading(path) as database:
+            for layout in reversed(schema.layouts(database)):
+                for row in schema.select(database, layout.sessions, newest, provenance.KEY, only=("version",)):
+                    return schema.text(row["version"]) or None
+    return None
+
+
+def skill_folders(env: Environment, workspace: str | None) -> list[str]:
+    own = [os.path.join(folder, name) for folder in _own_folders(env, workspace) for name in ("skills", "skill")]
+    places = folders_up_to_repository(workspace) if workspace else [env.home]
+    return own + [os.path.join(place, name, "skills") for place in places for name in _BORROWED_SKILL_FOLDERS]
+
+
+def skill_install_folders(env: Environment) -> list[str]:
+    is_installed = os.path.isdir(config.global_folder(env)) or store.roots(env)
+    return [os.path.join(config.global_folder(env), "skills")] if is_installed else []
+
+
+def command_folders(env: Environment, workspace: str | None) -> list[str]:
+    return [os.path.join(folder, name) for folder in _own_folders(env, workspace) for name in ("commands", "command")]
+
+
+def _own_folders(env: Environment, workspace: str | None) -> list[str]:
+    if workspace:
+        return [os.path.join(folder, ".opencode") for folder in folders_up_to_repository(workspace)]
+    return [config.global_folder(env), *config.personal_folders(env)]
+
+
+def findings(env: Environment) -> list[Finding]:
+    found: list[Finding] = []
+    for path in store.databases(env):
+        try:
+            with sqlite.reading(path) as database:
+                writable.require_known_schema(database, path, schema.layouts(database))
+                found += _left_behind_by_the_upgrade(database)
+        except SessionsError as error:
+            found.append(Finding(level="warning", code=error.code.value, message=error.message, hint=error.hint))
+    return found
+
+
+def _left_behind_by_the_upgrade(database: Database) -> Iterator[Finding]:
+    if schema.layouts(database) != [V1, V2]:
+        return
+    old, new = (
+        {row["id"]: row for row in schema.select(database, layout.sessions, only=("id", "time_updated"))}
+        for layout in (V1, V2)
+    )
+    unseen = [
+        name
+        for name, row in old.items()
+        if name not in new or schema.live_layout(database, {V1: row, V2: new[name]}) is V1
+    ]
+    if unseen:
+        yield Finding(
+            level="note",
+            code="upgrade_left_behind",
+            message=f"Conversations with turns that OpenCode 1.x has and 2.x lacks: {len(unseen)}.",
+            examples=unseen,
+            hint="2.x imports only once. `sessions open ID --to opencode --new` makes a copy that it lists.",
+        )

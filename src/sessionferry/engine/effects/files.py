@@ -1,0 +1,213 @@
+"""Steps that write one file."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+
+from sessionferry.engine import disk, tree_copy
+from sessionferry.engine.effects.base import Effect, Later, S, changed
+from sessionferry.engine.steps import AppendToFile, CopyFile, CreateFile, PatchFile
+from sessionferry.storage.decoding import Damage
+from sessionferry.storage.files import blocks, open_bytes
+from sessionferry.storage.jsonl import lines
+from sessionferry.storage.patches import Patches, PatchMismatch
+
+
+class _NewFile(Effect[S]):
+    def prepare(self) -> None:
+        self.require_absent()
+
+    def obstacle(self, later: Later) -> str | None:
+        path = later.where(self.step.path)
+        if self.only_opened or self.step.path in later.paths or not self._was_edited(path):
+            return None
+        return f"{path} has changed since"
+
+    def revert(self) -> None:
+        disk.remove(disk.temporary_name(self.step.path))
+        if self._was_edited(self.step.path):
+            tree_copy.transfer(self.step.path, self.backup)
+        disk.remove(self.step.path)
+
+    def _was_edited(self, path: str) -> bool:
+        return os.path.lexists(path) and (not os.path.isfile(path) or disk.digest(path) != self.receipt.digest)
+
+
+class Create(_NewFile[CreateFile]):
+    def prepare(self) -> None:
+        super().prepare()
+        self.receipt.digest = hashlib.sha256(self.step.content).hexdigest()
+
+    def apply(self) -> None:
+        path = self.step.path
+        if not os.path.lexists(path):
+            disk.make_folders(os.path.dirname(path), disk.PRIVATE_FOLDER if self.step.private else 0o777)
+            disk.write(
+                disk.temporary_name(path), [self.step.content], disk.PRIVATE_FILE if self.step.private else 0o666
+            )
+            disk.move(disk.temporary_name(path), path)
+
+    def revert(self) -> None:
+        if not (
+            self.step.cited_in and os.path.exists(self.step.path) and _is_cited(self.step.path, self.step.cited_in)
+        ):
+            super().revert()
+
+
+def _is_cited(path: str, folder: str) -> bool:
+    name, since = os.path.basename(path).encode(), os.path.getmtime(path)
+    transcripts = (
+        os.path.join(at, file) for at, _, files in os.walk(folder) for file in files if file.endswith(".jsonl")
+    )
+    newer = (file for file in transcripts if os.path.isfile(file) and os.path.getmtime(file) >= since)
+    return any(name in line for file in newer for _, line in lines(file, Damage()))
+
+
+class Copy(_NewFile[CopyFile]):
+    def apply(self) -> None:
+        step = self.step
+        if os.path.lexists(step.path):
+            return
+        temporary = disk.temporary_name(step.path)
+        disk.make_folders(os.path.dirname(step.path))
+        disk.write(temporary, _encoded(step.path, _patched(step.source, step.patches, step.size, step.suffix)))
+        disk.take_over_access(step.source, temporary)
+        self.receipt.digest = disk.digest(temporary)
+        self.journal.record(self.receipt)
+        disk.move(temporary, step.path)
+
+    def obstacle(self, later: Later) -> str | None:
+        source = self.step.source
+        if os.path.lexists(self.step.path) and not (os.path.lexists(later.where(source)) or later.removed(source)):
+            return f"{source} is gone, so {self.step.path} is the only copy"
+        return super().obstacle(later)
+
+
+class Append(Effect[AppendToFile]):
+    def prepare(self) -> None:
+        if os.path.getsize(self.step.path) != self.step.size:
+            raise changed(self.step.path)
+
+    def apply(self) -> None:
+        tail, content = self._tail(self.step.path), self.step.content
+        if tail is None or not (content.startswith(tail) or tail.startswith(content)):
+            raise changed(self.step.path)
+        disk.append(self.step.path, content[len(tail) :])
+
+    def obstacle(self, later: Later) -> str | None:
+        path = later.where(self.step.path)
+        tail = self._tail(path) if os.path.exists(path) else None
+        if tail is not None and (self.step.content.startswith(tail) or self._was_overtaken(tail)):
+            return None
+        return f"{path} has changed since"
+
+    def revert(self) -> None:
+        # The mtime stays fresh: an old one could have the agent delete the file for age at its next start.
+        if (tail := self._tail(self.step.path)) and self.step.content.startswith(tail):
+            disk.truncate(self.step.path, self.step.size)
+
+    def _was_overtaken(self, tail: bytes) -> bool:
+        """We were cut off before one whole record, and the agent has gone on from there."""
+        first_record = self.step.content.lstrip().partition(b"\n")[0]
+        return self.journal.operation.is_unfinished and first_record not in tail
+
+    def _tail(self, path: str) -> bytes | None:
+        """What follows the old end, up to one byte more than ours; None if the file has shrunk."""
+        with open(path, "rb") as file:
+            if file.seek(0, os.SEEK_END) < self.step.size:
+                return None
+            file.seek(self.step.size)
+            return file.read(len(self.step.content) + 1)
+
+
+class Patch(Effect[PatchFile]):
+    def prepare(self) -> None:
+        if not _fits(self.step.path, self.step.patches):
+            raise changed(self.step.path)
+        self.receipt.mtime_ns = os.stat(self.step.path).st_mtime_ns
+
+    def apply(self) -> None:
+        if not _fits(self.step.path, self.step.patches.reversed()):
+            _back_up(os.path.realpath(self.step.path), self.backup)
+            _rewrite(self.step.path, self.step.patches)
+
+    def obstacle(self, later: Later) -> str | None:
+        path = later.where(self.step.path)
+        if later.removed(self.step.path):
+            return None
+        if not os.path.exists(path):
+            return f"{path} is gone"
+        if _fits(path, self.step.patches):
+            return None
+        is_as_we_left_it = os.stat(path).st_mtime_ns == self.receipt.mtime_ns and (
+            self.step.path in later.paths or _fits(path, self.step.patches.reversed())
+        )
+        return None if is_as_we_left_it else f"{path} has changed since"
+
+    def revert(self) -> None:
+        disk.remove(disk.temporary_name(os.path.realpath(self.step.path)))
+        if not _fits(self.step.path, self.step.patches):
+            _rewrite(self.step.path, self.step.patches.reversed())
+
+
+def _fits(path: str, patches: Patches) -> bool:
+    with open_bytes(path) as file:
+        return patches.fit(file)
+
+
+def _back_up(path: str, backup: str) -> None:
+    if os.path.exists(backup):
+        return
+    if disk.same_disk(path, backup) and _can_link(path, backup):
+        disk.sync_folder(os.path.dirname(backup))
+    else:
+        with open(path, "rb") as file:
+            disk.write(disk.temporary_name(backup), iter(lambda: file.read(1 << 20), b""))
+        disk.replace(disk.temporary_name(backup), backup)
+
+
+def _can_link(path: str, backup: str) -> bool:
+    """The file is about to be replaced, not edited, so a second name for it is a backup that costs no time."""
+    try:
+        os.link(path, backup)
+    except OSError:
+        return False
+    return True
+
+
+def _rewrite(path: str, patches: Patches) -> None:
+    path = os.path.realpath(path)
+    before = os.stat(path)
+    temporary = disk.temporary_name(path)
+    disk.write(temporary, _encoded(path, _patched(path, patches)))
+    disk.take_over_access(path, temporary)
+    os.utime(temporary, ns=(before.st_atime_ns, before.st_mtime_ns))
+    after = os.stat(path)
+    if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+        raise changed(path)
+    disk.replace(temporary, path)
+
+
+def _patched(path: str, patches: Patches, size: int | None = None, suffix: bytes = b"") -> Iterator[bytes]:
+    if patches or size is not None:
+        with open_bytes(path) as file:
+            try:
+                yield from patches.stream(file, size)
+            except PatchMismatch:
+                raise changed(path) from None
+    else:
+        yield from blocks(path)
+    yield suffix
+
+
+def _encoded(path: str, content: Iterable[bytes]) -> Iterator[bytes]:
+    if not path.endswith(".zst"):
+        yield from content
+        return
+    from sessionferry.storage.compression import zstd
+
+    compressor = zstd.ZstdCompressor()
+    yield from map(compressor.compress, content)
+    yield compressor.flush()

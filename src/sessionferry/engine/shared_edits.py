@@ -1,0 +1,170 @@
+"""Applying and reversing the edits of an `EditSharedFile` on its content, leaving all other bytes alone."""
+
+from __future__ import annotations
+
+import json
+import re
+import tomllib
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
+from typing import Any
+
+from sessionferry.engine.steps import AddLine, AddToList, EditSharedFile, RenameKey, ReplaceValue, SharedEdit
+from sessionferry.errors import Code, SessionsError
+from sessionferry.storage import fields
+
+_TOML_KEY = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'[^'\n]*')(?=[ \t]*[\].=])""")
+
+
+def edited(step: EditSharedFile, content: bytes | None) -> bytes | None:
+    if content is None and not any(isinstance(edit, AddLine) for edit in step.edits):
+        return None
+    return _apply(step, step.edits, content or b"")
+
+
+def unedited(step: EditSharedFile, content: bytes, before: bytes) -> bytes:
+    """Reverse the edits in a file that others have changed since. Settings that were copied or merged stay."""
+    opposites: list[SharedEdit] = []
+    for edit in reversed(step.edits):
+        if isinstance(edit, AddLine):
+            head, found, tail = content.rpartition(_line(edit))
+            content = head + tail if found else content
+        elif isinstance(edit, ReplaceValue):
+            opposites.append(ReplaceValue(edit.selector, edit.new, edit.old))
+        elif (
+            isinstance(edit, RenameKey)
+            and not edit.keep_old
+            and edit.new not in _table(_parse(step, before), edit.parent)
+        ):
+            opposites.append(RenameKey(edit.parent, edit.new, edit.old))
+    if step.syntax != "jsonl":
+        return _apply(step, opposites, content)
+    untouched = set(before.split(b"\n"))  # These named the new place of their own accord.
+    return b"\n".join(line if line in untouched else _apply(step, opposites, line) for line in content.split(b"\n"))
+
+
+def _apply(step: EditSharedFile, edits: Sequence[SharedEdit], content: bytes) -> bytes:
+    content = _replace_values(step, [edit for edit in edits if isinstance(edit, ReplaceValue)], content)
+    for edit in edits:
+        if isinstance(edit, RenameKey):
+            content = _rename_key(step, edit, content)
+        elif isinstance(edit, AddToList):
+            content = _add_to_list(edit, content)
+        elif isinstance(edit, AddLine) and not content.endswith(_line(edit)):
+            content += (b"\n" if content and not content.endswith(b"\n") else b"") + _line(edit)
+    return content
+
+
+def _line(edit: AddLine) -> bytes:
+    return edit.line.rstrip("\n").encode() + b"\n"
+
+
+def _replace_values(step: EditSharedFile, edits: Iterable[ReplaceValue], content: bytes) -> bytes:
+    by_selector: dict[str, dict[str, str]] = {}
+    for edit in edits:
+        by_selector.setdefault(edit.selector, {})[edit.old] = edit.new
+    if not by_selector:
+        return content
+    rewriter = fields.FieldRewriter({selector: _lookup(pairs) for selector, pairs in by_selector.items()})
+    return b"\n".join(map(rewriter.rewrite, content.split(b"\n") if step.syntax == "jsonl" else [content]))
+
+
+def _lookup(pairs: dict[str, str]) -> Callable[[Any], Any]:
+    return fields.only_text(lambda value: pairs.get(value, value))
+
+
+def _parse(step: EditSharedFile, content: bytes) -> Any:
+    try:
+        text = content.decode("utf-8-sig")
+        return tomllib.loads(text) if step.syntax == "toml" else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise SessionsError(
+            Code.BAD_CONFIG, f"{step.path} cannot be read ({error}).", "Mend it, then try again."
+        ) from None
+
+
+def _table(document: Any, parent: tuple[str, ...]) -> Any:
+    for name in parent:
+        document = document.get(name) if isinstance(document, Mapping) else None
+    return document if isinstance(document, Mapping) else {}
+
+
+def _rename_key(step: EditSharedFile, edit: RenameKey, content: bytes) -> bytes:
+    table = _table(_parse(step, content), edit.parent)
+    if edit.old not in table or edit.old == edit.new:
+        return content
+    if step.syntax == "json":
+        return _rename_json_key(edit, table, content)
+    if edit.keep_old or edit.new in table:
+        return _merge_toml_key(edit, table, content)
+    return _rename_toml_key(edit, content)
+
+
+def _fill_in(target: MutableMapping[str, Any], key: str, value: Any) -> None:
+    """Give `target[key]` whatever it lacks of `value`. An agent fills a new folder's entry with empty defaults."""
+    if isinstance(target.get(key), MutableMapping) and isinstance(value, Mapping):
+        for inner, inner_value in value.items():
+            _fill_in(target[key], inner, inner_value)
+    elif key not in target or (target[key] in (None, [], "") and value):
+        target[key] = value
+
+
+def _rename_json_key(edit: RenameKey, table: dict[str, Any], content: bytes) -> bytes:
+    start = fields.root_start(content)
+    for name in edit.parent:
+        start = {child.name: child for child in fields.children(content, start)}[name].value.start
+    members = {child.name: child for child in fields.children(content, start)}
+    old = members[edit.old]
+    new_key = fields.respell(content[old.key.start : old.key.end], edit.old, edit.new)
+    if edit.new in members:
+        unmerged = json.dumps(table[edit.new])
+        _fill_in(table, edit.new, table[edit.old])
+        if json.dumps(table[edit.new]) == unmerged:
+            return content
+        span, text = members[edit.new].value, fields.respell(b"", None, table[edit.new])
+    elif edit.keep_old:
+        span, text = fields.Span(old.value.end, old.value.end), b"," + new_key + content[old.key.end : old.value.end]
+    else:
+        span, text = old.key, new_key
+    return content[: span.start] + text + content[span.end :]
+
+
+def _rename_toml_key(edit: RenameKey, content: bytes) -> bytes:
+    """Respell the key where it stands: tomlkit would move its table. The parser says which look-alikes are the key."""
+    text = content.decode()
+    for match in reversed(list(_TOML_KEY.finditer(text))):
+        is_literal = match[0].startswith("'") and "'" not in edit.new
+        spelled = f"'{edit.new}'" if is_literal else json.dumps(edit.new, ensure_ascii=False)
+        renamed = text[: match.start()] + spelled + text[match.end() :]
+        try:
+            if next(iter(tomllib.loads(f"{match[0]} = 0"))) != edit.old:
+                continue
+            before, after = (
+                _table(tomllib.loads(each.removeprefix("\ufeff")), edit.parent) for each in (text, renamed)
+            )
+        except tomllib.TOMLDecodeError:
+            continue
+        if after.get(edit.new) != before.get(edit.new):
+            text = renamed
+    return text.encode()
+
+
+def _merge_toml_key(edit: RenameKey, table: dict[str, Any], content: bytes) -> bytes:
+    return _with_tomlkit(content, lambda document: _fill_in(_table(document, edit.parent), edit.new, table[edit.old]))
+
+
+def _add_to_list(edit: AddToList, content: bytes) -> bytes:
+    def add(document: Any) -> None:
+        if edit.value not in document.setdefault(edit.key, []):
+            document[edit.key].append(edit.value)
+
+    return _with_tomlkit(content, add)
+
+
+def _with_tomlkit(content: bytes, change: Callable[[Any], None]) -> bytes:
+    import tomlkit
+
+    text = content.decode()
+    mark = "\ufeff" if text.startswith("\ufeff") else ""
+    document = tomlkit.parse(text.removeprefix(mark))
+    change(document)
+    return (mark + tomlkit.dumps(document)).encode()

@@ -1,0 +1,77 @@
+"""Asking the agents' stores what they hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+import msgspec
+import stringzilla
+
+from sessionferry.agents import AGENTS
+from sessionferry.agents.kit.discovery import DiscoveryCache
+from sessionferry.environment import Environment
+from sessionferry.errors import SessionsError, explain
+from sessionferry.index.database import Index
+from sessionferry.model import Source
+
+T = TypeVar("T")
+
+
+class IndexedCache(DiscoveryCache):
+    def __init__(self, index: Index, may_keep_titles: bool) -> None:
+        super().__init__()
+        self._index = index
+        self._may_keep_titles = may_keep_titles
+
+    def recall(
+        self, key: str, stamp: str, shape: type[T], find: Callable[[T | None], T], has_titles: bool = True
+    ) -> T | None:
+        known_stamp, packed = self._index.memo(key) or (None, b"")
+        known = msgspec.msgpack.decode(packed, type=shape) if packed else None
+        if known_stamp == stamp:
+            return known
+        try:
+            found = find(known)
+        except SessionsError as error:
+            self.warn(error.message)
+            return known
+        # At this point nobody knows yet whose titles are private.
+        if self._may_keep_titles or not (has_titles and found):
+            self._index.set_memo(key, stamp, msgspec.msgpack.encode(found))
+        return found
+
+
+class RefreshCache(IndexedCache):
+    """Also knows in which state each store was when the index was last brought up to date with it."""
+
+    def __init__(self, index: Index, may_keep_titles: bool) -> None:
+        super().__init__(index, may_keep_titles)
+        self.unchanged: set[str] = set()
+        self.new_states: dict[str, int] = {}
+
+    def is_indexed(self, agent: str, state: object) -> bool:
+        try:
+            fingerprint = fingerprint_of(msgspec.msgpack.encode((AGENTS[agent].parser_version, state)))
+        except UnicodeEncodeError:
+            return False
+        if self._index.store_state(agent) == fingerprint:
+            self.unchanged.add(agent)
+            return True
+        self.new_states[agent] = fingerprint
+        return False
+
+
+def fingerprint_of(data: bytes) -> int:
+    """One that SQLite can hold, and that gives away no title in the data."""
+    return stringzilla.hash(data) >> 1  # type: ignore[no-any-return]
+
+
+def discover(env: Environment, cache: DiscoveryCache, agents: Iterable[str]) -> list[Source]:
+    sources: list[Source] = []
+    for name in agents:
+        try:
+            sources.extend(AGENTS[name].store.discover(env, cache))
+        except (OSError, UnicodeError, SessionsError) as error:
+            cache.warn(f"{AGENTS[name].label}: {explain(error).message}")
+    return sources

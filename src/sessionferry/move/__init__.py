@@ -1,1 +1,0 @@
-"""Moving one task, or a whole folder, without stranding its history."""

@@ -1,0 +1,99 @@
+"""Deciding between a new conversation, appending to a counterpart, and resuming one as it is."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+from sessionferry import paths
+from sessionferry.agents import AGENTS
+from sessionferry.links import Link, Member, Route
+from sessionferry.model import FILLER, Source
+from sessionferry.operations.handoff.lineage import Lineage, Place, last_position
+from sessionferry.operations.handoff.request import HandoffOptions
+
+PlanKind = Literal["new", "chain", "resume"]
+
+
+class Decision(Struct, kw_only=True):
+    kind: PlanKind
+    counterpart: Source | None = None
+    missing: list[Place] = []
+    shared_mark: str | None = None
+    links: list[Link] = []
+    """Those that lead to the counterpart, even if it is left alone: their redaction sticks."""
+    notes: list[str] = []
+
+
+def decide(lineage: Lineage, source: Member, agent: str, options: HandoffOptions, root: str | None) -> Decision:
+    """`root` is the store that the person chose, if any."""
+    if options.new:
+        return Decision(kind="new")
+    label = AGENTS[agent].label
+    for route in lineage.links.routes(source, agent):
+        counterpart = lineage.source(route.member)
+        if counterpart and root not in (None, counterpart.root):
+            continue
+        if counterpart is None:
+            note = f"Its counterpart in {label} ({route.member.id}) was deleted, so this makes a new one."
+            return Decision(kind="new", links=route.links, notes=[note])
+        if reason := _other_options(lineage, route, options):
+            return _anew(route, reason)
+        return _compare(lineage, source, route, counterpart)
+    return Decision(kind="new")
+
+
+def _anew(route: Route, reason: str) -> Decision:
+    label = AGENTS[route.member.agent].label
+    note = f"This makes a new conversation and leaves its counterpart in {label} ({route.member.id}) alone: {reason}."
+    return Decision(kind="new", links=route.links, notes=[note])
+
+
+def _other_options(lineage: Lineage, route: Route, options: HandoffOptions) -> str | None:
+    # The route's last link is the one that made the counterpart or fed it.
+    if options.redact and not route.links[-1].redact:
+        return "they were linked without --redact"
+    if options.full and not route.links[-1].full:
+        return "they were linked without --full"
+    if options.cwd and not paths.is_same(options.cwd, lineage.conversation(route.member).info.workspace):
+        return "that one is in another folder"
+    return None
+
+
+def _compare(lineage: Lineage, source: Member, route: Route, counterpart: Source) -> Decision:
+    ours, theirs = lineage.story(source), lineage.places(route.member)
+    shared = last_position(ours, lineage.held(route.member))
+    known = ({place.identity for place in ours} | lineage.held(source)) - {FILLER}
+    missing = ours[shared + 1 :]
+    behind = [place for place in missing if place.is_real]
+    ahead = [place for place in theirs[last_position(theirs, known) + 1 :] if place.is_real]
+    if ahead and lineage.was_rewound(source):
+        return _anew(route, "this one was rewound, and that one still has the undone turns")
+    # An agent that hands off its own conversation goes on to finish that reply. Nobody went on there.
+    if not behind or (_has_prompt(ahead) and not _has_prompt(behind)):
+        notes = [f"The counterpart has {len(ahead)} newer turns of its own."] if ahead else []
+        return Decision(kind="resume", counterpart=counterpart, links=route.links, notes=notes + _closing_note(behind))
+    if lineage.was_rewound(route.member):
+        return _anew(route, "that one was rewound, and appending would bring back what was undone")
+    if _has_prompt(ahead) or shared < 0:
+        return _anew(route, "both went on separately")
+    return Decision(
+        kind="chain",
+        counterpart=counterpart,
+        missing=missing,
+        shared_mark=ours[shared].identity,
+        links=route.links,
+        notes=_closing_note(ahead),
+    )
+
+
+def _has_prompt(places: list[Place]) -> bool:
+    return any(place.is_prompt for place in places)
+
+
+def _closing_note(places: list[Place]) -> list[str]:
+    if not places:
+        return []
+    label = AGENTS[places[0].holder.agent].label
+    return [f"{label} finished its reply after the hand-off; those {len(places)} turns stay there only."]

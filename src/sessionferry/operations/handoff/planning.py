@@ -1,0 +1,126 @@
+"""Working out one hand-off, without writing: the same steps serve `--check` and the real thing."""
+
+from __future__ import annotations
+
+import os
+
+from msgspec.structs import replace
+
+from sessionferry.agents import AGENTS
+from sessionferry.agents.interface import Agent
+from sessionferry.agents.kit.locality import is_local
+from sessionferry.agents.writing import Destination, Draft, Written
+from sessionferry.environment import Environment
+from sessionferry.errors import Code, SessionsError
+from sessionferry.links import Member
+from sessionferry.model import Kind, Source
+from sessionferry.operations.handoff.counterpart import Decision, decide
+from sessionferry.operations.handoff.lineage import Lineage
+from sessionferry.operations.handoff.payload import build_payload
+from sessionferry.operations.handoff.request import HandoffOptions
+from sessionferry.redact import mask
+
+_UNKNOWN_DESTINATION = Destination(root="", default_context_tokens=100_000)
+_TITLE_CHARACTERS = 80
+
+
+class Handoff:
+    """An obstacle does not end the planning: a check still shows what would travel."""
+
+    def __init__(self, env: Environment, source: Source, target: Agent, options: HandoffOptions) -> None:
+        self.env, self.source, self.target, self.asked = env, source, target, options
+        self.member = Member.of(source)
+        self.lineage = Lineage(env, source)
+        self.info = self.lineage.conversation(self.member).info
+        self.obstacle: SessionsError | None = None
+
+        self.decision = self._decide(options)
+        counterpart = self.decision.counterpart
+        sticky = self.decision.links + self.lineage.gaps_filled
+        self.options = replace(  # What was asked, and what sticks to the link.
+            options,
+            redact=options.redact or any(link.redact for link in sticky),
+            full=options.full or bool(counterpart and self.decision.links and self.decision.links[-1].full),
+        )
+        home_of = self.lineage.conversation(Member.of(counterpart)).info if counterpart else self.info
+        self.workspace = home_of.workspace if counterpart else options.cwd or home_of.workspace
+        self._check_workspace()
+        self.destination = self._find_destination(counterpart.root if counterpart else options.store)
+        self.payload = build_payload(env, self.lineage, source, self.decision, self.destination, self.options)
+        if not self.payload.carried and counterpart:
+            self.decision.kind = "resume"
+            self.payload.load([])
+        elif not self.payload.carried:
+            raise SessionsError(Code.EMPTY, f"Conversation {source.id} has no turn to hand off.", "Choose another.")
+        self.written = self._encode()
+
+    def _decide(self, options: HandoffOptions) -> Decision:
+        wants_a_copy = replace(options, model=None) != HandoffOptions()
+        if self.target.name == self.source.agent and not wants_a_copy:
+            return Decision(kind="resume", counterpart=self.source)
+        root = None
+        if options.store:
+            root = self.target.writer().destination(self.env, self.info.workspace, options.store, options.model).root
+        return decide(self.lineage, self.member, self.target.name, options, root)
+
+    def _check_workspace(self) -> None:
+        if os.path.isdir(self.workspace) or (not self.workspace and self.decision.counterpart is self.source):
+            return
+        problem = f"The folder {self.workspace} does not exist." if self.workspace else "Its folder is not recorded."
+        hint = "Choose a folder for the copy with --cwd DIR. If it was moved: sessions rename OLD NEW --history-only"
+        self.obstacle = SessionsError(Code.FOLDER_MISSING, problem, hint)
+
+    def _find_destination(self, store: str | None) -> Destination:
+        if self.decision.counterpart is self.source and not self.target.can_write:
+            return _UNKNOWN_DESTINATION
+        writer = self.target.writer()
+        try:
+            return writer.destination(self.env, self.workspace, store, self.options.model)
+        except SessionsError as error:
+            if error.code is Code.USAGE:
+                raise
+            if self.decision.kind != "resume":
+                self.obstacle = self.obstacle or error
+            return _UNKNOWN_DESTINATION
+
+    def _encode(self) -> Written | None:
+        if self.obstacle or self.decision.kind == "resume":
+            return None
+        draft = Draft(
+            messages=self.payload.messages,
+            title=mask(self.title()) if self.options.redact else self.title(),
+            workspace=self.workspace,
+            copied_from=self.source.reference,
+            estimated_tokens=self.payload.estimated_tokens,
+        )
+        try:
+            if self.decision.counterpart:
+                return self.target.writer().plan_append(self.env, self.destination, self.decision.counterpart, draft)
+            return self.target.writer().plan_new(self.env, self.destination, draft)
+        except SessionsError as error:
+            self.obstacle = error
+            return None
+
+    def title(self) -> str:
+        if self.info.title and self.info.title.strip():
+            return self.info.title
+        history = self.lineage.conversation(self.member).history()
+        typed = (turn for turn in history if turn.kind in (Kind.USER, Kind.DELEGATION) and not turn.is_local)
+        prompts = (turn.text for turn in typed if turn.text.strip())
+        # Masked whatever was asked: a cut could leave half a secret, and titles are shown everywhere.
+        return " ".join(mask(next(prompts, "Untitled")).split())[:_TITLE_CHARACTERS]
+
+    def copy(self) -> Source:
+        if self.decision.counterpart:
+            return self.decision.counterpart
+        if self.written is None:
+            raise self.obstacle or AssertionError("a new conversation that was not encoded")
+        return Source(self.target.name, self.written.id, self.written.path, self.destination.root, stamp="")
+
+    def is_source_local(self) -> bool:
+        program = AGENTS[self.source.agent].program()
+        return is_local(program.endpoint(self.env, self.source.root, self.info.workspace, self.info.model))
+
+    def is_target_local(self) -> bool:
+        model = self.options.model or self.destination.model
+        return is_local(self.target.program().endpoint(self.env, self.destination.root, self.workspace, model))

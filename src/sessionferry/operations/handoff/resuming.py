@@ -1,0 +1,52 @@
+"""How to go on with a conversation in its agent."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from sessionferry import shell
+from sessionferry.agents import AGENTS
+from sessionferry.environment import Environment
+from sessionferry.errors import Code, SessionsError
+from sessionferry.find.lookup import locate
+from sessionferry.index.access import all_sources
+from sessionferry.model import Source
+from sessionferry.operations.handoff.results import HandoffResult
+
+
+class Resumption(Struct):
+    cwd: str
+    arguments: list[str]
+    variables: dict[str, str]
+    dialect: shell.Dialect
+
+    @property
+    def cd(self) -> str:
+        return shell.change_folder(self.cwd, self.dialect)
+
+    @property
+    def resume_command(self) -> str:
+        return shell.command_line(self.arguments, self.dialect, self.variables)
+
+    @property
+    def command(self) -> str:
+        return shell.in_turn(self.cd, self.resume_command, self.dialect)
+
+
+def resumption(env: Environment, source: Source, workspace: str, model: str | None) -> Resumption:
+    agent = AGENTS[source.agent]
+    if source.id.startswith("-") or (model or "").startswith("-"):
+        message = "An id or a model that starts with a dash would be read as an option."
+        raise SessionsError(Code.USAGE, message, "Check the id and --model.")
+    resume = agent.program().resume(env, source, model)
+    if resume is None:
+        hint = f"Open it in {agent.label} itself, or hand it to another agent with --to."
+        raise SessionsError(Code.UNSUPPORTED, f"{agent.label} has no command that resumes this conversation.", hint)
+    return Resumption(workspace or env.cwd or env.home, resume.arguments, resume.variables, shell.dialect(env))
+
+
+def resumption_after(env: Environment, result: HandoffResult) -> Resumption:
+    """The result's command as a program and arguments, to start without a shell."""
+    stored = (each for each in all_sources(env, [result.provider]) if each.id == result.session_id)
+    source = max(stored, key=lambda each: each.path == result.file_path, default=None)
+    return resumption(env, source or locate(env, result.file_path), result.cwd, result.model)

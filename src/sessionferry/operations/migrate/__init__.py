@@ -1,0 +1,1 @@
+"""`sessions migrate`: one conversation is copied, under a new id, into another workspace of the same agent."""

@@ -1,0 +1,1 @@
+"""Reports over the whole history: evidence, skill use, counts and the doctor."""

@@ -1,0 +1,128 @@
+"""`sessions analyze`: the prompts that hold a term, the requests that recur, and what they name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from sessionferry.environment import Environment
+from sessionferry.errors import Code, SessionsError
+from sessionferry.find.copies import once_each
+from sessionferry.find.masking import shown_text
+from sessionferry.find.selection import Filters, Selection, with_selection
+from sessionferry.index.records import TurnRef
+from sessionferry.progress import SILENT, Progress
+from sessionferry.reports.evidence.artifacts import artifacts_of, by_type
+from sessionferry.reports.evidence.citing import Citations
+from sessionferry.reports.evidence.matching import Term, terms_of
+from sessionferry.reports.evidence.results import Analysis, Artifact, Evidence, Extraction, Match
+
+if TYPE_CHECKING:
+    from sessionferry.reports.evidence.patterns import PatternFinder
+
+UNNARROWED = "Every conversation is scanned. --days, --workspace, --query or --turn-query narrows the scan."
+
+
+class _Prompt(Struct, gc=False):
+    row: int
+    turn: TurnRef
+    text: str
+    terms: list[Term]
+
+
+def analyze(
+    filters: Filters | None = None,
+    *,
+    include_turns: bool = False,
+    extract_only: bool = False,
+    turn_queries: str | Sequence[str] = (),
+    limit: int = 10,
+    evidence_limit: int = 3,
+    pattern_limit: int = 10,
+    min_support: int = 2,
+    redact: bool = True,
+    env: Environment | None = None,
+    progress: Progress = SILENT,
+) -> Analysis | Extraction:
+    """The analysis of all conversations of the agent, and with `include_turns` the evidence in the filtered ones.
+
+    `extract_only` leaves out the analysis. `limit` caps its lists, `evidence_limit` a pattern's examples; 0 means all.
+    """
+    filters = filters or Filters()
+    terms = terms_of([turn_queries] if isinstance(turn_queries, str) else turn_queries)
+    if (terms or extract_only) and not include_turns:
+        raise SessionsError(Code.USAGE, "--turn-query and --extract-only need --include-turns.", "Add it.")
+    is_narrowed = terms or filters.days is not None or filters.workspace or filters.query or filters.session_id
+
+    def evidence_in(selection: Selection) -> Evidence:
+        citations = Citations(selection)
+        matches = _matches(selection, terms, citations, redact)
+        evidence = Evidence(
+            provider=filters.provider or "all",
+            scanned_sessions=len(selection.entries),
+            scanned_user_turns=sum(entry.user_turns for entry in selection.entries.values()),
+            matches=matches,
+            artifacts=by_type(artifact for match in matches for artifact in match.artifacts),
+        )
+        if not (extract_only and terms):
+            finder = _read_every_prompt(selection, evidence, redact)
+            evidence.patterns = finder.patterns(citations, min_support, pattern_limit, evidence_limit)
+        return evidence
+
+    def query(selection: Selection) -> Analysis | Extraction:
+        warnings = selection.warnings + ([UNNARROWED] if include_turns and not is_narrowed else [])
+        if extract_only:
+            evidence = evidence_in(selection)
+            return Extraction(provider=evidence.provider, evidence=evidence, hidden=selection.hidden, warnings=warnings)
+        from sessionferry.reports.evidence.metadata import analysis_of
+
+        analysis = analysis_of(selection.index, filters, limit, redact)
+        analysis.warnings = warnings
+        if include_turns:
+            analysis.evidence, analysis.hidden = evidence_in(selection), selection.hidden
+        return analysis
+
+    return with_selection(env or Environment.current(), filters, query, progress)
+
+
+def _prompts(selection: Selection, terms: list[Term]) -> list[_Prompt]:
+    """Those that hold one of the terms; without terms, all."""
+    prompts = []
+    for hit in selection.index.scan("prompts", selection.entries, [term.needles for term in terms] or [[]]):
+        text = selection.index.text(hit)
+        held = [term for term in terms if term.occurs_in(text)]
+        if held or not terms:
+            prompts.append(_Prompt(hit.row, hit.turn, text, held))
+    return once_each(prompts, selection.entries)
+
+
+def _matches(selection: Selection, terms: list[Term], citations: Citations, redact: bool) -> list[Match]:
+    def match(prompt: _Prompt) -> Match:
+        entry, text = selection.entries[prompt.row], shown_text(prompt.text, redact)
+        return Match(
+            **citations.of(prompt),
+            text=prompt.terms[0].snippet(text),
+            updated_at_ms=entry.updated_ms or None,
+            query=prompt.terms[0].typed,
+            matched_queries=[term.typed for term in prompt.terms],
+            artifacts=artifacts_of(text, entry),
+        )
+
+    return [match(prompt) for prompt in _prompts(selection, terms)] if terms else []
+
+
+def _read_every_prompt(selection: Selection, evidence: Evidence, redact: bool) -> PatternFinder:
+    from sessionferry.reports.evidence.patterns import PatternFinder
+
+    finder = PatternFinder()
+    artifacts: list[Artifact] = []
+    for prompt in _prompts(selection, []):
+        text = shown_text(prompt.text, redact)
+        named = artifacts_of(text, selection.entries[prompt.row])
+        finder.add(prompt, text, named)
+        artifacts += named
+    evidence.artifacts = by_type(artifacts)
+    evidence.skipped_user_turns, evidence.excluded_fragments = finder.skipped_turns, finder.excluded_fragments
+    return finder

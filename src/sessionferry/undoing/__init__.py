@@ -1,1 +1,0 @@
-"""Reversing a hand-off or a move, without ever losing later work."""

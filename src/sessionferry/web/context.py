@@ -1,0 +1,113 @@
+"""One request, as a view sees it, and the answers that it can give."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from pathlib import Path
+from urllib.parse import parse_qsl
+
+import jinja2
+from markupsafe import Markup
+from starlette.datastructures import MultiDict
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from sessionferry import paths
+from sessionferry.errors import Code, SessionsError, explain
+from sessionferry.find.selection import Filters
+from sessionferry.render.html_templates import templates
+from sessionferry.render.plain import from_home
+from sessionferry.web import language
+from sessionferry.web.addresses import address, conversation_address
+from sessionferry.web.assets import LOCKED_SCRIPT, LOCKED_STYLE
+from sessionferry.web.desktop import Desktop
+from sessionferry.web.paging import PagedTranscript
+
+PATIENCE_SECONDS = 0.5
+"""What ends sooner is answered at once, without a progress bar."""
+_STATUS = {Code.NOT_FOUND: 404, Code.USAGE: 400, Code.INTERNAL: 500}
+
+
+class RequestContext:
+    def __init__(self, desktop: Desktop, request: Request, body: bytes) -> None:
+        self.desktop, self.env, self._request = desktop, desktop.env, request
+        form = parse_qsl(body.decode(errors="replace"))
+        self._values = MultiDict([*request.query_params.multi_items(), *form, *request.path_params.items()])
+
+    def text(self, name: str) -> str:
+        return str(self._values.get(name, ""))
+
+    def texts(self, name: str) -> list[str]:
+        return self._values.getlist(name)
+
+    def flag(self, name: str) -> bool:
+        return self.text(name) not in ("", "0")
+
+    def count(self, name: str) -> int | None:
+        text = self.text(name).strip()
+        if text and not (text.isascii() and text.isdigit() and len(text) < 10):
+            raise SessionsError(Code.USAGE, f"{text!r} is not a whole number.", f"Check `{name}`.")
+        return int(text) if text else None
+
+    def filters(self) -> Filters:
+        return Filters(
+            provider=self.text("provider") or None,
+            workspace=self.text("workspace") or None,
+            days=self.count("days") or None,
+            include_automation=self.flag("automation"),
+        )
+
+    def conversation(self) -> PagedTranscript:
+        return self.desktop.conversation(self.text("agent"), self.text("id"), redact=not self.flag("reveal"))
+
+    def again(self, path: str | None = None, /, **changed: object) -> str:
+        """This request's address with some parameters changed."""
+        kept = {name: value for name, value in self._request.query_params.items() if name != "token"}
+        return address(path or self._request.url.path, **(kept | changed))
+
+    def render(self, template: str, status: int = 200, **values: object) -> Response:
+        token = getattr(self._request.state, "token_to_keep", None)
+        return _rendered(
+            self._request, template, status, context=self, token=token, assets=self._request.state.assets_path, **values
+        )
+
+    def while_indexing(self) -> Response | None:
+        """The progress of the first index, for a view that would otherwise have to wait for it."""
+        if self.desktop.indexing.ends_within(PATIENCE_SECONDS):
+            return None
+        return self.render("indexing.html" if self._wants_part else "indexing_page.html", job=self.desktop.indexing)
+
+    def failure(self, failure: Exception) -> Response:
+        error = explain(failure)
+        template = "failure.html" if self._wants_part else "failure_page.html"
+        return self.render(template, _STATUS.get(error.code, 409), error=error)
+
+    def short(self, path: str) -> str:
+        return from_home(path, self.env.home)
+
+    def short_in(self, sentence: str) -> str:
+        return sentence.replace(f" {self.env.home}{os.sep}", f" ~{os.sep}")
+
+    @property
+    def _wants_part(self) -> bool:
+        return self._request.url.path.startswith("/-/")
+
+
+def locked_page(request: Request) -> Response:
+    """Holds no data. Its script asks for the same address again with the token, if this browser has it."""
+    return _rendered(request, "locked.html", 401, script=Markup(LOCKED_SCRIPT), style=Markup(LOCKED_STYLE))
+
+
+def _rendered(request: Request, template: str, status: int, **values: object) -> Response:
+    spoken = language.preferred(request.headers.get("accept-language", ""))
+    html = page_templates(spoken).get_template(template).render(values)
+    return HTMLResponse(html.encode(errors="replace"), status)
+
+
+@cache
+def page_templates(spoken: str) -> jinja2.Environment:
+    environment = templates(language.translations(spoken), Path(__file__).with_name("templates"))
+    environment.globals.update(language=spoken, address=address, conversation_address=conversation_address)
+    environment.filters["folder_name"] = paths.folder_name
+    return environment

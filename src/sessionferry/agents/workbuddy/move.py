@@ -95,7 +95,7 @@ def plan_deletion(env: Environment, source: Source) -> Changes:
 
 
 def _filed(source: Source) -> selection.Filed:
-    return selection.filed(source.path, (source.facts or {}).get("cwd", ""))
+    return selection.filed(source.path, read.open(source).info.workspace)
 
 
 def _check_movable(env: Environment, source: Source) -> None:

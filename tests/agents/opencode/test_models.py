@@ -3,6 +3,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from sessionferry.agents.kit import locality
 from sessionferry.agents.opencode import program, write
 from sessionferry.errors import Code, SessionsError
 from tests.support.homes import restore
@@ -94,7 +95,7 @@ def test_a_vendors_limit_comes_from_the_agents_cached_catalogue(env, home):
         ("lm-studio/qwen", {}, True),
         ("ollama/gpt-oss:120b-cloud", {}, False),
         ("anthropic/claude", {}, False),
-        ("box/m", {"provider": {"box": {"options": {"baseURL": "http://192.168.1.9:8000/v1"}}}}, True),
+        ("box/m:8b", {"provider": {"box": {"options": {"baseURL": "http://192.168.1.9:8000/v1"}}}}, True),
         ("box/m", {"providers": {"box": {"settings": {"baseURL": "http://localhost:1234"}}}}, True),
         ("vllm/m", {"provider": {"vllm": {"options": {"baseURL": "https://models.example.com"}}}}, False),
     ],
@@ -102,5 +103,5 @@ def test_a_vendors_limit_comes_from_the_agents_cached_catalogue(env, home):
 def test_local_models_are_told_apart_and_get_a_modest_budget(env, home, model, config, is_local):
     write_json(home / ".config/opencode/opencode.json", config)
     chosen = destination(env, model=model)
-    assert chosen.model_is_local == program.is_local_model(env, str(home), model) == is_local
+    assert locality.is_local(program.endpoint(env, chosen.root, str(home), model)) == is_local
     assert chosen.default_context_tokens == (16_000 if is_local else 100_000)

@@ -4,8 +4,9 @@ import subprocess
 import pytest
 
 from sessionferry.agents.moving import Migration, Rename
-from sessionferry.agents.opencode import move
+from sessionferry.agents.opencode import move, parts
 from sessionferry.agents.opencode.projects import digest
+from sessionferry.agents.parts import plan_deletion
 from sessionferry.errors import Code, SessionsError
 from sessionferry.paths import Relocation
 from tests.support.homes import restore, snapshot
@@ -240,7 +241,7 @@ def test_subagents_are_migrated_and_deleted_with_their_parent(env, home, fixture
     (child,) = {turn.subagent_id for turn in opened(env, new_id).history()} - {None}
     assert (opened(env, child).info.parent_id, opened(env, child).info.workspace) == (new_id, str(home))
     before = snapshot(home)
-    operation = apply_changes(env, move.plan_deletion(env, sources(env)[PARENT]), "migrate")
+    operation = apply_changes(env, plan_deletion(parts.parts(env, sources(env)[PARENT])), "migrate")
     assert not {PARENT, CHILD} & set(sources(env))
     assert not any(cell in (PARENT, CHILD) for rows in rows_of(home).values() for row in rows for cell in row)
     undo_changes(env, operation)

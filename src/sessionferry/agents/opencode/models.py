@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Raw
 
-from sessionferry.agents.kit.locality import is_local_url
+from sessionferry.agents.kit.locality import Endpoint, is_local_url
 from sessionferry.agents.opencode import records, schema
 from sessionferry.agents.opencode.config import Config, at
 from sessionferry.agents.opencode.rows import last_model, session_of
@@ -86,6 +86,22 @@ def is_local(config: Config, model: str) -> bool:
     settings = _provider_settings(config, provider)
     address = at(settings, "options", "baseURL") or at(settings, "settings", "baseURL") or at(settings, "api")
     return is_local_url(address) if address else "".join(filter(str.isalnum, provider.lower())) in _LOCAL_PROVIDERS
+
+
+def endpoint(config: Config, model: str) -> Endpoint:
+    provider, name = split(model)
+    settings = _provider_settings(config, provider)
+    own = at(settings, "models", name)
+    # A model may have an address of its own, and stand for another that the service knows.
+    addresses = (
+        at(own, "settings", "baseURL"),
+        at(settings, "options", "baseURL"),
+        at(settings, "settings", "baseURL"),
+        at(own, "provider", "api"),
+        at(settings, "api"),
+    )
+    served = text(at(own, "modelID")) or text(at(own, "id")) or name
+    return Endpoint(served, provider, next(filter(None, map(text, addresses)), ""))
 
 
 def room_for_history(env: Environment, config: Config, model: str) -> int | None:

@@ -78,9 +78,10 @@ def _rename_rows(
 
 
 def _copies(path: str, placements: list[Placement], copier: Copier) -> list[Touched]:
-    places = {copier.new_ids[each.id]: each.directory for each in placements}
+    places = {(copier.new_ids[each.id], each.id): each.directory for each in placements}
     return [
-        Touched(agent=store.NAME, root=path, id=name, workspace=place, is_new=True) for name, place in places.items()
+        Touched(agent=store.NAME, root=path, id=name, workspace=place, is_new=True, copy_of=old)
+        for (name, old), place in places.items()
     ]
 
 

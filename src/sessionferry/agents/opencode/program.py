@@ -10,6 +10,7 @@ import psutil
 
 from sessionferry import processes
 from sessionferry.agents.kit import provenance
+from sessionferry.agents.kit.locality import Endpoint
 from sessionferry.agents.opencode import config, installation, models, records, schema, store, writable
 from sessionferry.agents.opencode.projects import folders_up_to_repository
 from sessionferry.agents.opencode.schema import V1, V2, Layout
@@ -95,12 +96,13 @@ def resume(env: Environment, source: Source, model: str | None) -> Resume | None
     return Resume(arguments, {} if source.path == store.agents_own_database(env) else {"OPENCODE_DB": source.path})
 
 
-def is_local_model(env: Environment, workspace: str, model: str | None) -> bool:
+def endpoint(env: Environment, root: str, workspace: str, model: str | None) -> Endpoint:
     try:
         settings = config.load(env, workspace)
-    except SessionsError:
-        settings = {}
-    return model is not None and models.is_local(settings, model)
+        model = model or models.choose(env, settings, root, installation.layout_in_use(env, root), None).model
+    except SessionsError:  # Doubt means cloud.
+        return Endpoint()
+    return models.endpoint(settings, model) if model else Endpoint()
 
 
 _BORROWED_SKILL_FOLDERS = (".claude", ".agents")

@@ -22,6 +22,28 @@ def data_folder(env: Environment) -> str:
     return os.path.join(env.folder("XDG_DATA_HOME", ".local", "share"), "opencode")
 
 
+def config_folder(env: Environment) -> str:
+    return os.path.join(env.folder("XDG_CONFIG_HOME", ".config"), "opencode")
+
+
+def state_folder(env: Environment) -> str:
+    return os.path.join(env.folder("XDG_STATE_HOME", ".local", "state"), "opencode")
+
+
+def cache_folder(env: Environment) -> str:
+    return os.path.join(env.folder("XDG_CACHE_HOME", ".cache"), "opencode")
+
+
+def personal_folders(env: Environment) -> list[str]:
+    """The person's folders of settings, skills and commands. Later ones win."""
+    return [config_folder(env), os.path.join(env.home, ".opencode"), *named_by(env, "OPENCODE_CONFIG_DIR")]
+
+
+def named_by(env: Environment, variable: str) -> list[str]:
+    """The path in a variable, if it is set."""
+    return [env.absolute(value)] if (value := env.variables.get(variable)) else []
+
+
 def legacy_folder(env: Environment) -> str:
     return os.path.join(data_folder(env), "storage")
 
@@ -51,6 +73,20 @@ def databases(env: Environment) -> list[str]:
 def roots(env: Environment) -> list[str]:
     legacy = legacy_folder(env)
     return databases(env) + ([legacy] if os.path.isdir(os.path.join(legacy, "session")) else [])
+
+
+def locations(env: Environment) -> list[str]:
+    # A variable may put the database anywhere, and its log lies beside it.
+    chosen = dict.fromkeys((agents_own_database(env), main_database(env)))
+    return [
+        data_folder(env),
+        state_folder(env),
+        cache_folder(env),
+        *personal_folders(env),
+        *named_by(env, "OPENCODE_CONFIG"),
+        *named_by(env, "OPENCODE_TUI_CONFIG"),
+        *(path + suffix for path in chosen for suffix in ("", "-wal", "-shm")),
+    ]
 
 
 def is_in_database(source: Source) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from sessionferry import paths
 from sessionferry.agents.codex import layout
 from sessionferry.agents.codex.records import text_of
-from sessionferry.agents.kit.locality import is_local_url
+from sessionferry.agents.kit.locality import Endpoint
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 
@@ -79,10 +79,11 @@ class Config:
             return provider, name
         return self.provider, model or self.model
 
-    def is_local(self, env: Environment, provider: str) -> bool:
-        url = table(table(self._values, "model_providers"), provider).get("base_url")
-        if provider == VENDOR:
-            url = self._values.get("openai_base_url") or env.variables.get("OPENAI_BASE_URL")
+    def endpoint(self, env: Environment, model: str | None) -> Endpoint:
+        provider, name = self.split(model)
+        url = text_of(table(table(self._values, "model_providers"), provider).get("base_url"))
+        if provider == VENDOR:  # Codex 0.177 does not read OPENAI_BASE_URL.
+            url = text_of(self._values.get("openai_base_url"))
         elif provider in _LOCAL_PROVIDERS:
-            url = url or env.variables.get("CODEX_OSS_BASE_URL") or "http://localhost"
-        return is_local_url(url)
+            url = env.variables.get("CODEX_OSS_BASE_URL") or url
+        return Endpoint(name, provider, url)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from sessionferry.agents.codex import database, layout, read
 from sessionferry.agents.codex.config import VENDOR
-from sessionferry.agents.codex.inventory import Inventory
+from sessionferry.agents.codex.parts import Threads
 from sessionferry.agents.codex.rewriting import Rewriter
 from sessionferry.engine.plan import Changes, Touched
 from sessionferry.engine.steps import CopyFile, InsertRow, RowChange, Step
@@ -37,7 +37,7 @@ def derived_id(seed: str, old_id: str) -> str:
 class Copier:
     """A copy takes all of its thread's files. Its base stays another thread's, or becomes that thread's copy."""
 
-    def __init__(self, env: Environment, inventory: Inventory, copies: dict[str, Copy]) -> None:
+    def __init__(self, env: Environment, inventory: Threads, copies: dict[str, Copy]) -> None:
         self._env = env
         self._inventory = inventory
         self._copies = copies

@@ -8,7 +8,7 @@ from contextlib import suppress
 from sessionferry import paths
 from sessionferry.agents.codex import config, database, desktop, layout, store
 from sessionferry.agents.codex.copying import Copier, Copy, derived_id
-from sessionferry.agents.codex.inventory import Inventory
+from sessionferry.agents.codex.parts import Threads
 from sessionferry.agents.codex.rewriting import Rewriter, change_screen_cache
 from sessionferry.agents.moving import Migrated, Migration, Rename
 from sessionferry.engine.plan import Changes, Touched
@@ -23,8 +23,8 @@ from sessionferry.storage import sqlite
 def plan_rename(env: Environment, rename: Rename) -> Changes:
     changes = Changes()
     for root in store.roots(env):
-        inventory = Inventory(env, root)
-        selected = [id for id in inventory.within(rename.relocation) if id not in rename.leave]
+        inventory = Threads(env, root)
+        selected = [id for id in inventory.within(rename.relocation.old) if id not in rename.leave]
         if selected:
             changes.extend((_copy_threads if rename.keep_source else _move_threads)(env, inventory, selected, rename))
         changes.extend(_move_settings(env, root, rename))
@@ -33,7 +33,7 @@ def plan_rename(env: Environment, rename: Rename) -> Changes:
     return changes
 
 
-def _move_threads(env: Environment, inventory: Inventory, selected: list[str], rename: Rename) -> Changes:
+def _move_threads(env: Environment, inventory: Threads, selected: list[str], rename: Rename) -> Changes:
     own = [file for thread_id in selected for file in inventory.threads[thread_id]]
     dependents = inventory.dependents(set(selected))
     rewriter = Rewriter(inventory)
@@ -63,7 +63,7 @@ def _move_threads(env: Environment, inventory: Inventory, selected: list[str], r
     return changes
 
 
-def _copy_threads(env: Environment, inventory: Inventory, selected: list[str], rename: Rename) -> Changes:
+def _copy_threads(env: Environment, inventory: Threads, selected: list[str], rename: Rename) -> Changes:
     seed = env.new_uuid()
     copies = {
         thread_id: Copy(
@@ -198,15 +198,15 @@ def history_folder(env: Environment, root: str, workspace: str) -> str | None:
     return None
 
 
-def _inventory_with(env: Environment, source: Source) -> Inventory:
-    inventory = Inventory(env, source.root)
+def _inventory_with(env: Environment, source: Source) -> Threads:
+    inventory = Threads(env, source.root)
     if not any(os.path.samefile(file.path, source.path) for file in inventory.threads.get(source.id, [])):
         hint = "Bring it in with `sessions open PATH --to codex --new --cwd FOLDER` instead."
         raise SessionsError(Code.UNSUPPORTED, f"{source.path} is not in Codex's store.", hint)
     return inventory
 
 
-def _changing(inventory: Inventory, thread_ids: list[str]) -> Changes:
+def _changing(inventory: Threads, thread_ids: list[str]) -> Changes:
     root = inventory.root
     return Changes(
         touched=[Touched(agent=layout.AGENT, root=root, id=id, workspace=inventory.workspace(id)) for id in thread_ids],

@@ -11,10 +11,11 @@ from itertools import islice
 from sessionferry import paths, processes
 from sessionferry.agents.codex import database, desktop, layout, store
 from sessionferry.agents.codex.config import Config
-from sessionferry.agents.codex.inventory import Inventory
 from sessionferry.agents.codex.lineage import read_header
+from sessionferry.agents.codex.parts import Threads
 from sessionferry.agents.codex.records import RECORD
 from sessionferry.agents.codex.write import ORIGINATOR
+from sessionferry.agents.kit.locality import Endpoint
 from sessionferry.agents.program import Finding, Resume
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
@@ -96,12 +97,11 @@ def _recorded_provider(path: str) -> object:
     return None
 
 
-def is_local_model(env: Environment, workspace: str, model: str | None) -> bool:
+def endpoint(env: Environment, root: str, workspace: str, model: str | None) -> Endpoint:
     try:
-        config = Config(layout.home(env))
+        return Config(root, workspace).endpoint(env, model)
     except SessionsError:
-        return False
-    return config.is_local(env, config.split(model)[0])
+        return Endpoint()
 
 
 _OPENING_RECORDS = 20
@@ -147,7 +147,7 @@ def _unwritable(env: Environment, root: str) -> Iterator[Finding]:
 
 
 def _inconsistent(env: Environment, root: str) -> Iterator[Finding]:
-    inventory = Inventory(env, root)
+    inventory = Threads(env, root)
     for thread_id in sorted(inventory.threads):
         live = inventory.live(thread_id)
         header = inventory.headers.get(live.id)
@@ -161,7 +161,7 @@ def _inconsistent(env: Environment, root: str) -> Iterator[Finding]:
             yield from _disagreement(inventory, thread_id)
 
 
-def _disagreement(inventory: Inventory, thread_id: str) -> Iterator[Finding]:
+def _disagreement(inventory: Threads, thread_id: str) -> Iterator[Finding]:
     listed = inventory.registered_workspace(thread_id)
     # Only a thread that began elsewhere is worth reading to its end.
     if not listed or all(paths.is_same(listed, folder) for folder in _first_folders(inventory.live(thread_id).path)):

@@ -9,8 +9,8 @@ from typing import Any
 from msgspec import Struct
 
 from sessionferry.agents.codex import database, layout
-from sessionferry.agents.codex.inventory import Inventory
 from sessionferry.agents.codex.layout import Rollout
+from sessionferry.agents.codex.parts import Threads
 from sessionferry.agents.codex.records import RECORD
 from sessionferry.engine.steps import DeleteRow, InsertRow, RowChange, Step
 from sessionferry.environment import Environment
@@ -57,7 +57,7 @@ class Rewritten(Struct):
 class Rewriter:
     """Works out patches ancestors first, because a fork's header holds a byte offset into its base."""
 
-    def __init__(self, inventory: Inventory, new_ids: Mapping[str, str] | None = None) -> None:
+    def __init__(self, inventory: Threads, new_ids: Mapping[str, str] | None = None) -> None:
         self.done: dict[str, Rewritten] = {}
         self._inventory = inventory
         self._new_ids = new_ids or {}

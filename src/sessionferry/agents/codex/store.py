@@ -23,6 +23,11 @@ def roots(env: Environment) -> list[str]:
     return [root] if os.path.isdir(root) else []
 
 
+def locations(env: Environment) -> list[str]:
+    root = layout.home(env)
+    return list(dict.fromkeys([root, layout.database_folders(env, root)[0], env.folder("CODEX_SQLITE_HOME", root)]))
+
+
 def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
     root = layout.home(env)
     folders = layout.rollout_folders(root, cache.warn)

@@ -50,7 +50,6 @@ def destination(env: Environment, workspace: str, store: str | None, model: str 
     return Destination(
         root=root,
         model=f"{provider}/{name}" if name else None,
-        model_is_local=config.is_local(env, provider),
         context_tokens=config.context_tokens and room_in(config.context_tokens),
         default_context_tokens=room_in(_VENDOR_CONTEXT_TOKENS if provider == VENDOR else _OTHER_CONTEXT_TOKENS),
         warnings=warnings,

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cached_property
 
-from sessionferry.agents.codex import catalog, layout, read
+from sessionferry.agents.codex import catalog, database, layout, read, store
 from sessionferry.agents.codex.catalog import Facts
 from sessionferry.agents.codex.layout import Rollout
 from sessionferry.agents.codex.lineage import Header, read_header
+from sessionferry.agents.kit import sql
+from sessionferry.agents.parts import Parts, StoredRow
+from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
-from sessionferry.errors import SessionsError
+from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.model import Source
-from sessionferry.paths import Relocation
+from sessionferry.paths import is_within
+from sessionferry.storage import sqlite
 
 
-class Inventory:
+class Threads:
     """Reads each rollout's first line, since nothing else says which forks depend on a thread."""
 
     def __init__(self, env: Environment, root: str) -> None:
@@ -60,13 +65,13 @@ class Inventory:
     def recorded_workspace(self, thread_id: str) -> str:
         return read.open(Source(layout.AGENT, thread_id, self.live(thread_id).path, self.root, "")).info.workspace
 
-    def within(self, relocation: Relocation) -> list[str]:
+    def within(self, folder: str) -> list[str]:
         """The threads that work in the folder now, or started there."""
         found = []
         for thread_id, own in self.threads.items():
             folders = [header.cwd for file in own if (header := self.headers.get(file.id)) and header.cwd]
             folders.append(self.workspace(thread_id) if folders else self.registered_workspace(thread_id))
-            if any(map(relocation.covers, folders)):
+            if any(is_within(each, folder) for each in folders):
                 found.append(thread_id)
         return sorted(found)
 
@@ -97,5 +102,57 @@ class Inventory:
             family += [child for child in children.pop(parent, []) if child not in family]
         return family
 
+    def touched(self, thread_id: str) -> Touched:
+        return Touched(agent=layout.AGENT, root=self.root, id=thread_id, workspace=self.workspace(thread_id))
+
     def _facts(self, thread_id: str) -> Facts:
         return Facts.of(self._rows[thread_id]) if thread_id in self._rows else Facts()
+
+
+def threads_around(env: Environment, source: Source) -> Threads:
+    """The store's threads, of which the source must be one."""
+    threads = Threads(env, source.root)
+    if not any(os.path.samefile(file.path, source.path) for file in threads.threads.get(source.id, [])):
+        hint = "Bring it in with `sessions open PATH --to codex --new --cwd FOLDER` instead."
+        raise failure(
+            Code.UNSUPPORTED, "codex_outside_store", "{path} is not in Codex's store.", hint, path=source.path
+        )
+    return threads
+
+
+def conversations_in(env: Environment, folder: str) -> list[Touched]:
+    stores = (Threads(env, root) for root in store.roots(env))
+    return [threads.touched(thread_id) for threads in stores for thread_id in threads.within(folder)]
+
+
+def parts(env: Environment, source: Source) -> Parts:
+    threads, root = threads_around(env, source), source.root
+    family = threads.with_subagents(source.id)
+    live = threads.live(source.id)
+    files = sorted((file for id in family for file in threads.threads[id]), key=lambda file: file != live)
+    both_forms = (path for file in files for path in (file.path, file.path + ".zst") if os.path.exists(path))
+    bases = (base.thread_id for file in files for base in threads.ancestry(file.id))
+    rows = [row for path in database.writable_copies(env, root) for row in _rows(root, path, family)]
+    for path in layout.databases(env, root, layout.SCREEN_DATABASE):
+        rows += _rows(root, path, [file.id for file in files])
+    return Parts(
+        base=root,
+        conversations=[threads.touched(id) for id in family],
+        files=[os.path.relpath(path, root) for path in both_forms],
+        rows=rows,
+        depends_on=[id for id in dict.fromkeys(bases) if id not in family],
+        needed_by=sorted({file.thread_id for file in threads.dependents(family)}),
+        locks=[os.path.relpath(layout.lock_path(root, id), root) for id in family],
+    )
+
+
+def _rows(root: str, path: str, ids: list[str]) -> Iterator[StoredRow]:
+    """Every row of a database that is about these ids, with those of `threads` last."""
+    with sqlite.reading(path) as opened:
+        # Backwards, so that the screen's projection state comes after what its trigger would delete.
+        tables = sorted(sqlite.tables(opened) - {"threads"}, reverse=True)
+        places = [(table, column) for table in tables for column in ("thread_id", "child_thread_id")]
+        for table, column in [*places, ("threads", "id")]:
+            key = sql.key_columns(opened, table)
+            for row in sql.rows_with(opened, table, column, ids):
+                yield StoredRow(os.path.relpath(path, root), table, *sql.split(row, key))

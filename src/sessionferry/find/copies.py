@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Protocol, TypeVar
 
+from sessionferry.index.database import Index
 from sessionferry.index.records import Entry, TurnRef
 
 
@@ -37,6 +40,19 @@ def once_each(found: Iterable[P], entries: Mapping[int, Entry]) -> list[P]:
             item for item in by_row[row] if holder.setdefault(item.turn.origin or prefix + item.turn.id, row) == row
         ]
     return [item for row in entries if row in by_row for item in sorted(by_row[row], key=lambda item: item.turn.index)]
+
+
+def own_turn_counts(index: Index, entries: Mapping[int, Entry]) -> Counter[int]:
+    """By row: how many turns each conversation adds to the others. What a hand-off made up is not counted."""
+    related = {row for row, entry in entries.items() if entry.is_copy}
+    holder: dict[str, int] = {}
+    for hit in chain(index.scan("prompts", entries, [[]]), index.scan("replies", entries, [[]])):
+        first = holder.setdefault(hit.turn.origin or f"{entries[hit.row].agent}:{hit.turn.id}", hit.row)
+        if first != hit.row:
+            related |= {first, hit.row}
+    counts = Counter(hit.row for hit in once_each(index.every_turn(related), entries))
+    counts.update({row: index.session(row).turn_count for row in entries if row not in related})
+    return counts
 
 
 def _seniority(entry: Entry) -> tuple[bool, bool, int, int, str]:

@@ -16,7 +16,7 @@ from sessionferry.index.records import Details, Entry, Session, Shelf, SkillUse,
 if TYPE_CHECKING:
     from sessionferry.index.digest import Digest
 
-_VERSION = 3
+_VERSION = 4
 """Raise it with any change to the tables or the records, so that two versions never share a file."""
 _NAME = "index-{}.sqlite"
 FILE_NAME = _NAME.format(_VERSION)
@@ -154,8 +154,8 @@ class Index:
         if not digest.is_addition:
             execute("DELETE FROM conversations WHERE key = ?", (key,))
         row = execute(_UPSERT, (source.agent, source.id, key, fingerprint, bool(details.notes))).get
-        if details.session:
-            entry = Entry.of(details.session, row)
+        if details.session and details.tally:
+            entry = Entry.of(details.session, details.tally, row)
             packed = msgspec.json.encode(entry).decode()
             execute("REPLACE INTO entries VALUES (?, ?, ?, ?)", (row, entry.agent, entry.updated_ms, packed))
         execute("REPLACE INTO details VALUES (?, ?)", (row, msgspec.msgpack.encode(details)))
@@ -211,6 +211,26 @@ class Index:
                 packed = self._database.execute(f"SELECT refs FROM {shelf} WHERE chunk = ?", (chunk,)).get
                 refs = chunks.unpack_refs(packed or b"", positions)
                 yield from (Hit(row, ref, shelf, chunk, at) for at, ref in zip(positions, refs, strict=True))
+
+    def active_in(self, entries: Sequence[Entry], since_ms: float, until_ms: float) -> list[Entry]:
+        """The conversations that have a turn from `since_ms` up to, but without, `until_ms`."""
+        near = [each for each in entries if since_ms <= each.last_ms and each.first_ms < until_ms]
+        unsure = {each.row: each for each in near if each.first_ms < since_ms and until_ms <= each.last_ms}
+        for hit in self.every_turn(list(unsure)):
+            if hit.row in unsure and since_ms <= unsure[hit.row].time_of(hit.turn) < until_ms:
+                del unsure[hit.row]
+        return [each for each in near if each.row not in unsure]
+
+    def every_turn(self, rows: Collection[int]) -> Iterator[Hit]:
+        from sessionferry.agents import AGENTS
+        from sessionferry.model import FILLER, UNNUMBERED
+
+        for row in rows:
+            source = self.details(row).source
+            history = AGENTS[source.agent].reader().open(source).history()
+            for at, turn in enumerate(each for each in history if each.kind not in UNNUMBERED):
+                if turn.origin != FILLER:
+                    yield Hit(row, TurnRef(at, turn.id, turn.origin, turn.time_ms, turn.kind), "prompts", 0, 0)
 
     def text(self, hit: Hit) -> str:
         if self._unpacked[0] != (hit.shelf, hit.chunk):

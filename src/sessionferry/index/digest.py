@@ -13,7 +13,7 @@ from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Conversation
 from sessionferry.errors import explain
 from sessionferry.index.chunks import Chunk, Packer
-from sessionferry.index.records import Details, Session, SkillUse, Tally, TurnRef
+from sessionferry.index.records import Details, Session, SkillUse, Tally, TurnRef, attribute_of
 from sessionferry.model import ASSISTANT, DELEGATION, FILLER, UNNUMBERED, USER, Info, Source, Turn
 from sessionferry.privacy import Exclusions
 from sessionferry.redact import start_of
@@ -93,9 +93,14 @@ def _go_through(conversation: Conversation, tally: Tally) -> Iterator[tuple[Turn
             newest_own = count - earlier - 1
         elif (kind := turn.kind) not in UNNUMBERED:
             if time_ms := turn.time_ms:
-                tally.first_ms, tally.last_ms = tally.first_ms or time_ms, time_ms
+                tally.first_ms, tally.last_ms = (
+                    min(tally.first_ms or time_ms, time_ms),
+                    max(tally.last_ms or 0, time_ms),
+                )
                 if turn.origin is None and not turn.is_local:
                     newest_own = turn
+            else:
+                tally.has_untimed_turns = True
             if (kind in _SHELVED or turn.skill) and turn.origin != FILLER:
                 if kind in _PROMPTS:
                     _count_prompt(tally, count, turn)
@@ -105,6 +110,7 @@ def _go_through(conversation: Conversation, tally: Tally) -> Iterator[tuple[Turn
         newest_own = next(
             islice((each for each in conversation.history() if each.kind not in UNNUMBERED), newest_own, None), None
         )
+        tally.last_ms = max(tally.last_ms or 0, (newest_own and newest_own.time_ms) or 0) or None
     tally.turns, tally.last_own_ms = count, (newest_own and newest_own.time_ms) or tally.last_own_ms
 
 
@@ -130,7 +136,9 @@ def _count_prompt(tally: Tally, index: int, turn: Turn) -> None:
 
 
 def describe(source: Source, info: Info, tally: Tally) -> Session:
-    session = Session(
+    if undeclared := info.extra.keys() - AGENTS[source.agent].session_keys:
+        raise LookupError(f"{source.agent} does not declare {', '.join(sorted(undeclared))} in its session_keys")
+    return Session(
         schema_version=1,
         provider=source.agent,
         session_id=source.id,
@@ -151,16 +159,11 @@ def describe(source: Source, info: Info, tally: Tally) -> Session:
         turn_count=tally.turns,
         user_turn_count=tally.user_turns,
         model=info.model,
+        branch=info.branch,
         parent_session_id=info.parent_id,
         copied_from=info.copied_from,
+        **{attribute_of(key): value for key, value in info.extra.items()},
     )
-    for key, value in info.extra.items():
-        if key in _FIELD_OF_KEY:
-            setattr(session, _FIELD_OF_KEY[key], value)
-    return session
-
-
-_FIELD_OF_KEY = dict(zip(Session.__struct_encode_fields__, Session.__struct_fields__, strict=True))
 
 
 def summarize(source: Source, conversation: Conversation) -> Session:

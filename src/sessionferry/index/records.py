@@ -1,19 +1,18 @@
 """What the index holds about a conversation."""
 
 # No postponed annotations here: every query would have msgspec compile each of them.
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from msgspec import Struct
+from msgspec import Struct, defstruct, field
 
+from sessionferry.agents import AGENTS
 from sessionferry.model import Source
 
 Shelf = Literal["prompts", "replies"]
 """Typed text and model-written text lie apart, so that searching the first reads little."""
 
 
-class Session(Struct, kw_only=True, rename="camel", omit_defaults=True, gc=False):
-    """A conversation's facts. What is unknown is left out of the JSON."""
-
+class _SharedFacts(Struct, kw_only=True, rename="camel", omit_defaults=True, gc=False):
     schema_version: int
     provider: str
     session_id: str
@@ -34,22 +33,32 @@ class Session(Struct, kw_only=True, rename="camel", omit_defaults=True, gc=False
     turn_count: int
     user_turn_count: int
     model: str | None = None
+    branch: str | None = None
+    """The git branch that it last recorded."""
     parent_session_id: str | None = None
     copied_from: str | None = None
-    # Each agent's own names for things, which readers supply as `Info.extra`.
-    chat_id: str | None = None
-    jsonl_path: str | None = None
-    meta_json_path: str | None = None
-    store_db_path: str | None = None
-    mode: str | None = None
-    thread_id: str | None = None
-    rollout_path: str | None = None
-    state_db_path: str | None = None
-    source: str | None = None
-    thread_source: str | None = None
-    parent_thread_id: str | None = None
-    agent_role: str | None = None
-    agent_nickname: str | None = None
+
+
+def attribute_of(key: str) -> str:
+    """`thread_id` for the JSON key `threadId`."""
+    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in key)
+
+
+if TYPE_CHECKING:
+    _WithAgentKeys = _SharedFacts
+else:
+    _KEYS = {attribute_of(key): key for agent in AGENTS.values() for key in agent.session_keys}
+    _WithAgentKeys = defstruct(
+        "_WithAgentKeys",
+        [(attribute, str | None, field(default=None, name=key)) for attribute, key in _KEYS.items()],
+        bases=(_SharedFacts,),
+        module="msgspec",  # It has no source for tools to look up.
+        kw_only=True,
+    )
+
+
+class Session(_WithAgentKeys):
+    """A conversation's facts, with the keys that its agent declares. What is unknown is left out of the JSON."""
 
     @property
     def reference(self) -> str:
@@ -75,9 +84,15 @@ class Entry(Struct, array_like=True, gc=False):
     is_copy: bool
     user_turns: int
     row: int
+    branch: str | None
+    first_ms: int
+    last_ms: int
+    """The times of its oldest and its newest turn."""
 
     @classmethod
-    def of(cls, session: Session, row: int) -> "Entry":
+    def of(cls, session: Session, tally: "Tally", row: int) -> "Entry":
+        untimed = [session.updated_at_ms or 0] * tally.has_untimed_turns
+        times = [time_ms for time_ms in (tally.first_ms, tally.last_ms) if time_ms] + untimed
         return cls(
             session.provider,
             session.session_id,
@@ -89,7 +104,14 @@ class Entry(Struct, array_like=True, gc=False):
             session.copied_from is not None,
             session.user_turn_count,
             row,
+            session.branch,
+            min(times, default=0),
+            max(times, default=0),
         )
+
+    def time_of(self, turn: "TurnRef") -> int:
+        """A turn without a time takes its conversation's."""
+        return turn.time_ms or self.updated_ms
 
 
 class TurnRef(Struct, array_like=True, gc=False):
@@ -115,6 +137,7 @@ class Tally(Struct, array_like=True, gc=False):
     is_automated: bool = False
     first_ms: int | None = None
     last_ms: int | None = None
+    has_untimed_turns: bool = False
     last_own_ms: int | None = None
     """Of the newest turn that is no copy."""
 

@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from sessionferry.agents.claude import read, tree
 from sessionferry.model import Source
@@ -13,6 +14,11 @@ from .transcripts import Script
 RECORDED = sorted((FIXTURES / "claude/.claude/projects").rglob("*.jsonl"))
 
 
+def turns_of(conversation):
+    """Without usage, which is not final while a reply is being written."""
+    return [replace(turn, usage=None) for turn in conversation.history()]
+
+
 def refusals(home, lines, strides):
     """Cuts the file at every line, and returns the cuts from which the reader would not go on."""
     path = home / "talk.jsonl"
@@ -21,11 +27,11 @@ def refusals(home, lines, strides):
     for count in range(1, len(lines) + 1):
         path.write_bytes(b"".join(lines[:count]))
         whole = read.open(source)
-        wholes.append((list(whole.history(brief=True)), whole.bookmark()))
+        wholes.append((turns_of(whole), whole.bookmark()))
         for stride in (stride for stride in strides if stride < count):
             old, bookmark = wholes[-1 - stride]
             if rest := bookmark and read.open_after(source, bookmark):
-                assert old + list(rest.history(brief=True)) == wholes[-1][0]
+                assert old + turns_of(rest) == wholes[-1][0]
                 assert rest.info == whole.info
                 if stride == 1:
                     wholes[-1] = (wholes[-1][0], rest.bookmark())

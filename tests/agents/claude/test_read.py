@@ -3,7 +3,7 @@
 import pytest
 
 from sessionferry.agents.claude import read
-from sessionferry.model import Edit, Kind, ToolKind
+from sessionferry.model import Edit, Kind, ToolKind, Usage
 from sessionferry.storage import jsonl
 
 from .transcripts import Script, said, sources, texts
@@ -159,7 +159,7 @@ def test_filler_and_api_errors_are_not_replies(env, script):
 )
 def test_loading_a_skill(env, script, name, arguments, skill):
     script.call(name, arguments)
-    assert [turn.skill for turn in script.read(env).history(brief=True)] == [skill]
+    assert [turn.skill for turn in script.read(env).history()] == [skill]
 
 
 def test_calls_with_several_actions_or_none(env, script):
@@ -168,6 +168,24 @@ def test_calls_with_several_actions_or_none(env, script):
     several, unparsed = (turn.call for turn in script.read(env).history())
     assert several.actions == (Edit("f", "a", "n"), Edit("f", "b", "n"))
     assert (unparsed.kind, unparsed.input, unparsed.actions) == (ToolKind.SHELL, {"input": "ls"}, ())
+
+
+def test_a_reply_has_its_final_usage_once(env, script):
+    script.user("Go", gitBranch="main")
+    script.reply({"type": "thinking", "thinking": ""}, id="m")
+    script.reply("Looking", id="m")
+    script.call("Bash", {}, id="m")
+    for output, row in enumerate(script.rows[1:], 1):
+        row["message"]["usage"] = {"input_tokens": 9, "output_tokens": output, "cache_read_input_tokens": 70}
+    script.result("ok", gitBranch="fix")
+    conversation = script.read(env)
+    assert [(turn.model, turn.usage) for turn in conversation.history()] == [
+        (None, None),
+        ("claude-opus-5", Usage(9, 3, 70)),
+        ("claude-opus-5", None),
+        (None, None),
+    ]
+    assert conversation.info.branch == "fix"
 
 
 def test_an_old_summary_is_a_title_only_in_its_own_file(env, script):

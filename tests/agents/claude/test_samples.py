@@ -84,7 +84,7 @@ def test_context_is_the_summary_then_what_was_preserved(env):
 
 
 def test_a_subagent_is_its_own_conversation(env):
-    parent, child = list(opened(env, sample_id(4)).history(brief=True)), opened(env, SUBAGENT)
+    parent, child = list(opened(env, sample_id(4)).history()), opened(env, SUBAGENT)
     assert [turn.subagent_id for turn in of_kind(parent, Kind.TOOL_RESULT)] == [SUBAGENT]
     assert len(of_kind(parent, Kind.USER)) == 1
     assert (child.info.is_subagent, child.info.parent_id) == (True, sample_id(4))
@@ -96,14 +96,12 @@ def test_images_and_spilled_output_are_read_wherever_the_store_now_is(env):
     assert [turn.kind for turn in turns if turn.images] == [Kind.USER, Kind.TOOL_RESULT]
     output = of_kind(turns, Kind.TOOL_RESULT)[-1].text
     assert output.splitlines() == [f"order-{number:044}" for number in range(1, 61)]
-    assert output.encode() in b"".join(read.stored_bytes(sources(env)[sample_id(5)]))
 
 
 def test_a_fork_shares_turn_ids_and_spilled_output_with_its_original(env, home):
     folder = project(home, SHOP)
     (folder / "fork.jsonl").write_bytes((folder / f"{sample_id(5)}.jsonl").read_bytes())
     assert list(opened(env, "fork").history()) == list(opened(env, sample_id(5)).history())
-    assert b"0060\n" in b"".join(read.stored_bytes(sources(env)["fork"]))
 
 
 def test_a_spilled_file_that_links_out_of_the_store_is_not_read(env, home):
@@ -126,6 +124,21 @@ def test_a_broken_entry_is_a_warning(env, home):
     cache = DiscoveryCache()
     assert len(list(store.discover(env, cache))) == 7
     assert ["gone.jsonl" in warning for warning in cache.warnings] == [True]
+
+
+def test_a_project_folder_with_links_to_it_is_listed_once(env, home):
+    before = list(store.discover(env, DiscoveryCache()))
+    project(home, "/a").symlink_to(project(home, SHOP))
+    project(home, "/z").symlink_to(project(home, "/a").name)
+    assert sorted(store.discover(env, DiscoveryCache()), key=repr) == sorted(before, key=repr)
+
+    project(home, SHOP).rename(home / "elsewhere")
+    project(home, SHOP).symlink_to(home / "elsewhere")
+    assert sorted(source.id for source in store.discover(env, DiscoveryCache())) == sorted(one.id for one in before)
+
+
+def test_the_settings_beside_the_store_are_among_its_locations(env, home):
+    assert {str(home / ".claude"), str(home / ".claude.json")} <= set(store.locations(env))
 
 
 def test_the_store_can_be_named(env, home):

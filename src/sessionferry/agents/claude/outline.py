@@ -23,6 +23,7 @@ class Facts(Struct, omit_defaults=True, gc=False):
     first_time: str | None = None
     last_time: str = ""
     model: str | None = None
+    branch: str | None = None
     custom_title: str | None = None
     ai_title: str | None = None
     copied_from: str | None = None
@@ -58,6 +59,8 @@ class Outline:
                 self._take_opening(row)
             if row.type == "assistant" and row.message is not None and row.message.model not in _NO_MODELS:
                 facts.model = row.message.model
+            if (branch := row.git_branch) and type(branch) is str:
+                facts.branch = branch
             if self.queue.absorbed:
                 self._place_absorbed(node, row)
 

@@ -6,27 +6,28 @@ import os
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import filterfalse, islice, takewhile
-from typing import cast
 
 import msgspec
 from msgspec import Struct
 
-from sessionferry.agents.claude import spills, store
+from sessionferry.agents.claude import store
 from sessionferry.agents.claude.layout import side_folder
 from sessionferry.agents.claude.outline import Facts, Outline
 from sessionferry.agents.claude.queued import Queue
-from sessionferry.agents.claude.records import ROW, TREE_TYPES
-from sessionferry.agents.claude.roles import BOUNDARY, NUMBERED_TURNS, SUMMARY
+from sessionferry.agents.claude.records import ROW, TREE_TYPES, Row
+from sessionferry.agents.claude.roles import BOUNDARY, NUMBERED_TURNS, REPLYING, SUMMARY
 from sessionferry.agents.claude.tree import NOWHERE, Node, Tree, Window, once_each
-from sessionferry.agents.claude.turns import TurnMaker
+from sessionferry.agents.claude.turns import TurnMaker, usage_in
+from sessionferry.agents.interface import Conversation
+from sessionferry.agents.kit import skimming
 from sessionferry.agents.kit.times import parse_ms
-from sessionferry.agents.skimming import NOTHING_PASSED, Skim, pass_over
 from sessionferry.environment import Environment
 from sessionferry.model import Info, Source, Turn
 from sessionferry.storage.decoding import Damage, Decoder
 from sessionferry.storage.files import stamp
-from sessionferry.storage.jsonl import Position, RecordFile, lines
+from sessionferry.storage.jsonl import Cursor, Position, RecordFile, lines
 
 _LINES_TO_IDENTIFY = 200
 
@@ -66,15 +67,19 @@ class _Rows(Struct):
 
     offsets: Sequence[int]
     numbered_turns: Sequence[int]
+    replies: Sequence[int]
+    """For a row of a reply, where that reply starts; NOWHERE for other rows."""
 
     @classmethod
     def of(cls, nodes: list[Node]) -> _Rows:
         return cls(
-            array("q", [node.offset for node in nodes]), array("b", [NUMBERED_TURNS[node.role] for node in nodes])
+            array("q", [node.offset for node in nodes]),
+            array("b", [NUMBERED_TURNS[node.role] for node in nodes]),
+            array("q", [node.step if node.role in REPLYING else NOWHERE for node in nodes]),
         )
 
 
-class Transcript:
+class Transcript(Conversation):
     def __init__(self, source: Source, after: _Bookmark | None = None) -> None:
         self.damage = Damage()
         self._source = source
@@ -95,24 +100,31 @@ class Transcript:
         compacted = self._since_compaction(branch)
         self._context = self._history if compacted is None else _Rows.of(compacted)
 
-    def history(self, brief: bool = False) -> Iterator[Turn]:
-        return cast(Iterator[Turn], self.skim(Skim(until=NOTHING_PASSED, brief=brief)))
+    def history(self) -> Iterator[Turn]:
+        return self._turns(self._history)
 
     def context(self) -> Iterator[Turn]:
-        return cast(Iterator[Turn], self.skim(Skim(until=NOTHING_PASSED, of_context=True)))
+        return self._turns(self._context)
 
-    def skim(self, skim: Skim = Skim(brief=True)) -> Iterator[Turn | int]:
-        def turns_at(offset: int) -> list[Turn]:
-            turns = maker.of_row(row := cursor.record_at(offset))
-            return [*maker.of_queued(queued_before[offset], row), *turns] if offset in queued_before else turns
-
-        def is_wanted(offset: int) -> bool:
-            return spills.points_elsewhere(line := cursor.line_at(offset)) or not skim.unless or skim.unless(line)
-
-        maker = TurnMaker(self._source.path, self.info.is_subagent, skim.brief)
-        rows, queued_before = self._context if skim.of_context else self._history, self.outline.queued_before
+    def skim(self) -> Iterator[Turn | int]:
+        maker, rows = TurnMaker(self._source.path, self.info.is_subagent, is_skimming=True), self._history
         with closing(self._file.cursor()) as cursor:
-            yield from pass_over(rows.offsets, rows.numbered_turns, turns_at, is_wanted, skim)
+            yield from skimming.skim(rows.offsets, rows.numbered_turns, partial(self._turns_at, maker, cursor))
+
+    def _turns(self, rows: _Rows) -> Iterator[Turn]:
+        """Each row of a reply repeats its usage so far. The reply's first turn gets that of its last row."""
+        maker = TurnMaker(self._source.path, self.info.is_subagent, is_skimming=False)
+        last_rows = {reply: at for reply, at in zip(rows.replies, rows.offsets, strict=True) if reply >= self._start}
+        with closing(self._file.cursor()) as cursor:
+            for reply, offset in zip(rows.replies, rows.offsets, strict=True):
+                turns = self._turns_at(maker, cursor, offset)
+                if reply in last_rows and (first := next((turn for turn in turns if turn.model), None)):
+                    first.usage = usage_in(cursor.record_at(last_rows.pop(reply)))
+                yield from turns
+
+    def _turns_at(self, maker: TurnMaker, cursor: Cursor[Row], offset: int) -> list[Turn]:
+        turns, queued = maker.of_row(row := cursor.record_at(offset)), self.outline.queued_before.get(offset)
+        return [*maker.of_queued(queued, row), *turns] if queued else turns
 
     def _own(self, nodes: list[Node]) -> list[Node]:
         nodes = once_each(nodes)
@@ -164,10 +176,6 @@ def open_after(source: Source, bookmark: bytes) -> Transcript | None:
     return transcript if is_certain and transcript.last_old == old_leaf else None
 
 
-def stored_bytes(source: Source) -> Iterator[bytes]:
-    return spills.with_spilled_bytes(source.path)
-
-
 def identify(env: Environment, path: str) -> Source | None:
     if not os.path.isfile(path) or path.endswith(".zst"):
         return None
@@ -201,6 +209,7 @@ def _describe(source: Source, outline: Outline) -> Info:
         created_ms=parse_ms(facts.first_time) or updated_ms,
         updated_ms=updated_ms,
         model=facts.model,
+        branch=None if facts.branch == "HEAD" else facts.branch,
         parent_id=parent_id if is_subagent and parent_id != source.id else None,
         copied_from=facts.copied_from,
         is_subagent=is_subagent,

@@ -17,6 +17,11 @@ ORIGIN_ROW = provenance.KEY
 WORKDIR_KEY = f"{provenance.KEY}Workdir"
 """On a copied shell call: the folder it ran in, for which the Bash tool has no input."""
 
+SPILL_START = "<persisted-output>"
+"""Opens a result that only previews its output."""
+
+Fields = dict[str, Any]
+
 _NOTHING = Raw()
 
 
@@ -40,6 +45,7 @@ class Message(Struct, gc=False):
     content: Content
     id: str | None = None
     model: str | None = None
+    usage: Raw = _NOTHING
 
 
 class Origin(Struct, gc=False):
@@ -77,6 +83,7 @@ class Row(Struct, gc=False, kw_only=True, rename="camel"):
     entrypoint: str | None = None
     cwd: str | None = None
     session_id: str | None = None
+    git_branch: Any = None
     logical_parent_uuid: str | None = None
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
@@ -134,3 +141,12 @@ TEXT: Decoder[str] = Decoder(str)
 
 def as_blocks(content: Content) -> list[Block]:
     return [Block("text", content)] if isinstance(content, str) else content or []
+
+
+def title_row(session_id: str, title: str) -> Fields:
+    """It belongs at the end of a file: the picker reads only the first and last 64 KB."""
+    return {"type": "custom-title", "customTitle": title, "sessionId": session_id}
+
+
+def relocated_row(session_id: str, workspace: str) -> Fields:
+    return {"type": "relocated", "sessionId": session_id, "relocatedCwd": workspace}

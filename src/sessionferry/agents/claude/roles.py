@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from sessionferry.agents.claude import tools
 from sessionferry.agents.claude.records import Row
-from sessionferry.agents.skimming import UNKNOWN
+from sessionferry.agents.kit.skimming import MUST_READ
 
 
 class Role(IntEnum):
@@ -29,11 +29,12 @@ class Role(IntEnum):
 # Python 3.11 is slow to look up a member of an enum, and each row would need ten.
 PROMPT, REPLY, FOLLOWER, ASIDE, BOUNDARY, SUMMARY, THOUGHT, CALL, RESULT = Role
 
+REPLYING = frozenset({REPLY, THOUGHT, CALL})
 CONTINUING = frozenset({FOLLOWER, RESULT, ASIDE})
 """These belong to the step of the row before them."""
 
-NUMBERED_TURNS = dict.fromkeys(Role, UNKNOWN) | {ASIDE: 0, BOUNDARY: 0, THOUGHT: 0, CALL: 1, RESULT: 1}
-WORTH_READING = frozenset(role for role, count in NUMBERED_TURNS.items() if count == UNKNOWN)
+NUMBERED_TURNS = dict.fromkeys(Role, MUST_READ) | {ASIDE: 0, BOUNDARY: 0, THOUGHT: 0, CALL: 1, RESULT: 1}
+WORTH_READING = frozenset(role for role, count in NUMBERED_TURNS.items() if count == MUST_READ)
 
 
 def role_of(row: Row) -> Role:
@@ -43,7 +44,7 @@ def role_of(row: Row) -> Role:
         if only is None or only.type == "text":
             return REPLY
         if only.type == "tool_use":
-            return REPLY if tools.skill_loaded_by(only) else CALL
+            return REPLY if tools.loads_skill(only) else CALL
         return THOUGHT
     if row.type == "user":
         if row.is_compact_summary:

@@ -4,49 +4,24 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 
-from stringzilla import contains, find
-
 from sessionferry.agents.claude.layout import side_folder
-from sessionferry.storage.files import blocks
+from sessionferry.agents.claude.records import SPILL_START
 
-START = "<persisted-output>"
+START = SPILL_START
 _MAX_BYTES = 64 << 20
 _POINTER_BYTES = 2048
-_LEAD = "saved to: "
-_POINTER = _LEAD + r".{0,1500}?[\\/]([\w-]+)[\\/]+([\w-]+)[\\/]+tool-results[\\/]+(\w[\w.-]*)"
+_POINTER = r"saved to: .{0,1500}?[\\/]([\w-]+)[\\/]+([\w-]+)[\\/]+tool-results[\\/]+(\w[\w.-]*)"
 
 
 def whole_output(transcript: str, result: str) -> str | None:
     """What a result only previews, if it is such a result and its file is still there."""
-    pointer = re.search(_POINTER, result[:_POINTER_BYTES], re.ASCII) if result.startswith(START) else None
+    pointer = re.search(_POINTER, result[:_POINTER_BYTES], re.ASCII) if result.startswith(SPILL_START) else None
     if pointer and (path := _locate(transcript, *pointer.groups())):
-        with suppress(OSError), open(path, "rb") as file:
+        with suppress(FileNotFoundError), open(path, "rb") as file:
             return file.read().decode(errors="replace")
     return None
-
-
-def points_elsewhere(line: bytes) -> bool:
-    return bool(contains(line, _LEAD.encode()))
-
-
-def with_spilled_bytes(transcript: str) -> Iterator[bytes]:
-    """The transcript, then each file that it points to."""
-    pointers: set[tuple[bytes, ...]] = set()
-    overlap = b""
-    for block in blocks(transcript):
-        yield block
-        for piece in (overlap + block[:_POINTER_BYTES], block):
-            if (start := find(piece, _LEAD.encode())) >= 0:
-                pointers.update(re.findall(_POINTER.encode(), piece[start:]))
-        overlap = block[-_POINTER_BYTES:]
-    for pointer in sorted(pointers):
-        if path := _locate(transcript, *map(bytes.decode, pointer)):
-            yield b"\n"
-            with suppress(OSError):
-                yield from blocks(path)
 
 
 def _locate(transcript: str, project_name: str, session_id: str, name: str) -> str | None:
@@ -56,7 +31,7 @@ def _locate(transcript: str, project_name: str, session_id: str, name: str) -> s
     # A fork's output stays with the conversation that it came from.
     for folder in (own, os.path.join(project, session_id), os.path.join(project, os.pardir, project_name, session_id)):
         path = os.path.join(os.path.realpath(folder), "tool-results", name)
-        with suppress(OSError):
+        with suppress(FileNotFoundError):
             if os.path.isfile(path) and os.path.realpath(path) == path and os.path.getsize(path) <= _MAX_BYTES:
                 return path
     return None

@@ -29,10 +29,15 @@ def roots(env: Environment) -> list[str]:
     return [root] if os.path.isdir(root) else []
 
 
+def locations(env: Environment) -> list[str]:
+    """`.claude.json` is in the home, unless CLAUDE_CONFIG_DIR is set, which another shell may not have."""
+    in_home = [os.path.join(env.home, name) for name in (".claude", ".claude.json", ".claude.json.backup")]
+    return list(dict.fromkeys([default_root(env), *in_home]))
+
+
 def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
     root = default_root(env)
-    top = _listing(os.path.join(root, "projects"), cache)
-    projects = [_listing(top.path + os.sep + name, cache) for name in [*top.others, *top.files]]
+    projects = [cache.listing(folder, SUFFIX) for folder in _project_folders(root, cache)]
     side_folders = [each.path + os.sep + name for each in projects for name in each.others if name != "memory"]
     titles = {folder + SUFFIX: stamp(folder + os.sep + TITLE_FILE) for folder in side_folders}
     nested = [each for folder in side_folders for each in _with_subfolders(folder + os.sep + "subagents", cache)]
@@ -50,8 +55,18 @@ def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
                 yield from _source(root, folder, name, "meta" if has_meta else "-", cache)
 
 
+def _project_folders(root: str, cache: DiscoveryCache) -> list[str]:
+    """Each once, and under its own name if it has one: people link a moved project's folder to its old one."""
+    projects = os.path.join(root, "projects")
+    entries, real_projects = cache.entries(projects), os.path.realpath(projects)
+    folders = {real_projects + os.sep + entry.name: entry.path for entry in entries if not entry.is_symlink()}
+    for link in sorted(entry.path for entry in entries if entry.is_symlink()):
+        folders.setdefault(os.path.realpath(link), link)
+    return list(folders.values())
+
+
 def _with_subfolders(folder: str, cache: DiscoveryCache) -> Iterator[Listing]:
-    yield (listing := _listing(folder, cache))
+    yield (listing := cache.listing(folder, SUFFIX))
     for name in listing.others:
         if not (name.startswith(SUBAGENT_PREFIX) or name == "model-calls" or os.path.islink(folder + os.sep + name)):
             yield from _with_subfolders(folder + os.sep + name, cache)
@@ -63,11 +78,3 @@ def _source(root: str, folder: Listing, name: str, side_stamp: str, cache: Disco
     own_stamp, size = stamped
     path = folder.path + os.sep + name
     return [Source(NAME, name.removesuffix(SUFFIX), path, root, f"{own_stamp} {side_stamp}", size)]
-
-
-def _listing(folder: str, cache: DiscoveryCache) -> Listing:
-    try:
-        return Listing.of(folder, SUFFIX)
-    except OSError as error:
-        cache.warn(f"{folder}: skipped ({error.strerror})")
-        return Listing(folder, {}, [])

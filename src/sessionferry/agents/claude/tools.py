@@ -1,96 +1,94 @@
-"""Claude Code's tool calls in neutral terms."""
+"""Claude Code's tools, read and written.
+
+The agent hides calls to tools that it does not know, except MCP tools, and draws a result only from `toolUseResult`.
+"""
 
 from __future__ import annotations
 
 import re
-import shlex
-from typing import Any
 
-from sessionferry.agents.claude.records import Block
-from sessionferry.model import Action, Edit, Read, Shell, ToolCall, ToolKind, Write
+from msgspec.structs import replace
+
+from sessionferry.agents.claude.records import Block, Fields
+from sessionferry.agents.kit.tools import Tool, ToolTable, change_folder
+from sessionferry.model import Edit, Read, Shell, ToolCall, ToolKind, Write
 from sessionferry.storage.decoding import ANY
 
-_KINDS = {
-    name: kind
-    for kind, names in {
-        ToolKind.SHELL: "Bash PowerShell",
-        ToolKind.READ: "Read NotebookRead",
-        ToolKind.WRITE: "Write",
-        ToolKind.EDIT: "Edit MultiEdit NotebookEdit",
-        ToolKind.SEARCH: "Glob Grep LS",
-        ToolKind.WEB: "WebFetch WebSearch",
-        ToolKind.SKILL: "Skill SlashCommand",
-        ToolKind.SUBAGENT: "Agent Task",
-    }.items()
-    for name in names.split()
-}
-_SKILL_FILE = re.compile(r"[\\/]([\w.:-]+)[\\/]SKILL\.md\b")
-_PRINTS_FILE = re.compile(r"\s*(?:cat|head|sed -n)\s[^>]*$")
+TOOLS = ToolTable(
+    Tool("Bash PowerShell", Shell, command="command", description="description"),
+    Tool("Read", Read, path="file_path", first_line="offset", line_count="limit"),
+    Tool("Write", Write, path="file_path", content="content"),
+    Tool("Edit", Edit, path="file_path", old="old_string", new="new_string", replace_all="replace_all"),
+    Tool(
+        "MultiEdit", Edit, each="edits", path="file_path", old="old_string", new="new_string", replace_all="replace_all"
+    ),
+    Tool("NotebookRead", ToolKind.READ),
+    Tool("NotebookEdit", ToolKind.EDIT, path="notebook_path"),
+    Tool("Glob Grep LS", ToolKind.SEARCH),
+    Tool("WebFetch WebSearch", ToolKind.WEB),
+    Tool("Skill SlashCommand", ToolKind.SKILL, skill="skill command"),
+    Tool("Agent Task", ToolKind.SUBAGENT),
+)
+
+_MAX_NAME_LENGTH = 64
+_MCP_NAME = re.compile(r"mcp__.+__.+")
 
 
-def call_of(block: Block, workdir: object) -> ToolCall:
-    name, arguments = block.name or "tool", _arguments(block)
-    actions = _actions(name, arguments)
-    if isinstance(workdir, str) and actions and isinstance(shell := actions[0], Shell):
-        actions = (Shell(shell.command.removeprefix(change_folder(workdir)), workdir, shell.description),)
-    return ToolCall(name, arguments, _KINDS.get(name, ToolKind.OTHER), actions)
+def call_of(block: Block, workdir: object = None) -> ToolCall:
+    """`workdir` is where a copied shell call ran; its command then starts with a `cd` of ours."""
+    call = TOOLS.call(block.name or "", ANY.decode_or(block.input))
+    if isinstance(workdir, str) and call.actions and isinstance(shell := call.actions[0], Shell):
+        command = shell.command.removeprefix(change_folder(workdir))
+        return replace(call, actions=(Shell(command, workdir, shell.description),))
+    return call
 
 
-def change_folder(workdir: str) -> str:
-    return f"cd {shlex.quote(workdir)} && "
+def loads_skill(block: Block) -> bool:
+    return TOOLS.may_load_skill(block.name or "", bytes(block.input)) and bool(TOOLS.skill_loaded_by(call_of(block)))
 
 
-def skill_loaded_by(block: Block) -> str | None:
-    if block.name in ("Skill", "SlashCommand"):
-        arguments = _arguments(block)
-        words = (_text(arguments, "skill") or _text(arguments, "command") or "").split()
-        return words[0].removeprefix("/") if words else None
-    if block.name in ("Read", "Bash") and b"SKILL.md" in bytes(block.input):
-        arguments = _arguments(block)
-        command = _text(arguments, "command") or ""
-        found = _SKILL_FILE.search(command if _PRINTS_FILE.match(command) else _text(arguments, "file_path") or "")
-        return found[1] if found else None
-    return None
+def encode(call: ToolCall, origin: str | None, workspace: str) -> tuple[str, Fields]:
+    """The name and the input under which any agent's call is drawn."""
+    if native := TOOLS.encode(call, workspace):
+        return native
+    if origin is None or _MCP_NAME.fullmatch(call.name):
+        return call.name, call.input
+    agent = re.sub("[^A-Za-z0-9]", "-", origin.partition(":")[0])
+    return f"mcp__{agent}__{call.name}"[:_MAX_NAME_LENGTH], call.input
 
 
-def _arguments(block: Block) -> dict[str, Any]:
-    value = ANY.decode_or(block.input)
-    if value is None:
-        return {}
-    return value if isinstance(value, dict) else {"input": value}
+def outcome(call: ToolCall, output: str) -> object:
+    """The `toolUseResult` of a call that succeeded."""
+    match call.actions:
+        case [Shell()]:
+            return {"stdout": output, "stderr": "", "interrupted": False}
+        case [Read(path, first_line)]:
+            count = len(output.splitlines())
+            lines = {"numLines": count, "startLine": first_line or 1, "totalLines": count}
+            return {"type": "text", "file": {"filePath": path, "content": output, **lines}}
+        case [Write(path, content)]:
+            return {"type": "create", "filePath": path, "content": content, "structuredPatch": [], "originalFile": None}
+        case [Edit() as edit]:
+            return _edit_outcome(edit)
+    return [{"type": "text", "text": output}]
 
 
-def _actions(name: str, arguments: dict[str, Any]) -> tuple[Action, ...]:
-    match name, arguments:
-        case "Bash" | "PowerShell", {"command": str(command)}:
-            return (Shell(command, description=_text(arguments, "description")),)
-        case "Read", {"file_path": str(path)}:
-            return (Read(path, _number(arguments, "offset"), _number(arguments, "limit")),)
-        case "Write", {"file_path": str(path), "content": str(content)}:
-            return (Write(path, content),)
-        case "Edit", {"file_path": str(path)}:
-            return _edits(path, [arguments])
-        case "MultiEdit", {"file_path": str(path), "edits": list(edits)}:
-            return _edits(path, edits)
-    return ()
-
-
-def _edits(path: str, edits: list[Any]) -> tuple[Action, ...]:
-    actions = []
-    for edit in edits:
-        match edit:
-            case {"old_string": str(old), "new_string": str(new)}:
-                actions.append(Edit(path, old, new, edit.get("replace_all") is True))
-            case _:
-                return ()
-    return tuple(actions)
-
-
-def _text(arguments: dict[str, Any], key: str) -> str | None:
-    value = arguments.get(key)
-    return value if isinstance(value, str) else None
-
-
-def _number(arguments: dict[str, Any], key: str) -> int | None:
-    value = arguments.get(key)
-    return value if type(value) is int else None
+def _edit_outcome(edit: Edit) -> Fields:
+    old, new = edit.old.splitlines(), edit.new.splitlines()
+    # Where in the file the edit was made is not known, so the hunk is numbered from 1.
+    hunk = {
+        "oldStart": 1,
+        "oldLines": len(old),
+        "newStart": 1,
+        "newLines": len(new),
+        "lines": [f"-{line}" for line in old] + [f"+{line}" for line in new],
+    }
+    return {
+        "filePath": edit.path,
+        "oldString": edit.old,
+        "newString": edit.new,
+        "originalFile": None,
+        "structuredPatch": [hunk],
+        "userModified": False,
+        "replaceAll": edit.replace_all,
+    }

@@ -11,6 +11,7 @@ from sessionferry.agents.claude.queued import Queued
 from sessionferry.agents.claude.records import CONTENT, NO_MODEL, TEXT, Block, Origin, Outcome, Row, as_blocks
 from sessionferry.agents.claude.store import SUBAGENT_PREFIX
 from sessionferry.agents.kit import provenance
+from sessionferry.agents.kit.prompts import shell_output_in
 from sessionferry.agents.kit.times import parse_ms
 from sessionferry.model import (
     ASSISTANT,
@@ -18,17 +19,14 @@ from sessionferry.model import (
     DELEGATION,
     INJECTED,
     REASONING,
-    TOOL_CALL,
     TOOL_RESULT,
     USER,
     Image,
     Kind,
-    Shell,
-    ToolCall,
-    ToolKind,
     Turn,
+    Usage,
 )
-from sessionferry.storage.decoding import Decoder
+from sessionferry.storage.decoding import ANY, Decoder, number_at
 
 _RESUME_FILLER = "No response requested."
 _MEDIA_TYPES = ("image", "document")
@@ -49,19 +47,23 @@ _RENDERED: Decoder[list[_Rendered]] = Decoder(list[_Rendered])
 
 
 class TurnMaker:
-    def __init__(self, transcript: str, is_subagent: bool, brief: bool) -> None:
+    """If it `is_skimming`, it leaves out what `Skimmable.skim` may."""
+
+    def __init__(self, transcript: str, is_subagent: bool, is_skimming: bool) -> None:
         self._transcript = transcript
         self._prompt_kind = DELEGATION if is_subagent else USER
-        self._brief = brief
+        self._is_skimming = is_skimming
 
     def of_row(self, row: Row) -> list[Turn]:
         """Of a row's blocks, one that gives no turn still has its number in the ids."""
         blocks, row_id, time_ms = row.blocks, _short_id(row), parse_ms(row.timestamp)
         found = [self._reply(block, row) for block in blocks] if row.type == "assistant" else self._message(blocks, row)
+        model = row.message.model if row.message and row.message.model != NO_MODEL else None
         turns = []
         for position, turn in enumerate(found):
             if turn is not None:
                 turn.id, turn.time_ms = f"{row_id}.{position}" if position else row_id, time_ms
+                turn.model = model
                 turns.append(provenance.restore(turn, row.mark) if row.mark else turn)
         return turns
 
@@ -76,9 +78,8 @@ class TurnMaker:
             is_filler = block.text == _RESUME_FILLER and row.message and row.message.model == NO_MODEL
             return Turn(INJECTED if is_filler or row.is_api_error_message else ASSISTANT, "", block.text)
         if block.type == "tool_use":
-            call = None if self._brief else tools.call_of(block, row.workdir)
-            return Turn(TOOL_CALL, "", call=call, call_id=block.id or "", skill=tools.skill_loaded_by(block))
-        if block.type == "thinking" and not (self._brief or row.mark):
+            return tools.TOOLS.turn(tools.call_of(block, row.workdir), block.id or "")
+        if block.type == "thinking" and not (self._is_skimming or row.mark):
             text = TEXT.decode_or(block.thinking, "")
             return Turn(REASONING, "", text) if text.strip() else None
         return None
@@ -111,7 +112,7 @@ class TurnMaker:
         has_media = any(block.type in _MEDIA_TYPES for block in blocks)
         if not (has_media or whole.strip()):
             return None
-        turn = Turn(kind or INJECTED, "", whole, images=() if self._brief else _images(blocks))
+        turn = Turn(kind or INJECTED, "", whole, images=() if self._is_skimming else _images(blocks))
         author = origin.kind if isinstance(origin, Origin) else origin
         if kind or author not in (None, "human"):
             return turn
@@ -131,7 +132,7 @@ class TurnMaker:
         turn = Turn(TOOL_RESULT, "", call_id=block.tool_use_id or "", failed=bool(block.is_error))
         if isinstance(row.tool_use_result, Outcome) and isinstance(row.tool_use_result.agent_id, str):
             turn.subagent_id = SUBAGENT_PREFIX + row.tool_use_result.agent_id
-        if self._brief:
+        if self._is_skimming:
             return turn
         content = CONTENT.decode_or(block.content)
         if content is None and bytes(block.content) not in (b"", b"null"):
@@ -140,19 +141,24 @@ class TurnMaker:
             turn.images, content = _images(content), "\n".join(_texts(content))
         turn.text = recorded = content or ""
         if not row.mark:
-            turn.text = spills.whole_output(self._transcript, recorded) or prompts.without_reminders(recorded)
+            turn.text = spills.whole_output(self._transcript, recorded) or prompts.WRAPPERS.strip_trailing(recorded)
             turn.raw_text = recorded if turn.text != recorded else None
         return turn
+
+
+def usage_in(row: Row) -> Usage | None:
+    if row.mark or not row.message or row.message.model == NO_MODEL or not (usage := ANY.decode_or(row.message.usage)):
+        return None
+    keys = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    return Usage(*(number_at(usage, key) for key in keys))
 
 
 def _with_shell_escape(turn: Turn, row: Row) -> list[Turn]:
     """People type `!pytest` to show the model its output, so that is a call and its result like any other."""
     if turn.raw_text and turn.raw_text.startswith("<bash-input>"):
         command = turn.text.removeprefix("!")
-        call = ToolCall("Bash", {"command": command}, ToolKind.SHELL, (Shell(command),))
-        return [turn, Turn(TOOL_CALL, "", call=call, call_id=row.uuid or "")]
-    if turn.kind is INJECTED and turn.text.startswith(("<bash-stdout>", "<bash-stderr>")):
-        output = prompts.shell_output(turn.text)
+        return [turn, tools.TOOLS.turn(tools.TOOLS.call("Bash", {"command": command}), row.uuid or "")]
+    if turn.kind is INJECTED and (output := shell_output_in(turn.text)) is not None:
         return [Turn(TOOL_RESULT, "", output, raw_text=turn.text, call_id=row.parent_uuid or "")]
     return [turn]
 

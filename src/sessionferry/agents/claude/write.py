@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import os
 
-from sessionferry.agents.claude import layout, program, read, rows, settings, store
-from sessionferry.agents.claude.records import ORIGIN_ROW
+from sessionferry.agents.claude import layout, prompts, read, settings, store, tools
+from sessionferry.agents.claude.records import NO_MODEL, ORIGIN_ROW, WORKDIR_KEY, Fields, relocated_row, title_row
 from sessionferry.agents.claude.store import default_root
-from sessionferry.agents.writing import Destination, Draft, Written, room_in
+from sessionferry.agents.kit import provenance
+from sessionferry.agents.kit.times import iso
+from sessionferry.agents.writing import Destination, Draft, Prompt, Reply, Written, room_in
 from sessionferry.engine.plan import Changes, Touched
 from sessionferry.engine.steps import AppendToFile, CreateFile
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
-from sessionferry.model import Source
-from sessionferry.storage.jsonl import encode_lines
+from sessionferry.errors import Code, failure
+from sessionferry.model import Kind, Shell, Source, ToolCall, Turn
+from sessionferry.notices import notice
+from sessionferry.storage.jsonl import encode_lines, line_break_after
 
+_LAST_PROMPT_LENGTH = 200
 _USUAL_CONTEXT_TOKENS = room_in(200_000)
 _LONG_CONTEXT_TOKENS = room_in(1_000_000)
 
@@ -22,17 +26,18 @@ _LONG_CONTEXT_TOKENS = room_in(1_000_000)
 def destination(env: Environment, workspace: str, store: str | None, model: str | None) -> Destination:
     root = env.absolute(store) if store else default_root(env)
     if not (os.path.isdir(root) or os.path.isfile(layout.config_file(env, root))):
-        raise SessionsError(
+        raise failure(
             Code.STORE_MISSING,
-            f"Claude Code has no store at {root}",
+            "claude_store_missing",
+            "Claude Code has no store at {root}",
             "Run `claude` once, or name its folder with --store or CLAUDE_CONFIG_DIR.",
+            root=root,
         )
     configured = settings.read_object(settings.settings_file(root)).get("model")
     expected = model or settings.variable(env, root, workspace, "ANTHROPIC_MODEL") or str(configured or "")
     return Destination(
         root=root,
         model=model,
-        model_is_local=program.is_local_model(env, workspace, expected),
         context_tokens=_LONG_CONTEXT_TOKENS if expected.endswith("[1m]") else None,
         default_context_tokens=_USUAL_CONTEXT_TOKENS,
     )
@@ -42,17 +47,17 @@ def plan_new(env: Environment, destination: Destination, draft: Draft) -> Writte
     session_id = env.new_uuid()
     folder = layout.project_folder(env, destination.root, _as_launched(draft.workspace))
     path = os.path.join(folder, session_id + store.SUFFIX)
-    records = rows.spell(env, draft, session_id, None)
+    records = _rows(env, draft, session_id, None)
     if draft.copied_from:
         records.append({"type": ORIGIN_ROW, "copiedFrom": draft.copied_from, "sessionId": session_id})
     if draft.title.strip():
-        records.append(rows.title_row(session_id, draft.title))
+        records.append(title_row(session_id, draft.title))
     changes = Changes(
         steps=[CreateFile(path, encode_lines(records))],
         touched=[
             Touched(agent=store.NAME, root=destination.root, id=session_id, workspace=draft.workspace, is_new=True)
         ],
-        summary=[f"Claude Code: create {path}"],
+        summary=[notice("claude_create", "Claude Code: create {path}", path=path)],
     )
     return Written(id=session_id, path=path, changes=changes)
 
@@ -62,16 +67,19 @@ def plan_append(env: Environment, destination: Destination, target: Source, draf
     size = os.path.getsize(target.path)
     transcript = read.open(target)
     if transcript.info.is_subagent:
-        raise SessionsError(
-            Code.UNSUPPORTED, "Claude Code cannot resume a subagent's conversation.", "Add --new to make a new one."
+        raise failure(
+            Code.UNSUPPORTED,
+            "claude_subagent_not_resumable",
+            "Claude Code cannot resume a subagent's conversation.",
+            "Add --new to make a new one.",
         )
     leaf = transcript.leaf_uuid
-    records = rows.spell(env, draft, target.id, leaf) + _restated(transcript, target.id)
-    content = _line_break(target.path, size) + encode_lines(records)
+    records = _rows(env, draft, target.id, leaf) + _restated(transcript, target.id)
+    content = line_break_after(target.path, size) + encode_lines(records)
     changes = Changes(
         steps=[AppendToFile(target.path, size, content)],
         touched=[Touched(agent=store.NAME, root=target.root, id=target.id, workspace=transcript.info.workspace)],
-        summary=[f"Claude Code: add to {target.path}"],
+        summary=[notice("claude_append", "Claude Code: add to {path}", path=target.path)],
     )
     return Written(id=target.id, path=target.path, changes=changes)
 
@@ -81,20 +89,113 @@ def _as_launched(workspace: str) -> str:
     return os.path.realpath(workspace) if os.path.isdir(workspace) else workspace
 
 
-def _restated(transcript: read.Transcript, session_id: str) -> list[rows.Fields]:
+def _restated(transcript: read.Transcript, session_id: str) -> list[Fields]:
     """The rows that the picker looks for at the end of the file."""
     facts, restated = transcript.outline.facts, []
     if facts.relocated_cwd:
-        restated.append(rows.relocated_row(session_id, facts.relocated_cwd))
+        restated.append(relocated_row(session_id, facts.relocated_cwd))
     if facts.ai_title:
         restated.append({"type": "ai-title", "aiTitle": facts.ai_title, "sessionId": session_id})
     if facts.custom_title:
-        restated.append(rows.title_row(session_id, facts.custom_title))
+        restated.append(title_row(session_id, facts.custom_title))
     return restated
 
 
-def _line_break(path: str, size: int) -> bytes:
-    """Keeps a torn last line from swallowing the first new row."""
-    with open(path, "rb") as file:
-        file.seek(max(0, size - 1))
-        return b"" if file.read(1) in (b"", b"\n") else b"\n"
+def _rows(env: Environment, draft: Draft, session_id: str, parent: str | None) -> list[Fields]:
+    """The draft's rows, hung on `parent`, and the row that makes their last one the live leaf."""
+    chain = _Chain(env, draft.workspace, session_id, parent)
+    last_prompt = {}
+    for message in draft.messages:
+        if isinstance(message, Prompt):
+            chain.add_prompt(message.turn)
+            if message.turn.kind is Kind.USER:
+                last_prompt = {"lastPrompt": message.turn.text[:_LAST_PROMPT_LENGTH]}
+        else:
+            chain.add_reply(message)
+    return [*chain.rows, {"type": "last-prompt", **last_prompt, "leafUuid": chain.leaf, "sessionId": session_id}]
+
+
+class _Chain:
+    def __init__(self, env: Environment, workspace: str, session_id: str, leaf: str | None) -> None:
+        self.rows: list[Fields] = []
+        self.leaf = leaf
+        self._env = env
+        self._workspace = workspace
+        self._session_id = session_id
+
+    def add_prompt(self, turn: Turn) -> None:
+        content, flags = _content(turn), {}
+        if turn.kind is Kind.INJECTED:
+            flags = {"isMeta": True}
+        elif turn.origin is None and turn.kind is Kind.COMPACTION:
+            flags = {"isCompactSummary": True}
+        elif turn.origin is None and turn.skill and turn.text.startswith(f"/{turn.skill}") and not turn.images:
+            content = prompts.as_command(turn.skill, turn.text)
+        self._add(turn, {"role": "user", "content": content}, flags)
+
+    def add_reply(self, reply: Reply) -> None:
+        # One id for all of a reply's rows holds parallel calls together. A real model name would switch the session.
+        message = {
+            "id": self._new_id("msg"),
+            "type": "message",
+            "role": "assistant",
+            "model": NO_MODEL,
+            "stop_reason": "tool_use" if reply.uses else "end_turn",
+            "stop_sequence": None,
+            "usage": {"input_tokens": 0, "output_tokens": 0},
+        }
+        if reply.text:
+            self._add(reply.text, {**message, "content": [{"type": "text", "text": reply.text.text}]}, {})
+        results = []
+        for use in reply.uses:
+            # A fresh id, as the agent drops a call whose id it has seen anywhere in the file.
+            call_id, call = self._new_id("toolu"), use.call.call or ToolCall("tool", {})
+            name, given = tools.encode(call, use.call.origin, self._workspace)
+            block = {"type": "tool_use", "id": call_id, "name": name, "input": given}
+            self._add(use.call, {**message, "content": [block]}, _workdir_mark(call))
+            outcome = f"Error: {use.result.text}" if use.result.failed else tools.outcome(call, use.result.text)
+            results.append((use.result, call_id, {"toolUseResult": outcome, "sourceToolAssistantUUID": self.leaf}))
+        for turn, call_id, fields in results:
+            result = {"type": "tool_result", "tool_use_id": call_id, "content": _content(turn), "is_error": turn.failed}
+            self._add(turn, {"role": "user", "content": [result]}, fields)
+
+    def _add(self, turn: Turn, message: Fields, fields: Fields) -> None:
+        uuid = self._env.new_uuid()
+        row = {
+            "parentUuid": self.leaf,
+            "isSidechain": False,
+            # Ahead of the message, which may be longer than the part of the file in which the picker looks for them.
+            "entrypoint": "cli",
+            "cwd": self._workspace,
+            "type": message["role"],
+            "message": message,
+            "uuid": uuid,
+            "timestamp": iso(turn.time_ms or self._env.now_ms()),
+            **fields,
+            "userType": "external",
+            "sessionId": self._session_id,
+        }
+        if mark := provenance.mark(turn):
+            row[provenance.KEY] = mark
+        self.rows.append(row)
+        self.leaf = uuid
+
+    def _new_id(self, prefix: str) -> str:
+        return f"{prefix}_{self._env.random_bytes(12).hex()}"
+
+
+def _workdir_mark(call: ToolCall) -> Fields:
+    match call.actions:
+        case [Shell(workdir=str(workdir))] if workdir:
+            return {WORKDIR_KEY: workdir}
+    return {}
+
+
+def _content(turn: Turn) -> str | list[Fields]:
+    if not turn.images:
+        return turn.text
+    text: list[Fields] = [{"type": "text", "text": turn.text}] if turn.text.strip() else []
+    return text + [
+        {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}}
+        for image in turn.images
+    ]

@@ -38,11 +38,12 @@ class Wrappers:
                 return ""
             start = end + len(closing)
         text = self.strip_trailing(text[start:].lstrip() if start else text)
-        return "" if text.isspace() or text.startswith(self._starts) else text
+        return "" if text.isspace() or text.lstrip().startswith(self._starts) else text
 
     def strip_trailing(self, text: str) -> str:
+        """Without the elements at its end, each of which starts a line."""
         while ending := self._ending.search(text, max(len(text) - 100, 0)):
-            if (start := text.rfind(f"\n<{ending[1]}>")) < 0:
+            if (start := max(text.rfind(f"\n<{ending[1]}{end}") for end in "> ")) < 0:
                 break
             text = text[:start].rstrip("\n")
         return text

@@ -5,19 +5,38 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from sessionferry.model import Action, Read, Shell
 
 SKILL_FILE = "SKILL.md"
 
 _READERS = frozenset({"cat", "sed", "head", "tail", "nl", "less", "more", "bat", "awk", "type", "get-content", "gc"})
-_SHELLS = frozenset({"sh", "bash", "zsh", "pwsh", "powershell"})
+_FILTERS = _READERS | {"tee", "cut", "tr", "fold", "expand", "select-object", "select", "out-string"}
+"""These pass on the text that is piped into them."""
+_SHELLS = frozenset({"sh", "bash", "zsh", "pwsh", "powershell", "cmd"})
 _CHANGE_FOLDER = frozenset({"cd", "pushd", "set-location"})
-_WRAPPERS = frozenset({"sudo", "command", "env", "time", "do", "then", "else", "{"})
-_HEREDOC = re.compile(r"""<<-?\s*(["']?)(\w+)\1([^\n]*)\n.*?(?:^\s*\2$|\Z)""", re.DOTALL | re.MULTILINE)
-_TOKEN = re.compile(r"""(?:"[^"]*"|'[^']*'|\\ |[^\s;&|<>()"'])+|\d?>[>&]?|[;&|()\n<]""")
-_SEPARATORS = frozenset(";&|()\n")
+_PREFIX = re.compile(r"(?:sudo|command|env|time|timeout|if|do|then|else|\{|\d+s?|\w+=.*)\Z", re.DOTALL)
+"""A word that can stand ahead of a program's name."""
+_HEREDOC = re.compile(r"""(?<!<)<<-?[ \t]*(["']?)(\w+)\1([^\n]*)\n.*?(?:^[ \t]*\2$|\Z)""", re.DOTALL | re.MULTILINE)
+_TOKEN = re.compile(
+    r"""(?P<comment>\#.*)
+    |(?P<harmless>2>>?[ ]*[^\s;|()]+?(?=&&|[\s;|()]|\Z)|1?>&2|<)
+    |(?P<redirect>[\d&]?>[>&|]?)
+    |(?P<word>(?:"[^"]*"|'[^']*'|\\[ ]|[^\s;&|<>()"'])+)
+    |(?P<end>\|\||[;&|()\n])""",
+    re.VERBOSE,
+)
 _MOST_CHARACTERS = 20_000
+
+
+class _Command(NamedTuple):
+    program: str
+    arguments: list[str]
+    is_redirected: bool
+    """Its output goes to a file, where the model never sees it."""
+    end: str
+    """The operator that follows it."""
 
 
 def skill_read_by(action: Action) -> str | None:
@@ -36,39 +55,42 @@ def _skill_at(path: str) -> str | None:
 
 
 def _files_printed(line: str, folder: str) -> Iterator[str]:
-    for words, is_redirected in _commands(line):
-        while words and (words[0] in _WRAPPERS or re.match(r"\w+=", words[0])):
-            words = words[1:]
-        program, *arguments = words or [""]
-        program = posixpath.basename(program).lower().removesuffix(".exe")
-        if program in _CHANGE_FOLDER and arguments:
-            folder = posixpath.join(folder, arguments[-1])
-        elif program in _SHELLS and arguments:
-            yield from _files_printed(arguments[-1], folder)
+    """The files whose text a command line shows to the model."""
+    outer_folders: list[str] = []
+    piped: list[str] = []
+    for program, arguments, is_redirected, end in _commands(line):
+        if is_redirected or program not in _FILTERS:
+            piped = []
+        if program in _CHANGE_FOLDER:
+            folder = posixpath.join(folder, arguments[-1]) if arguments else ""
+        elif program in _SHELLS and arguments and not is_redirected:
+            piped += _files_printed(arguments[-1], folder)
         elif program in _READERS and not (is_redirected or _edits_in_place(program, arguments)):
-            yield from (posixpath.join(folder, argument) for argument in arguments)
+            piped += (posixpath.join(folder, argument) for argument in arguments)
+        if end != "|":
+            yield from piped
+            piped = []
+        if end == "(":
+            outer_folders.append(folder)
+        elif end == ")" and outer_folders:
+            folder = outer_folders.pop()
 
 
 def _edits_in_place(program: str, arguments: list[str]) -> bool:
-    return program == "sed" and any(re.match(r"-[a-zA-Z]*i|--in-place", argument) for argument in arguments)
+    return program in ("sed", "awk") and any(re.match(r"-[a-zA-Z]*i|--in-place", word) for word in arguments)
 
 
-def _commands(line: str) -> Iterator[tuple[list[str], bool]]:
-    """Each simple command's words, and whether its output goes to a file, where the model never sees it.
-
-    Not shlex: that takes the backslashes of Windows paths for escapes, and gives up on a here-document.
-    """
+def _commands(line: str) -> Iterator[_Command]:
+    """Not shlex: that takes the backslashes of Windows paths for escapes, and gives up on a here-document."""
     words: list[str] = []
-    is_redirected, tokens = False, iter(_TOKEN.findall(_HEREDOC.sub(r"\3", line)))
-    for token in tokens:
-        if token in _SEPARATORS:
-            yield words, is_redirected
+    is_redirected = False
+    for token in _TOKEN.finditer(_HEREDOC.sub(r"\3", line).replace("\\\n", " ") + "\n"):
+        if token.lastgroup == "end":
+            program, *arguments = words or [""]
+            yield _Command(posixpath.basename(program).lower().removesuffix(".exe"), arguments, is_redirected, token[0])
             words, is_redirected = [], False
-        elif token.lstrip("0123456789").startswith(">"):
-            is_error_stream = words[-1:] == ["2"] or token.startswith("2")
-            is_redirected |= not is_error_stream
-            next(tokens, None)
-        elif token != "<":
-            unquoted = re.sub(r""""([^"]*)"|'([^']*)'""", lambda quoted: quoted[1] or quoted[2] or "", token)
+        elif token.lastgroup == "redirect":
+            is_redirected = True
+        elif token.lastgroup == "word" and (words or not _PREFIX.match(token[0])):
+            unquoted = re.sub(r""""([^"]*)"|'([^']*)'""", lambda quoted: quoted[1] or quoted[2] or "", token[0])
             words.append(unquoted.replace("\\ ", " ").replace("\\", "/"))
-    yield words, is_redirected

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Callable
 from typing import Any
 
 from sessionferry import paths
 from sessionferry.agents.kit.skills import SKILL_FILE, skill_read_by
 from sessionferry.model import TOOL_CALL, Action, Delete, Edit, Move, Read, Shell, ToolCall, ToolKind, Turn, Write
-from sessionferry.shell import quote
 
 Input = dict[str, Any]
 
@@ -84,27 +84,29 @@ class Tool:
 
 
 class ToolTable:
+    """Where several tools have one name or do one action, the first counts."""
+
     def __init__(self, *tools: Tool, ignores_case: bool = False) -> None:
-        self._tools = tools
-        self._spelling: Callable[[str], str] = str.lower if ignores_case else str
-        self._by_name = {self._spelling(name): tool for tool in reversed(tools) for name in tool.names}
+        self._fold: Callable[[str], str] = str.lower if ignores_case else str
+        self._by_name = {self._fold(name): tool for tool in reversed(tools) for name in tool.names}
+        self._by_action = {tool.action: tool for tool in reversed(tools) if tool.keys and not tool.each}
 
     def kind_of(self, name: str) -> ToolKind:
-        tool = self._by_name.get(self._spelling(name))
+        tool = self._by_name.get(self._fold(name))
         return tool.kind if tool else ToolKind.OTHER
 
     def call(self, name: str, stored_input: object) -> ToolCall:
         """`stored_input` is decoded JSON. Free text is wrapped as `{"input": text}`."""
         if not isinstance(stored_input, dict):
             stored_input = {} if stored_input in (None, "") else {"input": stored_input}
-        tool = self._by_name.get(self._spelling(name))
+        tool = self._by_name.get(self._fold(name))
         return tool.call(name, stored_input) if tool else ToolCall(name or "tool", stored_input)
 
     def turn(self, call: ToolCall, call_id: str, turn_id: str = "") -> Turn:
         return Turn(TOOL_CALL, turn_id, call=call, call_id=call_id, skill=self.skill_loaded_by(call))
 
     def skill_loaded_by(self, call: ToolCall) -> str | None:
-        tool = self._by_name.get(self._spelling(call.name))
+        tool = self._by_name.get(self._fold(call.name))
         if tool and tool.kind is ToolKind.SKILL:
             words = (tool.value("skill", call.input) or "").split()
             return words[0].removeprefix("/") if words else None
@@ -116,21 +118,18 @@ class ToolTable:
 
     def encode(self, call: ToolCall, workspace: str) -> tuple[str, Input] | None:
         """The agent's own name and input for a call of one action. None if it has no tool for that."""
-        tool = next(self._writing(call.actions[0]), None) if len(call.actions) == 1 else None
+        tool = self._by_action.get(type(call.actions[0])) if len(call.actions) == 1 else None
         if tool is None:
             return None
         (action,) = call.actions
         values = {field: getattr(action, field) for field in tool.keys}
         if isinstance(action, Shell) and action.workdir and "workdir" not in tool.keys:
-            is_elsewhere = not paths.is_same(action.workdir, workspace)
-            values["command"] = change_folder(action.workdir) * is_elsewhere + action.command
+            prefix = "" if paths.is_same(action.workdir, workspace) else change_folder(action.workdir)
+            values["command"] = prefix + action.command
         given = {tool.keys[field][0]: value for field, value in values.items() if value is not None}
         return tool.names[0], {key: value for key, value in given.items() if value is not False}
 
-    def _writing(self, action: Action) -> Iterator[Tool]:
-        return (tool for tool in self._tools if tool.action is type(action) and tool.keys and not tool.each)
-
 
 def change_folder(workdir: str) -> str:
-    """Goes ahead of a command for a shell tool that has no input for its folder."""
-    return f"cd {quote(workdir, 'posix')} && "
+    """Goes ahead of a command where the shell tool has no input for a folder. Stores hold it, so it is fixed."""
+    return f"cd {shlex.quote(workdir)} && "

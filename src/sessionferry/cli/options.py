@@ -44,18 +44,24 @@ def add_redaction(parser: ArgumentParser) -> None:
 
 def add_provider(parser: ArgumentParser) -> None:
     help_text = f"one agent only: {', '.join(AGENTS)}"
-    parser.add_argument("--provider", choices=[*AGENTS, "all"], metavar="AGENT", help=help_text)
+    parser.add_argument("--provider", "--agent", choices=[*AGENTS, "all"], metavar="AGENT", help=help_text)
 
 
 def add_filters(parser: ArgumentParser) -> None:
     add_provider(parser)
     group = parser.add_argument_group("filters")
-    group.add_argument("--days", type=days, metavar="N", help="updated within the last N days")
+    group.add_argument("--days", type=days, metavar="N", help="the same as --since Nd")
+    when = "an ISO date or time, today, yesterday, or an age such as 12h, 3d or 2w"
+    group.add_argument("--since", metavar="WHEN", help=f"turns from then on: {when}")
+    group.add_argument("--until", metavar="WHEN", help="turns before then")
     group.add_argument("--workspace", metavar="PATH", help="in this folder or below it (`.` works), or a workspace key")
+    group.add_argument("--repo", metavar="PATH", help="in this git repository, in any of its worktrees")
+    group.add_argument("--branch", metavar="NAME", help="conversations that recorded this git branch")
     group.add_argument("--query", metavar="TEXT", help="with TEXT in the title, id, workspace or first prompt")
     group.add_argument("--session-id", metavar="ID", help="this conversation only, by its full id")
     group.add_argument("--include-automation", action="store_true", help="also automated runs and subagents")
     group.add_argument("--include-subagents", action="store_true", help="also subagents")
+    group.add_argument("--include-rewound", action="store_true", help="also turns that were rewound or undone")
 
 
 def filters_of(arguments: Namespace) -> Filters:

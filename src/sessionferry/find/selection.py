@@ -13,14 +13,13 @@ from sessionferry import paths
 from sessionferry.agents import AGENTS, agent_named
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
+from sessionferry.find.period import Period
 from sessionferry.index.access import consult
 from sessionferry.index.database import Index
 from sessionferry.index.records import Entry, Session
 from sessionferry.progress import Progress
 
 T = TypeVar("T")
-
-DAY_MS = 86_400_000
 
 
 class Filters(Struct, frozen=True, kw_only=True):
@@ -29,15 +28,25 @@ class Filters(Struct, frozen=True, kw_only=True):
     provider: str | None = None
     """An agent's name; None or `all` for all."""
     days: float | None = None
-    """Updated within this many days."""
+    """The same as `since` so many days ago."""
+    since: str | None = None
+    """An ISO date or time (local, unless it has an offset), `today`, `yesterday`, or an age: `12h`, `3d`, `2w`."""
+    until: str | None = None
+    """As `since`, and exclusive. Times select turns; a conversation is listed if it has a turn in the period."""
     workspace: str | None = None
     """That folder and those below it, or a workspace key."""
+    repo: str | None = None
+    """A folder in a git repository: that repository in all its worktrees, removed ones too."""
+    branch: str | None = None
+    """The git branch that the conversation recorded."""
     query: str | None = None
     """A caseless part of the title, id, workspace or first prompt."""
     session_id: str | None = None
     include_automation: bool = False
     """Declared automation, and subagents."""
     include_subagents: bool = False
+    include_rewound: bool = False
+    """Also the turns that the person rewound or undid."""
 
     @property
     def agents(self) -> list[str]:
@@ -51,28 +60,37 @@ class Selection(Struct):
     hidden: int
     """Subagents and automation that pass the filters, but were not asked for."""
     warnings: list[str]
+    period: Period = Period()
+    """Some of `entries` may have no turn in it, so a query asks `in_period` of each turn that it reports."""
+    include_rewound: bool = False
+
+    def in_period(self, row: int, time_ms: int | None) -> bool:
+        """A turn without a time takes its conversation's."""
+        return (time_ms or self.entries[row].updated_ms) in self.period
 
 
 def with_selection(env: Environment, filters: Filters, query: Callable[[Selection], T], progress: Progress) -> T:
+    period = Period.of(env.now_ms(), filters.since, filters.until, filters.days)
+
     def select(index: Index, warnings: list[str]) -> T:
-        passing = _passing(env, index, filters)
+        passing = _passing(env, index, filters, period)
         shown = {
             entry.row: entry
             for entry in passing
             if not (entry.is_automation or entry.is_subagent) or _is_asked_for(entry, filters)
         }
-        return query(Selection(index, shown, len(passing) - len(shown), warnings + _damage(index, filters, shown)))
+        warnings = warnings + _damage(index, filters, shown)
+        return query(Selection(index, shown, len(passing) - len(shown), warnings, period, filters.include_rewound))
 
     return consult(env, filters.agents, select, progress)
 
 
-def _passing(env: Environment, index: Index, filters: Filters) -> list[Entry]:
+def _passing(env: Environment, index: Index, filters: Filters, period: Period) -> list[Entry]:
     entries = index.entries(filters.agents)
     if filters.session_id is not None:
         entries = [entry for entry in entries if filters.session_id in (entry.id, f"{entry.agent}:{entry.id}")]
-    if filters.days is not None:
-        since = env.now_ms() - filters.days * DAY_MS
-        entries = [entry for entry in entries if entry.updated_ms >= since]
+    if period:
+        entries = [entry for entry in entries if entry.updated_ms >= period.since_ms]
     if filters.workspace:
         is_wanted = _workspace_test(env, filters.workspace)
         entries = [entry for entry in entries if is_wanted(entry.workspace)]

@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from sessionferry.environment import Environment
 from sessionferry.find.copies import once_each
-from sessionferry.find.selection import DAY_MS, Filters, Selection, with_selection
+from sessionferry.find.period import DAY_MS
+from sessionferry.find.selection import Filters, Selection, with_selection
 from sessionferry.model import Kind
 from sessionferry.progress import SILENT
 

@@ -7,21 +7,29 @@ from sessionferry.engine.plan import Changes
 from sessionferry.engine.steps import AddToList, EditSharedFile
 from sessionferry.environment import Environment
 from sessionferry.links import Links
-from sessionferry.privacy import Exclusions
+from sessionferry.notices import notice
+from sessionferry.privacy.entries import Exclusions, escaped
 
 
 def keep_folder_private(config: str, exclusions: Exclusions, relocation: paths.Relocation) -> Changes:
-    moved = [relocation.apply(folder) for folder in exclusions.folders if relocation.covers(folder)]
-    moved += [relocation.new for folder in exclusions.folders if paths.parts_below(relocation.old, folder)]
-    uncovered = (path for path in moved if not any(paths.is_within(path, folder) for folder in exclusions.folders))
-    return keep_private(config, list(dict.fromkeys(uncovered)))
+    """Names the private places in the renamed folder as they will be called, unless an entry already does."""
+
+    def rests_below(folder: str) -> set[tuple[str, ...]]:
+        rests = {rest for place in exclusions.places for rest in place.rests_below(folder)}
+        return {()} if () in rests else rests
+
+    covered = rests_below(relocation.new)
+    exposed = [] if () in covered else sorted(rests_below(relocation.old) - covered)
+    new = relocation.new
+    return keep_private(config, [escaped(paths.spelled_like(new, new, list(rest))) for rest in exposed])
 
 
 def keep_private(config: str, entries: list[str]) -> Changes:
     if not entries:
         return Changes()
     step = EditSharedFile(config, "toml", tuple(AddToList("exclude", entry) for entry in entries))
-    return Changes(steps=[step], summary=[f"Keep it private: add {', '.join(entries)} to `exclude`"])
+    told = notice("keep_private", "Keep it private: add {entries} to `exclude`", entries=entries)
+    return Changes(steps=[step], summary=[told])
 
 
 def remember_copies(env: Environment, changes: Changes) -> Changes:

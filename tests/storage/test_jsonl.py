@@ -1,9 +1,14 @@
+import json
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from msgspec import Struct
 
 from sessionferry.storage import jsonl
 from sessionferry.storage.compression import zstd
 from sessionferry.storage.decoding import Damage, Decoder
+from sessionferry.storage.fields import patch_lines
 from sessionferry.storage.jsonl import RecordFile
 
 
@@ -49,9 +54,12 @@ def read(request, tmp_path, monkeypatch):
         (b"\0" * 500 + line(b"b"), ["b"], 1),
         (b'{"text":"to' + b"\0" * 500 + line(b"b"), ["b"], 1),
         (line("迁".encode())[:11] + b"\n", [], 1),
-        (b'{"text":"b"}' + line(b"c"), [], 1),
+        (b'{"text":"b"}' + line(b"c"), ["b", "c"], 0),
+        (b'{"text":"b"} {"text":"}{"}' + line(b"c"), ["b", "}{", "c"], 0),
+        (b'{"text":"to' + line(b"b"), ["b"], 1),
+        (b'{"text":"torn","inner":{"text":"no record"}\n', [], 1),
         (b'{"text":\n"b"}\n', [], 2),
-        (b'{"text":"b"}' + line(b"c") + line(b"d") + b"\n", ["d"], 1),
+        (b'{"text":"b"}' + line(b"c") + line(b"d") + b"\n", ["b", "c", "d"], 0),
         (b'{"text":7}\n[]\nnull\n', [], 3),
         (b'{"text":"b","deep":' + b"[" * 100_000 + b"]" * 100_000 + b"}\n", [], 1),
     ],
@@ -77,3 +85,20 @@ def test_a_long_line_is_read_and_one_beyond_the_limit_is_skipped(read, monkeypat
     found, damage = read(zstd.compress(content) if name.endswith("zst") else content, name)
     assert [len(text) for text in found] == [2_500_000, 1]
     assert damage.notes[0].endswith("skipped a line of 4 MiB")
+
+
+TRICKY = st.text('{}[]":, \\a', max_size=6)
+OBJECTS = st.dictionaries(TRICKY, st.recursive(TRICKY, lambda inner: st.lists(inner) | st.dictionaries(TRICKY, inner)))
+
+
+@given(OBJECTS, st.sampled_from([None, 1]))
+def test_a_whole_record_is_never_cut(record, indent):
+    whole = json.dumps(record, indent=indent).encode()
+    assert jsonl.records_on(whole) == [(0, whole)]
+
+
+def test_each_record_on_a_line_is_patched_and_copied(tmp_path):
+    path, content = tmp_path / "a.jsonl", b'{"text":"a"}{"text":"b"}{"te'
+    path.write_bytes(content)
+    assert patch_lines(str(path), {"text": str.upper}).apply_to(content) == b'{"text":"A"}{"text":"B"}{"te'
+    assert jsonl.whole_records(str(path)) == (24, b"\n")

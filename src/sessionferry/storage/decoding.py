@@ -64,11 +64,11 @@ class Decoder(Generic[T]):
             return default
 
     def read_or(self, path: str, default: Any = None) -> T | Any:
-        """A small optional file: absent, unreadable and malformed are all the same to the caller."""
+        """A small optional file: absent, forbidden and malformed are all the same. A passing failure raises."""
         try:
             with open(path, "rb") as file:
                 return self.decode_or(file.read(), default)
-        except OSError:
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
             return default
 
 

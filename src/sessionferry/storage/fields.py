@@ -9,7 +9,7 @@ from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from sessionferry.storage.decoding import Damage
-from sessionferry.storage.jsonl import lines
+from sessionferry.storage.jsonl import lines, records_on
 from sessionferry.storage.patches import Patch, Patches
 
 Change = Callable[[Any], Any]
@@ -191,6 +191,7 @@ def shared_length(one: str, other: str) -> int:
 
 
 def patch_lines(path: str, patcher: Rules | Callable[[bytes, int], Iterable[Patch]], end: int | None = None) -> Patches:
-    """Work out, without writing, what rules (or a function of a line and its offset) change in a JSON Lines file."""
+    """Work out, without writing, what rules (or a function of a record and its offset) change in a JSON Lines file."""
     patches_of = patcher if callable(patcher) else FieldRewriter(patcher).patches
-    return Patches.of(patch for offset, line in lines(path, Damage(), end=end) for patch in patches_of(line, offset))
+    records = (record for offset, line in lines(path, Damage(), end=end) for record in records_on(line, offset))
+    return Patches.of(patch for offset, record in records for patch in patches_of(record, offset))

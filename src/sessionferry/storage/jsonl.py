@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from io import BytesIO
-from itertools import accumulate, chain, islice, starmap, takewhile
+from itertools import accumulate, chain, islice, pairwise, starmap, takewhile
 from typing import IO, Generic, TypeVar
 
 import msgspec
@@ -25,12 +25,20 @@ KEEP_RECORDS_BELOW_BYTES = 32 << 20
 _USUAL_LINE_BYTES = 8 << 20
 _SMALL_BUFFER_BYTES = 1 << 14
 _CHECKED_BYTES = 1 << 16
+_ANOTHER_RECORD = re.compile(rb'\{(?:(?<=[^:,\[\s]\{)(?<!\xef\xbb\xbf\{)|(?<=\}\s\{))"[A-Za-z_]')
+"""An object that begins where JSON allows none, so that this never matches inside a whole record."""
 
 
 def lines(path: str, damage: Damage, end: int | None = None) -> Iterator[tuple[int, bytes]]:
     """Each line that begins before `end`, with its offset and its line ending."""
     found = chain.from_iterable(starmap(_lines_of, _blocks(path, damage, 0)))
     return found if end is None else takewhile(lambda line: line[0] < end, found)
+
+
+def records_on(line: bytes, offset: int = 0) -> list[tuple[int, bytes]]:
+    """A line cut before each record, with offsets. Two writers or a crash can leave out the break between records."""
+    starts = [0, *(found.start() for found in _ANOTHER_RECORD.finditer(line)), len(line)]
+    return [(offset + start, line[start:end]) for start, end in pairwise(starts)]
 
 
 def first_lines(path: str, count: int) -> Iterator[bytes]:
@@ -154,9 +162,14 @@ class RecordFile(Generic[T]):
         try:
             return [(offset, self._decoder.strictly(line))]
         except (ValueError, RecursionError):
-            return self._salvage(offset, line)
+            end = offset + len(line)
+            return [
+                record
+                for start, piece in records_on(line, offset)
+                for record in self._salvage(start, piece, is_followed=start + len(piece) < end)
+            ]
 
-    def _salvage(self, offset: int, line: bytes) -> list[tuple[int, T]]:
+    def _salvage(self, offset: int, line: bytes, is_followed: bool) -> list[tuple[int, T]]:
         if not line.removeprefix(b"\xef\xbb\xbf").strip():
             return []
         place = f"{self.path} at byte {offset}"
@@ -165,7 +178,7 @@ class RecordFile(Generic[T]):
         except BadRecord as reason:
             records = list(self._between_nuls(offset, line))
             self.last_torn = (offset, line[:200])
-            if line.endswith(b"\n") or records:
+            if is_followed or line.endswith(b"\n") or records:
                 self._damage.add(place, reason)
             else:
                 self._damage.unfinished = self.path
@@ -223,7 +236,9 @@ def whole_records(path: str) -> tuple[int, bytes]:
     size = 0
     for offset, line in lines(path, Damage()):
         if not line.endswith(b"\n"):
-            return (offset, b"") if ANY.decode_or(line) is None else (offset + len(line), b"\n")
+            start, last = records_on(line, offset)[-1]
+            end = start if ANY.decode_or(last) is None else start + len(last)
+            return end, b"\n" if end > offset else b""
         size = offset + len(line)
     return size, b""
 

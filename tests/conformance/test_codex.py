@@ -1,10 +1,11 @@
 """What is special to Codex: forks that point into their parents by byte offset, and its two history modes."""
 
 import json
+import shutil
 
 import pytest
 
-from sessionferry.agents.codex import layout, program, write
+from sessionferry.agents.codex import program, store, write
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.errors import Code
@@ -117,6 +118,22 @@ def test_a_renamed_fork_after_codex_rebuilt_its_database(sandbox, codex, shop, f
     check_fork(codex, fork, shop.with_name("store"))
 
 
+@pytest.mark.parametrize("old_home_remains", [pytest.param(False, marks=pytest.mark.matrix), True])
+def test_a_fork_after_its_home_was_copied_to_another_path(env, sandbox, codex, shop, fork, old_home_remains):
+    old_root, new_root, moved = sandbox.home / ".codex", sandbox.home / "new/.codex", sandbox.home / "new/shop"
+    shutil.copytree(old_root, new_root, symlinks=True)
+    shutil.copytree(shop, moved)
+    if not old_home_remains:
+        shutil.rmtree(old_root / "sessions")
+    left = {path: path.read_bytes() for path in old_root.rglob("rollout-*")}
+    sandbox.env["CODEX_HOME"] = str(new_root)
+    assert "rollouts_left_behind" in sandbox.run_sessions("doctor", "--json", check=False).stdout
+    rename(sandbox, shop, moved, "--history-only")
+    check_fork(codex, fork, moved)
+    assert {path: path.read_bytes() for path in left} == left
+    assert FOLDER_PROMPT in prompts(env, fork)
+
+
 def test_undo_leaves_a_copy_that_was_forked_since(sandbox, codex, shop, parent):
     sandbox.run_sessions("migrate", parent, shop, "--session-id", OTHER)
     codex.fork(OTHER, shop, OWN[0], [OWN[1]])
@@ -125,7 +142,7 @@ def test_undo_leaves_a_copy_that_was_forked_since(sandbox, codex, shop, parent):
 
 
 def test_an_open_thread_is_in_the_way(env, codex, shop, parent):
-    touched = [Touched(agent="codex", root=layout.home(env), id=parent, workspace=str(shop))]
+    touched = [Touched(agent="codex", root=store.home(env), id=parent, workspace=str(shop))]
     with codex.kept_open(parent, shop):
         error = program.blocker(env, touched)
         assert error.code == Code.AGENT_RUNNING

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from sessionferry.agents.codex import layout, move
+from sessionferry.agents.codex import move, parts, program, store
 from sessionferry.agents.moving import Migration, Rename
+from sessionferry.agents.parts import plan_deletion
 from sessionferry.engine.plan import Changes
 from sessionferry.errors import Code, SessionsError
 from sessionferry.paths import Relocation
 from sessionferry.storage.files import blocks
+from tests.support import cli
 from tests.support.homes import snapshot
 from tests.support.plans import apply_changes, undo_changes
 
@@ -55,6 +57,10 @@ def plan_migration(env, thread_id, **options):
     return move.plan_migration(env, Migration(source=sources(env)[thread_id], workspace=NEW, id_seed=OTHER, **options))
 
 
+def deletion(env, thread_id):
+    return plan_deletion(parts.parts(env, sources(env)[thread_id]))
+
+
 def workspaces(env):
     return {id: opened(env, id).info.workspace for id in sources(env)}
 
@@ -62,7 +68,7 @@ def workspaces(env):
 def check_offsets(env):
     """Each stored byte offset must be where the line with the ordinal beside it begins."""
     starts, pointers = {}, []
-    for id, rollout in layout.rollouts(layout.home(env)).items():
+    for id, rollout in store.rollouts(store.home(env)).items():
         lines = b"".join(blocks(rollout.path)).splitlines(keepends=True)
         header = json.loads(lines[0])
         starts[id] = dict(enumerate(accumulate(map(len, lines), initial=0), header.get("ordinal", 0)))
@@ -265,7 +271,7 @@ def test_keeping_the_source_gives_copies_that_need_no_original(env, recorded):
 
 def test_a_migrated_fork_outlives_its_source(env, home, recorded):
     before, migrated = snapshot(home), plan_migration(env, FORK, title="Rounding")
-    migrated.changes.extend(move.plan_deletion(env, sources(env)[FORK]))
+    migrated.changes.extend(deletion(env, FORK))
     operation = apply_changes(env, migrated.changes)
     check_offsets(env)
     assert FORK not in sources(env)
@@ -280,7 +286,7 @@ def test_a_migrated_fork_outlives_its_source(env, home, recorded):
 
 def test_a_migration_takes_subagents_along_and_a_deletion_does_too(env, recorded):
     apply_changes(env, plan_migration(env, HEADLESS).changes)
-    apply_changes(env, move.plan_deletion(env, sources(env)[HEADLESS]))
+    apply_changes(env, deletion(env, HEADLESS))
     (child,) = (turn.subagent_id for turn in opened(env).history() if turn.subagent_id)
     assert (opened(env, child).info.parent_id, workspaces(env)[child]) == (OTHER, NEW)
     assert state(env, "SELECT parent_thread_id, child_thread_id FROM thread_spawn_edges") == [(OTHER, child)]
@@ -307,5 +313,112 @@ def test_a_taken_id_is_refused(env, recorded):
 
 def test_a_thread_that_a_fork_depends_on_is_not_deleted(env, recorded):
     with pytest.raises(SessionsError, match=FORK) as refusal:
-        move.plan_deletion(env, sources(env)[CART])
+        deletion(env, CART)
     assert refusal.value.code == Code.HAS_DEPENDENTS
+
+
+def test_the_parts_of_a_fork_and_the_threads_of_a_folder(env, recorded):
+    fork, base = (parts.parts(env, sources(env)[id]) for id in (FORK, CART))
+    assert (fork.depends_on, fork.needed_by, base.depends_on, base.needed_by) == ([CART], [], [], [FORK])
+    assert (len(fork.files), fork.absolute(fork.files[0])) == (2, sources(env)[FORK].path)
+    assert {row.database for row in fork.rows} == {"state_5.sqlite", SCREEN}
+    assert [each.id for each in parts.conversations_in(env, SHOP)] == IN_SHOP
+
+
+def test_each_copy_names_its_original_and_a_repeat_writes_nothing(env, recorded):
+    changes = plan_rename(env, keep_source=True)
+    assert sorted(each.copy_of for each in changes.touched) == IN_SHOP
+    apply_changes(env, changes)
+    assert plan_rename(env, keep_source=True, leave=frozenset(IN_SHOP)) == Changes()
+    assert [each.copy_of for each in plan_migration(env, HEADLESS).changes.touched] == [HEADLESS, SUBAGENT]
+
+
+AUTOMATION = """\
+version = 1\r
+# It's for "{old}"
+name = "{old}"
+prompt = '''
+cwds = ["{old}"]
+'''
+cwds = [ "{folder}",  # the app
+  '{folder}/api', "{old}-docker"]
+"""
+SETTINGS = """\
+developer_instructions = "{old}/docs has the rules"
+model_instructions_file = "{folder}/instructions.md"
+sandbox_workspace_write.writable_roots = ["{folder}"]
+[projects."{folder}"]
+trust_level = "trusted"
+[hooks.state."{folder}/.codex/hooks.json:stop:0:0"]
+trusted_hash = "sha256:00"
+[permissions.dev.filesystem]
+"{folder}/secrets" = "deny"
+[mcp_servers.notes]
+cwd = "{folder}"
+args = ["--root", "{folder}/notes", "{old}-docker"]
+[[skills.config]]
+path = "{folder}/.agents/skills/tidy/SKILL.md"
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "template"),
+    [
+        ("automations/nightly/automation.toml", AUTOMATION),
+        ("config.toml", SETTINGS),
+        ("work.config.toml", SETTINGS),
+        ("agents/reviewer.toml", SETTINGS),
+    ],
+    ids=["automation", "main", "profile", "role"],
+)
+def test_paths_in_settings_follow_and_every_other_byte_stays(env, home, name, template):
+    path = home / ".codex" / name
+    path.parent.mkdir(parents=True)
+    path.write_bytes(before := template.format(folder=SHOP, old=SHOP).encode())
+    operation = rename(env)
+    assert path.read_bytes() == template.format(folder=NEW, old=SHOP).encode()
+    assert plan_rename(env) == Changes()
+    undo_changes(env, operation)
+    assert path.read_bytes() == before
+
+
+def test_settings_linked_into_the_folder_follow_and_come_back(home):
+    old, new = home / "app", home / "shop"
+    for folder in (old, home / ".codex"):
+        folder.mkdir()
+    (old / "codex.toml").write_text(SETTINGS.format(folder=old, old=old))
+    (link := home / ".codex/config.toml").symlink_to(old / "codex.toml")
+    cli.result("rename", str(old), str(new), "--yes")
+    assert link.read_text() == (new / "codex.toml").read_text() == SETTINGS.format(folder=new, old=old)
+    cli.result("undo", "--yes")
+    assert link.read_text() == SETTINGS.format(folder=old, old=old)
+
+
+def test_a_copy_of_the_folder_gains_its_settings_and_takes_none_away(env, recorded):
+    (recorded / "config.toml").write_text(SETTINGS.format(folder=SHOP, old=SHOP))
+    rename(env, new="/w", keep_source=True)
+    settings = tomllib.loads((recorded / "config.toml").read_text())
+    assert settings["permissions"]["dev"]["filesystem"] == {f"{SHOP}/secrets": "deny", "/w/secrets": "deny"}
+    assert settings["mcp_servers"]["notes"]["cwd"] == SHOP
+
+
+@pytest.mark.parametrize("old_home_remains", [False, True])
+@pytest.mark.parametrize("renamed", ["workspace", "home"])
+def test_rows_that_lead_into_the_old_home_are_found_and_mended(env, home, recorded, old_home_remains, renamed):
+    old_home, registered = home / "before", "SELECT id, rollout_path FROM threads ORDER BY id"
+    expected = state(env, registered)
+    state(env, "UPDATE threads SET rollout_path = replace(rollout_path, ?, ?)", (str(home), str(old_home)))
+    if old_home_remains:
+        shutil.copytree(recorded, old_home / ".codex")
+    (finding,) = program.findings(env)
+    assert (finding.code, finding.examples) == ("rollouts_left_behind", RECORDED)
+    assert finding.hint.endswith(f"sessions rename {old_home} {home} --history-only")
+    assert plan_rename(env, "/w/unrelated") == Changes()
+    rename(env, *((SHOP, NEW) if renamed == "workspace" else (str(old_home), str(home))))
+    assert (state(env, registered), program.findings(env)) == (expected, [])
+
+
+def test_a_row_that_reaches_its_rollout_through_a_link_is_sound(env, home, recorded):
+    (home / "link").symlink_to(recorded)
+    state(env, "UPDATE threads SET rollout_path = replace(rollout_path, '/.codex/', '/link/')")
+    assert program.findings(env) == []

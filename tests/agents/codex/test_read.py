@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from sessionferry.model import Edit, Kind, Shell, ToolKind, Write
+from sessionferry.model import Delete, Edit, Kind, Move, Shell, ToolKind, Usage, Write
 from sessionferry.storage import jsonl, packed
 from tests.support import cli
 
@@ -30,6 +30,7 @@ from .rollouts import (
     opened,
     output,
     prompts,
+    records,
     shown,
     sources,
     texts,
@@ -216,13 +217,74 @@ def test_typed_tags_and_shell_escapes_are_prompts(env):
     assert prompts(env) == ["<div>Why red?</div>", "!ls -a", "Look"]
 
 
-def test_skills_are_seen_in_brief_too(env):
+def test_skills_are_seen_in_a_skim_too(env):
     loads = call("exec_command", cmd="sed -n '1,200p' ~/.codex/skills/release-notes/SKILL.md")
     writes = call("exec_command", "c2", cmd="cat > skills/new/SKILL.md")
     write_rollout(
         env, [*exchange("$tidy it", "Ok")[:2], message("user", "<skill>\n<name>tidy</name>\n</skill>"), loads, writes]
     )
-    assert [turn.skill for turn in opened(env).history(brief=True)] == ["tidy", "release-notes", None]
+    assert [turn.skill for turn in opened(env).skim()] == ["tidy", "release-notes", None]
+
+
+@pytest.mark.parametrize(("command", "skill"), [("cd s/tidy && cat SKILL.md", "tidy"), ("rm s/tidy/SKILL.md", None)])
+def test_a_script_loads_a_skill_by_the_same_rule(env, command, skill):
+    source = f"text(await tools.exec_command({{cmd: {json.dumps(command)}}}))"
+    write_rollout(env, [item("custom_tool_call", name="exec", call_id="c1", input=source)])
+    assert [turn.skill for turn in opened(env).skim()] == [skill]
+
+
+@pytest.mark.parametrize("also", ["", "tools.update_plan({})"])
+def test_a_scripts_deletions_and_moves_are_known(env, also):
+    changes = {
+        "/w/new": {"type": "add", "content": "x\n"},
+        "/w/gone": {"type": "delete", "content": "y\n"},
+        "/w/a": {"type": "update", "unified_diff": "@@ -1 +1 @@\n-p\n+q\n\n\nMoved to: /w/b", "move_path": "/w/b"},
+        "/w/c": {"type": "update", "unified_diff": "", "move_path": "/w/d"},
+    }
+    script = item("custom_tool_call", name="exec", call_id="c1", input=f"tools.apply_patch(patch); {also}")
+    write_rollout(env, [script, shown("FileChange", id="exec-1", changes=changes)])
+    (turn,) = opened(env).history()
+    actions = (
+        Write("/w/new", "x\n"),
+        Delete("/w/gone"),
+        Move("/w/a", "/w/b"),
+        Edit("/w/b", "p", "q"),
+        Move("/w/c", "/w/d"),
+    )
+    assert (turn.call.actions, turn.call.files_written) == (() if also else actions, ["/w/new", "/w/b", "/w/d"])
+
+
+def test_a_patch_without_a_neutral_form_still_names_its_files(env):
+    write_rollout(env, [patch("*** Update File: a", "*** Move to: b", "@@", "+added", "*** Delete File: c")])
+    (turn,) = opened(env).history()
+    assert (turn.call.actions, turn.call.files_written) == ((), ["b"])
+
+
+def token_count(total, sent, cached, received):
+    last = {"input_tokens": sent, "cached_input_tokens": cached, "output_tokens": received}
+    return event("token_count", info={"total_token_usage": {"total_tokens": total}, "last_token_usage": last})
+
+
+def test_usage_is_told_once_for_each_reply(env):
+    first, second = token_count(110, 100, 0, 10), token_count(330, 200, 90, 20)
+    model = {"type": "turn_context", "payload": {"model": "gpt-5.4"}}
+    working = [message("assistant", "Looking"), call("shell"), first, output("x"), first]
+    lines = [model, message("user", "Go"), event("token_count", info=None), *working, message("assistant", "Done")]
+    write_rollout(env, [*lines, first, second, second], model_provider="openai", git={"branch": "fix/cart"})
+    thread = opened(env)
+    assert [turn.usage for turn in thread.history()] == [None, None, Usage(100, 10), None, Usage(110, 20, 90)]
+    assert [turn.model for turn in thread.history()] == [None, *["openai/gpt-5.4"] * 2, None, "openai/gpt-5.4"]
+    assert thread.info.branch == "fix/cart"
+
+
+@pytest.mark.parametrize("thread_id", [CART, CHINESE, LEGACY, HEADLESS, SUBAGENT])
+def test_usage_adds_up_to_codexs_own_total(env, recorded, thread_id):
+    counts = [line["payload"] for line in records(sources(env)[thread_id].path)]
+    *_, total = (each["info"]["total_token_usage"] for each in counts if each.get("type") == "token_count")
+    used = [turn.usage for turn in opened(env, thread_id).history() if turn.usage]
+    assert (
+        sum(each.input_tokens + each.cache_read_tokens + each.output_tokens for each in used) == total["total_tokens"]
+    )
 
 
 def test_an_encrypted_compaction_cuts_nothing(env):
@@ -259,8 +321,9 @@ def patch(*lines):
             patch("*** Update File: a", "@@ def f", " x", "-y", "+z", "@@", "-p", "*** Add File: b", "+q"),
             (Edit("a", "x\ny", "x\nz"), Edit("a", "p", ""), Write("b", "q\n")),
         ),
-        (patch("*** Add File: b", "+q", "*** Delete File: a"), ()),
-        (patch("*** Update File: a", "*** Move to: b", "@@", "-x", "+y"), ()),
+        (patch("*** Add File: b", "+q", "*** Delete File: a"), (Write("b", "q\n"), Delete("a"))),
+        (call("exec_command", cmd="apply_patch <<'EOF'\n*** Delete File: a\nEOF\n"), (Delete("a"),)),
+        (patch("*** Update File: a", "*** Move to: b", "@@", "-x", "+y"), (Move("a", "b"), Edit("b", "x", "y"))),
         (item("function_call", name="shell", call_id="c1", arguments="{torn"), ()),
     ],
 )

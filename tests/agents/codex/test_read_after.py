@@ -3,10 +3,16 @@
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from sessionferry.agents.codex import read
 
 from .rollouts import CART, FORK, OTHER, RECORDED, event, exchange, message, opened, sources, write_rollout
+
+
+def settled(turns):
+    """What a script did is known only once it has run."""
+    return [replace(turn, call=turn.call and turn.call.input) for turn in turns]
 
 
 def splits_that_need_a_fresh_read(env, thread_id):
@@ -14,14 +20,14 @@ def splits_that_need_a_fresh_read(env, thread_id):
     path = Path(source.path)
     lines = path.read_bytes().splitlines(keepends=True)
     whole = read.open(source)
-    expected, refused = list(whole.history(brief=True)), []
+    expected, refused = list(whole.history()), []
     for cut in range(1, len(lines) + 1):
         path.write_bytes(b"".join(lines[:cut]))
         start = read.open(source)
-        earlier, bookmark = list(start.history(brief=True)), start.bookmark()
+        earlier, bookmark = list(start.history()), start.bookmark()
         path.write_bytes(b"".join(lines))
         if rest := read.open_after(source, bookmark):
-            assert earlier + list(rest.history(brief=True)) == expected, cut
+            assert settled([*earlier, *rest.history()]) == settled(expected), cut
             again = read.open_after(source, rest.bookmark())
             assert (rest.info, again.info, list(again.history())) == (whole.info, whole.info, [])
         else:
@@ -30,9 +36,18 @@ def splits_that_need_a_fresh_read(env, thread_id):
 
 
 @pytest.mark.parametrize("thread_id", RECORDED)
-def test_only_a_cut_inside_a_prompt_needs_a_fresh_read(env, recorded, thread_id):
+def test_only_a_cut_inside_a_prompt_or_ahead_of_usage_needs_a_fresh_read(env, recorded, thread_id):
     for next_line in splits_that_need_a_fresh_read(env, thread_id):
-        assert any(sign in next_line for sign in (b'"UserMessage"', b'"user_message"', b"<skill>"))
+        assert any(
+            sign in next_line
+            for sign in (
+                b'"UserMessage"',
+                b'"user_message"',
+                b"<skill>",
+                b'"token_usage_record"',
+                b'"role":"assistant"',
+            )
+        )
 
 
 def test_records_that_reach_back_are_noticed(env):

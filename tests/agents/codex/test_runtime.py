@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
-from sessionferry.agents.codex import layout, program
+from sessionferry.agents.codex import program, store
+from sessionferry.agents.kit.locality import is_local
 from sessionferry.engine.plan import Touched
 from sessionferry.errors import Code
 
@@ -33,12 +35,12 @@ def stand_in(name, path):
 
 
 def blocker(env, thread_id, **fields):
-    return program.blocker(env, [Touched(agent="codex", root=layout.home(env), id=thread_id, workspace=SHOP, **fields)])
+    return program.blocker(env, [Touched(agent="codex", root=store.home(env), id=thread_id, workspace=SHOP, **fields)])
 
 
 @on_linux
 def test_a_held_lock_blocks_and_a_leftover_file_does_not(env, recorded):
-    with stand_in("codex", layout.lock_path(recorded, CART)) as pid:
+    with stand_in("codex", store.lock_path(recorded, CART)) as pid:
         error = blocker(env, CART)
         assert (error.code, [holder.pid for holder in error.holders]) == (Code.AGENT_RUNNING, [pid])
         assert blocker(env, FORK) is blocker(env, CART, is_new=True) is None
@@ -58,6 +60,10 @@ def test_the_app_blocks_changes_to_its_own_state_only(env, home, recorded):
         app_state = recorded / ".codex-global-state.json"
         app_state.write_text(json.dumps({"project-order": [f"{SHOP}-docker"]}))
         assert blocker(env, None) is None
+        (automation := recorded / "automations/nightly/automation.toml").parent.mkdir(parents=True)
+        automation.write_text(f'cwds = ["{SHOP}"]')
+        assert blocker(env, None).code == Code.AGENT_RUNNING
+        automation.unlink()
         app_state.write_text(json.dumps({"project-order": [SHOP]}))
         assert blocker(env, None).code == Code.AGENT_RUNNING
         assert blocker(env, CART) is None
@@ -72,9 +78,26 @@ def test_the_resume_command_names_the_model(env, recorded, model, options):
     assert (resume.arguments, resume.variables) == (["codex", "resume", CART, *options], {})
 
 
-def test_locality_follows_the_providers_address(env, recorded):
-    assert program.is_local_model(env, SHOP, "mock/gpt-5.5")
-    assert not program.is_local_model(env, SHOP, "openai/gpt-5.5")
+PROXY = 'model_provider = "proxy"\nmodel_providers.proxy.base_url = "http://127.0.0.1:4000/v1"'
+
+
+@pytest.mark.parametrize(
+    ("settings", "variables", "model", "expected"),
+    [
+        ('model = "gpt-5.5"', {"OPENAI_BASE_URL": "http://127.0.0.1:11434/v1"}, None, False),
+        ("", {"OPENAI_BASE_URL": "http://127.0.0.1:11434/v1"}, "qwen3:8b", False),
+        ('openai_base_url = "http://127.0.0.1:11434/v1"', {}, "qwen3:8b", True),
+        (PROXY, {}, "gpt-5.5", False),
+        (PROXY, {}, "qwen3:8b", True),
+        ("", {}, "ollama/qwen3", True),
+        ("", {}, "ollama/gpt-oss:120b-cloud", False),
+        ("", {"CODEX_OSS_BASE_URL": "https://models.example.com/v1"}, "ollama/qwen3", False),
+        ("model = ", {}, "ollama/qwen3", False),
+    ],
+)
+def test_the_endpoint_is_the_one_that_codex_would_use(env, recorded, settings, variables, model, expected):
+    (recorded / "config.toml").write_text(settings)
+    assert is_local(program.endpoint(replace(env, variables=variables), str(recorded), SHOP, model)) == expected
 
 
 def test_setup_of_an_absent_codex(env):

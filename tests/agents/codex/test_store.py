@@ -49,6 +49,7 @@ def test_databases_may_lie_elsewhere(env, home, recorded, through):
     else:
         env = msgspec.structs.replace(env, variables={"CODEX_SQLITE_HOME": str(home / "db")})
     assert Path(opened(env, CART).info.extra["stateDbPath"]) == home / "db/state_5.sqlite"
+    assert store.locations(env) == [str(recorded), str(home / "db")]
 
 
 @pytest.mark.parametrize("is_corrupt", [False, True])
@@ -68,7 +69,6 @@ def test_compressed_rollouts_read_the_same(env, recorded):
     for path in list(recorded.rglob("rollout-*")):
         compress(path)
     assert {id: list(opened(env, id).history()) for id in RECORDED} == before
-    assert b"No such file or directory" in b"".join(read.stored_bytes(sources(env)[FORK]))
 
 
 def test_the_plain_file_wins_while_both_forms_exist(env, recorded):

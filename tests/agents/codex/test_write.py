@@ -1,7 +1,9 @@
+import json
 import shutil
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from sessionferry.agents.codex import write
 from sessionferry.errors import Code, SessionsError
@@ -79,6 +81,24 @@ def test_the_rollout_is_one_that_the_api_and_codex_accept(env, recorded):
     assert not any("id" in item for item in sent)
     assert {item["name"] for item in sent if "name" in item} == {"exec_command", "apply_patch", "lookup_ticket"}
     assert lines[-2]["payload"]["info"]["last_token_usage"]["total_tokens"] == 900
+
+
+@pytest.mark.parametrize("keeps_marks", [True, False], ids=["marked", "as the first release wrote it"])
+def test_the_token_estimate_is_nobodys_usage(env, recorded, keeps_marks):
+    written = create(env, rich_draft(SHOP))
+    lines = records(written.path)
+    assert lines[-2]["sessionferry"] == "estimate"
+    if not keeps_marks:  # `codex migrate-rollouts` drops those of the turns too.
+        unmarked = ({key: value for key, value in line.items() if key != "sessionferry"} for line in lines)
+        Path(written.path).write_text("".join(json.dumps(line) + "\n" for line in unmarked))
+    assert {(turn.usage, turn.model) for turn in opened(env, written.id).history()} == {(None, None)}
+
+
+def test_a_relative_database_folder_starts_at_the_workspace(env, home, recorded):
+    (home / "app/state").mkdir(parents=True)
+    (recorded / "state_5.sqlite").rename(home / "app/state/state_5.sqlite")
+    written = create(replace(env, variables={"CODEX_SQLITE_HOME": "state"}), rich_draft(str(home / "app")))
+    assert state(env, "SELECT 1 FROM threads WHERE id = ?", (written.id,), "../app/state/state_5.sqlite") == [(1,)]
 
 
 def test_every_database_gets_the_row_that_the_picker_needs(env, recorded):
@@ -180,19 +200,19 @@ model_context_window = 32000
 @pytest.mark.parametrize(
     ("settings", "asked", "expected"),
     [
-        ("", None, (None, False, None)),
-        ('model = "gpt-5.5"', None, ("openai/gpt-5.5", False, None)),
-        ('model = "gpt-5.5"\nprofile = "home"', None, ("ollama/qwen3", True, 25_600)),
-        ('profile = "layered"', None, ("lab/big", True, None)),
-        ('model_provider = "router"', "qwen/qwen3", ("router/qwen/qwen3", False, None)),
-        ("", "lab/qwen/qwen3", ("lab/qwen/qwen3", True, None)),
+        ("", None, (None, None)),
+        ('model = "gpt-5.5"', None, ("openai/gpt-5.5", None)),
+        ('model = "gpt-5.5"\nprofile = "home"', None, ("ollama/qwen3", 25_600)),
+        ('profile = "layered"', None, ("lab/big", None)),
+        ('model_provider = "router"', "qwen/qwen3", ("router/qwen/qwen3", None)),
+        ("", "lab/qwen/qwen3", ("lab/qwen/qwen3", None)),
     ],
 )
 def test_the_model_is_the_persons_own(env, recorded, settings, asked, expected):
     (recorded / "config.toml").write_text(settings + PROVIDERS)
     (recorded / "layered.config.toml").write_text('model_provider = "lab"\nmodel = "big"')
     destination = write.destination(env, SHOP, None, asked)
-    assert (destination.model, destination.model_is_local, destination.context_tokens) == expected
+    assert (destination.model, destination.context_tokens) == expected
     assert bool(destination.warnings) == (asked == "lab/qwen/qwen3")
     header = records(create(env, rich_draft(SHOP), asked).path)[0]["payload"]
     assert header["model_provider"] == (destination.model or "openai").split("/")[0]

@@ -1,22 +1,23 @@
-"""Codex's databases, for those who plan to change them."""
+"""Planning changes to Codex's databases: the `threads` rows, and the cache of what its screen draws."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable
 
-from sessionferry.agents.codex import layout
-from sessionferry.agents.codex.lineage import Header
+from sessionferry import paths
+from sessionferry.agents.codex import store
+from sessionferry.agents.codex.records import Header
+from sessionferry.agents.kit import sql
 from sessionferry.agents.kit.times import iso
-from sessionferry.engine.steps import AddLine, ChangeRows, EditSharedFile, InsertRow, RowChange, Step, UpdateRow
+from sessionferry.engine.steps import AddLine, EditSharedFile, InsertRow, RowChange, Step
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.storage import sqlite
 from sessionferry.storage.files import entries
 from sessionferry.storage.jsonl import encode_lines
-from sessionferry.storage.sqlite import Database, Row, quoted
+from sessionferry.storage.sqlite import Database, Row
 
 _NEEDED_COLUMNS = {"id", "rollout_path", "created_at", "updated_at", "source", "model_provider", "cwd", "title"}
 _VERSIONED = re.compile(r"(state|thread_history)_(\d+)\.sqlite")
@@ -24,71 +25,78 @@ _PREVIEW_LENGTH = 1000
 _KNOWN_VERSIONS = {"state": 5, "thread_history": 1}
 
 
-def unfamiliar(path: str, detail: str) -> SessionsError:
-    hint = "Codex may be newer than this sessionferry; `sessions doctor` shows the versions."
-    return SessionsError(Code.UNKNOWN_SCHEMA, f"{path} has an unfamiliar layout ({detail}).", hint)
-
-
 def writable_copies(env: Environment, root: str) -> list[str]:
     """Every state database, once each is known to be sound. With none, Codex builds one from the files."""
-    for folder in layout.database_folders(env, root):
+    for folder in store.database_folders(env, root):
         for entry in entries(folder):
             if (name := _VERSIONED.fullmatch(entry.name)) and int(name[2]) > _KNOWN_VERSIONS[name[1]]:
-                raise unfamiliar(entry.path, "a newer version")
-    copies = layout.databases(env, root)
+                raise sqlite.unfamiliar(entry.path, f"version {name[2]}")
+    copies = store.databases(env, root)
     for path in copies:
         with sqlite.reading(path) as database:
-            if missing := _NEEDED_COLUMNS - set(sqlite.columns(database, "threads")):
-                raise unfamiliar(path, f"threads has no {min(missing)}")
+            sql.require_columns(database, path, "threads", _NEEDED_COLUMNS)
     return copies
 
 
 def require_known_format(path: str, header: Header | None) -> Header:
     if header is None or header.is_bare:
-        hint = "Hand it off into a new thread instead: sessions open ID --to codex --new"
-        raise SessionsError(Code.UNSUPPORTED, f"{path} has no header that Codex could resume from.", hint)
+        raise failure(
+            Code.UNSUPPORTED,
+            "codex_no_header",
+            "{path} has no header that Codex could resume from.",
+            "Hand it off into a new thread instead: sessions open ID --to codex --new",
+            path=path,
+        )
     if header.history_mode not in (None, "legacy", "paginated"):
-        raise unfamiliar(path, f"history mode {header.history_mode!r}")
+        raise sqlite.unfamiliar(path, f"history_mode {header.history_mode!r}")
     return header
 
 
-def rows_of(database: Database, table: str, column: str, ids: Collection[str]) -> Iterator[Row]:
-    """None if there is no such table or column."""
-    if column in sqlite.columns(database, table):
-        for one in sorted(ids):
-            yield from sqlite.rows(database, f"SELECT * FROM {quoted(table)} WHERE {quoted(column)} = ?", (one,))
+def change_state(env: Environment, root: str, changes: Callable[[Database, str], Iterable[RowChange]]) -> list[Step]:
+    """`changes` is asked about each copy of the state database, with its path."""
+    steps = []
+    for path in writable_copies(env, root):
+        with sqlite.reading(path) as database:
+            steps += sql.transaction(path, list(changes(database, path)))
+    return steps
 
 
-def key_columns(database: Database, table: str) -> list[str]:
-    return [name for (name,) in database.execute("SELECT name FROM pragma_table_info(?) WHERE pk", (table,))]
+def change_screen_cache(
+    env: Environment, root: str, changes: Callable[[Database, str, list[str]], Iterable[RowChange]]
+) -> list[Step]:
+    """`changes` is asked about each table, with the columns of its key. Its `thread_id` is a rollout's id."""
+    steps = []
+    for path in store.databases(env, root, store.SCREEN_DATABASE):
+        with sqlite.reading(path) as database:
+            keys = {
+                table: key for table in tables_to_delete_from(database) if (key := sql.key_columns(database, table))
+            }
+            steps += sql.transaction(path, [row for table in keys for row in changes(database, table, keys[table])])
+    return steps
 
 
-def split_row(row: Row, key: Collection[str]) -> tuple[Row, Row]:
-    """The row's key, and the rest."""
-    return {name: row[name] for name in key}, {name: value for name, value in row.items() if name not in key}
+def tables_to_delete_from(database: Database) -> list[str]:
+    """Backwards, so that the screen's projection state comes after what its trigger would delete. `threads` is last."""
+    return sorted(sqlite.tables(database), key=lambda table: (table != "threads", table), reverse=True)
 
 
-def updates(table: str, row: Row, key: Collection[str], wanted: Row) -> list[RowChange]:
-    """One change, or none if the row is as wanted in all the columns that it has."""
-    new = {name: value for name, value in wanted.items() if name in row and row[name] != value}
-    return [UpdateRow(table, split_row(row, key)[0], {name: row[name] for name in new}, new)] if new else []
-
-
-def transaction(path: str, changes: list[RowChange]) -> list[Step]:
-    return [ChangeRows(path, tuple(changes))] if changes else []
+def is_left_behind(registered: str, actual: str) -> bool:
+    """Whether a row names a rollout where it lay before the home was moved or copied. That file may still exist."""
+    registered, actual = registered.removesuffix(".zst"), actual.removesuffix(".zst")
+    if registered == actual or "\0" in registered or paths.folder_name(registered) != os.path.basename(actual):
+        return False
+    # Archiving moves a file within the store, and more columns than the path.
+    is_filed_alike = store.is_archived(registered.replace("\\", "/")) == store.is_archived(actual)
+    return is_filed_alike and os.path.realpath(registered) != os.path.realpath(actual)
 
 
 def insert_thread(database: Database, path: str, row: Row) -> InsertRow:
     """With the columns that this copy has; one that Codex Desktop left behind can be older than the others."""
-    columns = sqlite.columns(database, "threads")
-    if "name" not in columns and row.get("name"):
+    if row.get("name") and "name" not in sqlite.columns(database, "threads"):
         row = row | {"title": row["name"]}
-    required = "SELECT name FROM pragma_table_info('threads') WHERE \"notnull\" AND dflt_value IS NULL"
-    if unknown := [name for (name,) in database.execute(required) if name not in row]:
-        raise unfamiliar(path, f"threads needs {unknown[0]}")
-    key, values = split_row({name: value for name, value in row.items() if name in columns}, ["id"])
+    sql.require_writable(database, path, "threads", _NEEDED_COLUMNS, row)
     # Codex rewrites the row whenever it opens the thread, which must not stand in the way of undo.
-    return InsertRow("threads", key, values, watched=())
+    return InsertRow("threads", *sql.split(sql.known_columns(database, "threads", row), ["id"]), watched=())
 
 
 def new_thread_row(preview: str, created_ms: int, updated_ms: int) -> Row:
@@ -102,7 +110,7 @@ def new_thread_row(preview: str, created_ms: int, updated_ms: int) -> Row:
     }
 
 
-def times(name: str, time_ms: int) -> dict[str, Any]:
+def times(name: str, time_ms: int) -> Row:
     return {name: time_ms // 1000, f"{name}_ms": time_ms}
 
 
@@ -110,4 +118,4 @@ def index_name(env: Environment, root: str, names: dict[str, str]) -> list[Step]
     """Names are not in the rollout, so only the name index keeps them through a rebuild of the database."""
     lines = [{"id": id, "thread_name": name, "updated_at": iso(env.now_ms())} for id, name in names.items() if name]
     edits = tuple(AddLine(encode_lines([line]).decode()) for line in lines)
-    return [EditSharedFile(os.path.join(root, layout.NAMES), "jsonl", edits)] if edits else []
+    return [EditSharedFile(os.path.join(root, store.NAMES), "jsonl", edits)] if edits else []

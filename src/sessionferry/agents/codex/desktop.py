@@ -1,19 +1,24 @@
-"""The folders that the Codex app remembers, beside those that the command line does."""
+"""The folders that the Codex app remembers: in its state file, its automations and its own databases."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
-from sessionferry.agents.codex import database, layout
+from sessionferry.agents.codex import config, store
+from sessionferry.agents.kit import sql
 from sessionferry.agents.moving import Rename
-from sessionferry.engine.steps import EditSharedFile, RenameKey, ReplaceValue, RowChange, SharedEdit, Step
+from sessionferry.engine.plan import Changes
+from sessionferry.engine.steps import EditSharedFile, RenameKey, ReplaceValue, RowChange, SharedEdit
 from sessionferry.errors import SessionsError
-from sessionferry.paths import Relocation
+from sessionferry.notices import notice
+from sessionferry.paths import is_within
 from sessionferry.storage import sqlite
-from sessionferry.storage.decoding import ANY
+from sessionferry.storage.decoding import ANY, table_at
 from sessionferry.storage.fields import FieldRewriter, only_text
+from sessionferry.storage.files import entries
 
 _STATE = ".codex-global-state.json"
 _DATABASES = ("codex-dev.db", "codex.db")
@@ -31,42 +36,60 @@ _FOLDER_COLUMNS = ("cwd", "source_cwd", "cwds")
 
 
 def remembers(root: str, folder: str) -> bool:
-    """Whether moving the folder would change anything of the app's."""
-    return bool(plan_rename(root, Rename(relocation=Relocation(folder, f"{folder}-moved"), folder_now=folder), []))
+    state = ANY.read_or(os.path.join(root, _STATE))
+    named = [*table_at(state, _LABELS), *(path for _, path in _folders_in_state(state, ()))]
+    for path in _automations(root):
+        with suppress(SessionsError):
+            named += config.values_in(config.read_toml(path))
+    for path in _databases(root):
+        with suppress(SessionsError):
+            for _, _, row in _rows_with_folders(path):
+                named += config.values_in([row.get("cwd"), row.get("source_cwd"), ANY.decode_or(str(row.get("cwds")))])
+    return any(is_within(path, folder) for path in named)
 
 
-def plan_rename(root: str, rename: Rename, warnings: list[str]) -> list[Step]:
-    path = os.path.join(root, _STATE)
-    edits = tuple(dict.fromkeys(_state_edits(ANY.read_or(path), rename)))
-    steps: list[Step] = [EditSharedFile(path, "json", edits)] if edits else []
+def plan_rename(root: str, rename: Rename) -> Changes:
+    changes, path = Changes(), os.path.join(root, _STATE)
+    if edits := tuple(dict.fromkeys(_state_edits(ANY.read_or(rename.located(path)), rename))):
+        changes.steps.append(EditSharedFile(path, "json", edits))
+    for path in _automations(root):
+        changes.steps += config.plan_rename(path, rename)
     for path in _databases(root):
         try:
-            with sqlite.reading(path) as opened:
-                steps += database.transaction(path, list(_row_changes(opened, rename)))
+            changes.steps += sql.transaction(path, list(_row_changes(path, rename)))
         except SessionsError as error:
-            warnings.append(f"{error.message} The Codex app's automations may still name the old folder.")
-    return steps
+            changes.warnings.append(
+                notice(
+                    "codex_app_database_unread",
+                    "{cause} The Codex app's automations may still name the old folder.",
+                    cause=error.notice,
+                )
+            )
+    return changes
+
+
+def _automations(root: str) -> list[str]:
+    return sorted(os.path.join(entry.path, "automation.toml") for entry in entries(os.path.join(root, "automations")))
 
 
 def _databases(root: str) -> list[str]:
-    return list(filter(os.path.isfile, (os.path.join(root, layout.DESKTOP_DATABASES, name) for name in _DATABASES)))
+    return list(filter(os.path.isfile, (os.path.join(root, store.DESKTOP_DATABASES, name) for name in _DATABASES)))
 
 
 def _state_edits(state: Any, rename: Rename) -> Iterator[SharedEdit]:
-    move = rename.relocation.apply
-    selectors = list(_FOLDER_LISTS)
-    for key, below in _BY_THREAD.items():
-        selectors += [f"{key}.{thread_id}{below}" for thread_id in _keys(state, key) if thread_id not in rename.leave]
-    for selector in selectors:
-        for old in _selected(state, selector.split(".")):
-            if move(old) != old:
-                yield ReplaceValue(selector, old, move(old))
-    labelled = _keys(state, _LABELS)
+    move, labelled = rename.relocation.apply, table_at(state, _LABELS)
+    for selector, old in _folders_in_state(state, rename.leave):
+        if move(old) != old:
+            yield ReplaceValue(selector, old, move(old))
     yield from (RenameKey((_LABELS,), old, move(old)) for old in labelled if move(old) not in labelled)
 
 
-def _keys(state: Any, name: str) -> list[str]:
-    return list(state[name]) if isinstance(state, dict) and isinstance(state.get(name), dict) else []
+def _folders_in_state(state: Any, leave: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Each with its selector."""
+    selectors = list(_FOLDER_LISTS)
+    for key, below in _BY_THREAD.items():
+        selectors += [f"{key}.{thread_id}{below}" for thread_id in table_at(state, key) if thread_id not in leave]
+    return ((selector, path) for selector in selectors for path in _selected(state, selector.split(".")))
 
 
 def _selected(value: Any, selector: list[str]) -> Iterator[str]:
@@ -79,19 +102,23 @@ def _selected(value: Any, selector: list[str]) -> Iterator[str]:
             yield from _selected(inner, selector[1:])
 
 
-def _row_changes(opened: sqlite.Database, rename: Rename) -> Iterator[RowChange]:
-    """The app's tables of threads and automations change often, so they are known by their columns."""
+def _rows_with_folders(path: str) -> Iterator[tuple[str, list[str], sqlite.Row]]:
+    """Table, key and row. The app's tables of threads and automations change often, so their columns tell them."""
+    with sqlite.reading(path) as database:
+        for table in sorted(sqlite.tables(database)):
+            key = sql.key_columns(database, table)
+            if key and set(sqlite.columns(database, table)) & set(_FOLDER_COLUMNS):
+                for row in sqlite.select(database, table, only=(*key, *_FOLDER_COLUMNS, "thread_id")):
+                    yield table, key, row
+
+
+def _row_changes(path: str, rename: Rename) -> Iterator[RowChange]:
     in_list = FieldRewriter({"*": only_text(rename.relocation.apply)})
-    for table in sorted(sqlite.tables(opened)):
-        present, key = sqlite.columns(opened, table), database.key_columns(opened, table)
-        if not (key and set(present) & set(_FOLDER_COLUMNS)):
-            continue
-        names = ", ".join(sqlite.quoted(name) for name in present if name in (*key, *_FOLDER_COLUMNS, "thread_id"))
-        for row in sqlite.rows(opened, f"SELECT {names} FROM {sqlite.quoted(table)}"):
-            wanted = {
-                name: in_list.rewrite(value.encode()).decode() if name == "cwds" else rename.relocation.apply(value)
-                for name in _FOLDER_COLUMNS
-                if isinstance(value := row.get(name), str)
-            }
-            if row.get("thread_id") not in rename.leave:
-                yield from database.updates(table, row, key, wanted)
+    for table, key, row in _rows_with_folders(path):
+        wanted = {
+            name: in_list.rewrite(value.encode()).decode() if name == "cwds" else rename.relocation.apply(value)
+            for name in _FOLDER_COLUMNS
+            if isinstance(value := row.get(name), str)
+        }
+        if row.get("thread_id") not in rename.leave:
+            yield from sql.updates(table, row, key, wanted)

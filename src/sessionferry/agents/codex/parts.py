@@ -1,4 +1,4 @@
-"""A store's threads as a move sees them: their files, their rows and who builds on whom."""
+"""A store's threads as a change sees them: their files, their rows, and who builds on whom."""
 
 from __future__ import annotations
 
@@ -7,16 +7,17 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cached_property
 
-from sessionferry.agents.codex import catalog, database, layout, read, store
-from sessionferry.agents.codex.catalog import Facts
-from sessionferry.agents.codex.layout import Rollout
-from sessionferry.agents.codex.lineage import Header, read_header
+from sessionferry.agents.codex import database, read, store
+from sessionferry.agents.codex.records import Header, read_header
+from sessionferry.agents.codex.store import Facts, Rollout
 from sessionferry.agents.kit import sql
+from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.agents.parts import Parts, StoredRow
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.model import Source
+from sessionferry.notices import Notice, notice
 from sessionferry.paths import is_within
 from sessionferry.storage import sqlite
 
@@ -26,66 +27,70 @@ class Threads:
 
     def __init__(self, env: Environment, root: str) -> None:
         self.root = root
-        self.warnings: list[str] = []
-        self.rollouts = layout.rollouts(root, self.warnings.append)
-        self.threads = layout.by_thread(self.rollouts.values())
+        self.rollouts = store.rollouts(root, listing := DiscoveryCache())
+        self.files = store.by_thread(self.rollouts.values())
         self.headers: dict[str, Header] = {}
+        unreadable = listing.warnings
         for rollout in self.rollouts.values():
             try:
                 if header := read_header(rollout.path):
                     self.headers[rollout.id] = header
             except OSError as error:
-                self.warnings.append(f"{rollout.path} cannot be read ({error.strerror}), so it stays as it is.")
-        self._rows: dict[str, Source] = {}
-        for path in reversed(layout.databases(env, root)):
+                unreadable.append(f"{rollout.path}: {error.strerror}")
+        self.warnings = [_unreadable(cause) for cause in unreadable]
+        self._rows: dict[str, Facts] = {}
+        for path in reversed(store.databases(env, root)):
             with suppress(SessionsError):  # Refused later, and only if something is to be written.
-                self._rows |= {row.id: row for row in catalog.rows(root, path)}
+                self._rows |= store.thread_rows(path)
 
     @cached_property
     def _indexed_names(self) -> dict[str, str]:
-        return catalog.names(self.root)
+        return store.indexed_names(self.root)
+
+    def row(self, thread_id: str) -> Facts:
+        return self._rows.get(thread_id) or Facts()
 
     def name(self, thread_id: str) -> str:
-        return self._facts(thread_id).name or self._indexed_names.get(thread_id, "")
+        return self.row(thread_id).name or self._indexed_names.get(thread_id, "")
 
     def live(self, thread_id: str) -> Rollout:
-        row = self._rows.get(thread_id)
-        return layout.live_rollout(self.threads[thread_id], row.path if row else "")
+        return store.live_rollout(self.files[thread_id], self.row(thread_id).rollout_path)
 
     def is_taken(self, thread_id: str) -> bool:
-        return thread_id in self.threads or thread_id in self.rollouts or thread_id in self._rows
+        return thread_id in self.files or thread_id in self.rollouts or thread_id in self._rows
+
+    def open(self, thread_id: str) -> read.Thread:
+        return read.open(Source(store.AGENT, thread_id, self.live(thread_id).path, self.root, ""))
 
     def workspace(self, thread_id: str) -> str:
         """From its row, which Codex keeps up with the rollout. Only a thread without one has to be read."""
-        return self.registered_workspace(thread_id) or self.recorded_workspace(thread_id)
+        return self.row(thread_id).cwd or self.open(thread_id).info.workspace
 
-    def registered_workspace(self, thread_id: str) -> str:
-        return self._facts(thread_id).cwd
-
-    def recorded_workspace(self, thread_id: str) -> str:
-        return read.open(Source(layout.AGENT, thread_id, self.live(thread_id).path, self.root, "")).info.workspace
+    def touched(self, thread_id: str) -> Touched:
+        return Touched(agent=store.AGENT, root=self.root, id=thread_id, workspace=self.workspace(thread_id))
 
     def within(self, folder: str) -> list[str]:
         """The threads that work in the folder now, or started there."""
         found = []
-        for thread_id, own in self.threads.items():
+        for thread_id, own in self.files.items():
             folders = [header.cwd for file in own if (header := self.headers.get(file.id)) and header.cwd]
-            folders.append(self.workspace(thread_id) if folders else self.registered_workspace(thread_id))
+            folders.append(self.workspace(thread_id) if folders else self.row(thread_id).cwd)
             if any(is_within(each, folder) for each in folders):
                 found.append(thread_id)
         return sorted(found)
+
+    def left_behind(self) -> list[str]:
+        """The threads whose rows lead Codex to where the home used to be."""
+        return [
+            id for id in sorted(self.files) if database.is_left_behind(self.row(id).rollout_path, self.live(id).path)
+        ]
 
     def base_of(self, rollout_id: str) -> str | None:
         header = self.headers.get(rollout_id)
         return header.history_base.rollout_id if header and header.history_base else None
 
-    def ancestry(self, rollout_id: str | None) -> Iterator[Rollout]:
-        """The rollout, its base, and so on."""
-        seen = set()
-        while rollout_id in self.rollouts and rollout_id not in seen:
-            seen.add(rollout_id)
-            yield self.rollouts[rollout_id]
-            rollout_id = self.base_of(rollout_id)
+    def ancestry(self, rollout_id: str) -> list[Rollout]:
+        return list(store.ancestry(rollout_id, self.rollouts, self.base_of))
 
     def dependents(self, thread_ids: Collection[str]) -> list[Rollout]:
         """Other threads' rollouts that inherit from these threads, however indirectly."""
@@ -94,25 +99,25 @@ class Threads:
 
     def with_subagents(self, thread_id: str) -> list[str]:
         children: dict[str, list[str]] = {}
-        for child in sorted(self.threads):
+        for child in sorted(self.files):
             header = self.headers.get(child) or Header()
-            children.setdefault(header.parent_id or self._facts(child).parent_id, []).append(child)
+            children.setdefault(header.parent_id or self.row(child).parent_id, []).append(child)
         family = [thread_id]
         for parent in family:
             family += [child for child in children.pop(parent, []) if child not in family]
         return family
 
-    def touched(self, thread_id: str) -> Touched:
-        return Touched(agent=layout.AGENT, root=self.root, id=thread_id, workspace=self.workspace(thread_id))
 
-    def _facts(self, thread_id: str) -> Facts:
-        return Facts.of(self._rows[thread_id]) if thread_id in self._rows else Facts()
+def _unreadable(cause: str) -> Notice:
+    return notice(
+        "codex_unreadable_stays", "What cannot be read in Codex's store stays as it is ({cause}).", cause=cause
+    )
 
 
 def threads_around(env: Environment, source: Source) -> Threads:
     """The store's threads, of which the source must be one."""
     threads = Threads(env, source.root)
-    if not any(os.path.samefile(file.path, source.path) for file in threads.threads.get(source.id, [])):
+    if not any(os.path.samefile(file.path, source.path) for file in threads.files.get(source.id, [])):
         hint = "Bring it in with `sessions open PATH --to codex --new --cwd FOLDER` instead."
         raise failure(
             Code.UNSUPPORTED, "codex_outside_store", "{path} is not in Codex's store.", hint, path=source.path
@@ -129,11 +134,11 @@ def parts(env: Environment, source: Source) -> Parts:
     threads, root = threads_around(env, source), source.root
     family = threads.with_subagents(source.id)
     live = threads.live(source.id)
-    files = sorted((file for id in family for file in threads.threads[id]), key=lambda file: file != live)
+    files = sorted((file for id in family for file in threads.files[id]), key=lambda file: file != live)
     both_forms = (path for file in files for path in (file.path, file.path + ".zst") if os.path.exists(path))
     bases = (base.thread_id for file in files for base in threads.ancestry(file.id))
     rows = [row for path in database.writable_copies(env, root) for row in _rows(root, path, family)]
-    for path in layout.databases(env, root, layout.SCREEN_DATABASE):
+    for path in store.databases(env, root, store.SCREEN_DATABASE):
         rows += _rows(root, path, [file.id for file in files])
     return Parts(
         base=root,
@@ -142,17 +147,14 @@ def parts(env: Environment, source: Source) -> Parts:
         rows=rows,
         depends_on=[id for id in dict.fromkeys(bases) if id not in family],
         needed_by=sorted({file.thread_id for file in threads.dependents(family)}),
-        locks=[os.path.relpath(layout.lock_path(root, id), root) for id in family],
+        locks=[os.path.relpath(store.lock_path(root, id), root) for id in family],
     )
 
 
 def _rows(root: str, path: str, ids: list[str]) -> Iterator[StoredRow]:
-    """Every row of a database that is about these ids, with those of `threads` last."""
     with sqlite.reading(path) as opened:
-        # Backwards, so that the screen's projection state comes after what its trigger would delete.
-        tables = sorted(sqlite.tables(opened) - {"threads"}, reverse=True)
-        places = [(table, column) for table in tables for column in ("thread_id", "child_thread_id")]
-        for table, column in [*places, ("threads", "id")]:
+        for table in database.tables_to_delete_from(opened):
             key = sql.key_columns(opened, table)
-            for row in sql.rows_with(opened, table, column, ids):
-                yield StoredRow(os.path.relpath(path, root), table, *sql.split(row, key))
+            for column in ["id"] if table == "threads" else ["thread_id", "child_thread_id"]:
+                for row in sql.rows_with(opened, table, column, ids):
+                    yield StoredRow(os.path.relpath(path, root), table, *sql.split(row, key))

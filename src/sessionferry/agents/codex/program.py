@@ -9,22 +9,22 @@ from contextlib import suppress
 from itertools import islice
 
 from sessionferry import paths, processes
-from sessionferry.agents.codex import database, desktop, layout, store
+from sessionferry.agents.codex import database, desktop, store
 from sessionferry.agents.codex.config import Config
-from sessionferry.agents.codex.lineage import read_header
 from sessionferry.agents.codex.parts import Threads
-from sessionferry.agents.codex.records import RECORD
-from sessionferry.agents.codex.write import ORIGINATOR
+from sessionferry.agents.codex.records import ORIGINATOR, RECORD, read_header
 from sessionferry.agents.kit.locality import Endpoint
 from sessionferry.agents.program import Finding, Resume
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.model import Source
+from sessionferry.notices import counted
 from sessionferry.storage.decoding import Damage
 from sessionferry.storage.jsonl import RecordFile
 from sessionferry.storage.locking import try_lock
 
+_OPENING_RECORDS = 20
 _DESKTOP_NAMES = ("Codex", "Codex.exe", "codex-desktop")
 """Case matters: the command line is `codex`."""
 
@@ -41,20 +41,29 @@ def blocker(env: Environment, touched: Sequence[Touched]) -> SessionsError | Non
 def _open_thread(root: str, thread_ids: set[str]) -> SessionsError | None:
     if not thread_ids:
         return None
-    locked = {path: id for id in sorted(thread_ids) if _is_locked(path := layout.lock_path(root, id))}
+    locked = {path: id for id in sorted(thread_ids) if _is_locked(path := store.lock_path(root, id))}
     if locked:
-        holders, which = processes.holding(locked), f"the thread {next(iter(locked.values()))}"
+        holders = processes.holding(locked)
     else:
         # Early versions take no locks, but they keep the rollout open.
-        rollouts = [
-            file.path for file in layout.rollouts(root, lambda _: None).values() if file.thread_id in thread_ids
-        ]
+        rollouts = [file.path for file in store.rollouts(root).values() if file.thread_id in thread_ids]
         holders = [one for one in processes.holding(rollouts) if "codex" in processes.as_holder(one).command.lower()]
-        which = "an affected thread"
     if not (locked or holders):
         return None
     hint = "Quit Codex there, or add --wait. Its background server keeps a thread for about a minute after that."
-    return SessionsError(Code.AGENT_RUNNING, f"Codex has {which} open.", hint, [*map(processes.as_holder, holders)])
+    found = [*map(processes.as_holder, holders)]
+    if not locked:
+        return failure(
+            Code.AGENT_RUNNING, "codex_rollout_open", "Codex has an affected thread open.", hint, holders=found
+        )
+    return failure(
+        Code.AGENT_RUNNING,
+        "codex_thread_open",
+        "Codex has the thread {id} open.",
+        hint,
+        holders=found,
+        id=min(locked.values()),
+    )
 
 
 def _is_locked(path: str) -> bool:
@@ -72,9 +81,13 @@ def _open_desktop(root: str, folders: set[str]) -> SessionsError | None:
     apps = processes.matching(lambda process: process.name() in _DESKTOP_NAMES)
     if not apps:
         return None
-    message = "The Codex app is running, and would write its old list of folders back."
-    hint = "Quit the app fully, or add --wait."
-    return SessionsError(Code.AGENT_RUNNING, message, hint, [*map(processes.as_holder, apps)])
+    return failure(
+        Code.AGENT_RUNNING,
+        "codex_app_running",
+        "The Codex app is running, and would write its old list of folders back.",
+        "Quit the app fully, or add --wait.",
+        holders=[*map(processes.as_holder, apps)],
+    )
 
 
 def resume(env: Environment, source: Source, model: str | None) -> Resume | None:
@@ -87,7 +100,7 @@ def resume(env: Environment, source: Source, model: str | None) -> Resume | None
             if {config.provider, _recorded_provider(source.path) or provider} != {provider}:
                 arguments += ["-c", f"model_provider={provider}"]
         arguments += ["-m", model]
-    return Resume(arguments, {} if source.root == layout.home(env) else {"CODEX_HOME": source.root})
+    return Resume(arguments, {} if source.root == store.home(env) else {"CODEX_HOME": source.root})
 
 
 def _recorded_provider(path: str) -> object:
@@ -104,12 +117,9 @@ def endpoint(env: Environment, root: str, workspace: str, model: str | None) -> 
         return Endpoint()
 
 
-_OPENING_RECORDS = 20
-
-
 def version(env: Environment) -> str | None:
     """From the newest rollout that Codex itself started. Running `codex --version` would write into its home."""
-    found = layout.rollouts(layout.home(env), lambda _: None).values()
+    found = store.rollouts(store.home(env)).values()
     for rollout in sorted(found, key=lambda file: file.started, reverse=True):
         with suppress(OSError):
             header = read_header(rollout.path)
@@ -121,7 +131,7 @@ def version(env: Environment) -> str | None:
 def skill_folders(env: Environment, workspace: str | None) -> list[str]:
     if workspace:
         return [os.path.join(workspace, folder, "skills") for folder in (".agents", ".codex")]
-    return [os.path.join(layout.home(env), "skills"), os.path.join(env.home, ".agents", "skills")]
+    return [os.path.join(store.home(env), "skills"), os.path.join(env.home, ".agents", "skills")]
 
 
 def skill_install_folders(env: Environment) -> list[str]:
@@ -130,7 +140,7 @@ def skill_install_folders(env: Environment) -> list[str]:
 
 
 def command_folders(env: Environment, workspace: str | None) -> list[str]:
-    return [] if workspace else [os.path.join(layout.home(env), "prompts")]
+    return [] if workspace else [os.path.join(store.home(env), "prompts")]
 
 
 def findings(env: Environment) -> list[Finding]:
@@ -147,26 +157,42 @@ def _unwritable(env: Environment, root: str) -> Iterator[Finding]:
 
 
 def _inconsistent(env: Environment, root: str) -> Iterator[Finding]:
-    inventory = Threads(env, root)
-    for thread_id in sorted(inventory.threads):
-        live = inventory.live(thread_id)
-        header = inventory.headers.get(live.id)
+    threads = Threads(env, root)
+    yield from _left_behind(threads)
+    for thread_id in sorted(threads.files):
+        live = threads.live(thread_id)
+        header = threads.headers.get(live.id)
         if header is None or header.is_bare:
             continue
-        *_, oldest = inventory.ancestry(live.id)
-        if base := inventory.base_of(oldest.id):
+        *_, oldest = threads.ancestry(live.id)
+        if base := threads.base_of(oldest.id):
             message = f"The Codex thread {thread_id} inherits its earlier turns from {base}, whose rollout is gone."
             yield Finding(level="warning", code="missing_base", message=message, hint="Restore it from a backup.")
         with suppress(OSError):
-            yield from _disagreement(inventory, thread_id)
+            yield from _disagreement(threads, thread_id)
 
 
-def _disagreement(inventory: Threads, thread_id: str) -> Iterator[Finding]:
-    listed = inventory.registered_workspace(thread_id)
-    # Only a thread that began elsewhere is worth reading to its end.
-    if not listed or all(paths.is_same(listed, folder) for folder in _first_folders(inventory.live(thread_id).path)):
+def _left_behind(threads: Threads) -> Iterator[Finding]:
+    if not (ids := threads.left_behind()):
         return
-    recorded = inventory.recorded_workspace(thread_id)
+    old, new = threads.row(ids[0]).rollout_path.removesuffix(".zst"), threads.live(ids[0]).path.removesuffix(".zst")
+    below_home = len(os.path.relpath(new, os.path.dirname(threads.root))) + 1
+    mending = shlex.join(["sessions", "rename", old[:-below_home], new[:-below_home], "--history-only"])
+    yield Finding(
+        level="warning",
+        code="rollouts_left_behind",
+        message=f"Codex looks for {counted(len(ids), 'conversation')} where its home was before, not in {threads.root}",
+        hint=f"Any rename of a folder with Codex conversations mends that. If the whole home has moved: {mending}",
+        examples=ids,
+    )
+
+
+def _disagreement(threads: Threads, thread_id: str) -> Iterator[Finding]:
+    listed = threads.row(thread_id).cwd
+    # Only a thread that began elsewhere is worth reading to its end.
+    if not listed or all(paths.is_same(listed, folder) for folder in _first_folders(threads.live(thread_id).path)):
+        return
+    recorded = threads.open(thread_id).info.workspace
     if recorded and not paths.is_same(listed, recorded):
         yield Finding(
             level="warning",

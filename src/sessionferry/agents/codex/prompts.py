@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from sessionferry.agents.codex.records import PAYLOADS, TEXT, Part, Payload, joined, parts_of, text_of
-from sessionferry.model import Image
+from sessionferry.agents.codex.records import PAYLOADS, Part, Payload, joined, parts_of
+from sessionferry.storage.decoding import text_at
 
 SUMMARY_OPENING = "Another language model started"
 
@@ -24,7 +24,6 @@ _EDITOR_PREAMBLE = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _FOLDER = re.compile(r"\s*<environment_context>.*?(?:<cwd>|Current working directory: )([^<\n]+)", re.DOTALL)
-_DATA_URL = re.compile(r"data:([^;,]+);base64,")
 
 
 def is_injected(text: str) -> bool:
@@ -90,22 +89,9 @@ def task_in(message: Payload) -> str:
     return "\n".join([envelope.partition("Payload:\n")[2], *readable]).strip() or envelope
 
 
-def is_image(part: Part) -> bool:
-    return part.type in ("input_image", "image", "local_image")
-
-
-def images_in(parts: list[Part]) -> tuple[Image, ...]:
-    return tuple([_image(TEXT.decode_or(part.image_url, "")) for part in parts if is_image(part)])
-
-
-def _image(url: str) -> Image:
-    data = _DATA_URL.match(url)
-    return Image(data[1], url[data.end() :]) if data else Image("image/*", "")
-
-
 def summary_of(compacted: Payload) -> str:
     """Empty where OpenAI's server compacted, since its summary is encrypted."""
-    if message := text_of(compacted.message).strip():
+    if message := text_at(compacted.message).strip():
         return message
     texts = (joined(kept.content) for kept in reversed(PAYLOADS.decode_or(compacted.replacement_history, [])))
     return next((text for text in texts if text.startswith(SUMMARY_OPENING)), "")

@@ -1,34 +1,85 @@
-"""Reading a Codex thread, across the rollouts that it inherits from."""
+"""Reading a Codex thread, across the rollouts that it inherits from. `outline` finds its turns, and this makes them."""
 
 from __future__ import annotations
 
 import os
+import re
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain
-from typing import cast
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sessionferry.agents.codex import layout, lineage, prompts
-from sessionferry.agents.codex.catalog import Facts
-from sessionferry.agents.codex.entries import PROMPT_KINDS, Entry, Progress, digest, head_of
-from sessionferry.agents.codex.lineage import Segment
-from sessionferry.agents.codex.outline import Outline
-from sessionferry.agents.codex.records import PAYLOADS, RECORD, Payload, Record, joined, text_of
-from sessionferry.agents.codex.turns import EntryReader
+from sessionferry.agents.codex import prompts, store, tools
+from sessionferry.agents.codex.outline import PROMPT_KINDS, Entry, Outline, Progress, digest, head_of
+from sessionferry.agents.codex.records import (
+    CONTENT,
+    PAYLOADS,
+    RECORD,
+    Content,
+    Header,
+    Item,
+    Payload,
+    Record,
+    images_in,
+    is_image,
+    joined,
+    parts_of,
+    read_header,
+)
+from sessionferry.agents.codex.store import Facts, Rollout
+from sessionferry.agents.interface import Conversation
+from sessionferry.agents.kit import provenance, skimming
 from sessionferry.agents.kit.times import parse_ms
-from sessionferry.agents.skimming import NOTHING_PASSED, Skim, pass_over
 from sessionferry.environment import Environment
-from sessionferry.model import COMPACTION, UNNUMBERED, Info, Source, Turn
+from sessionferry.model import ASSISTANT, COMPACTION, REASONING, TOOL_CALL, TOOL_RESULT, UNNUMBERED, Info, Source, Turn
 from sessionferry.storage import files
-from sessionferry.storage.decoding import Damage, valid_unicode
+from sessionferry.storage.decoding import Damage, text_at, valid_unicode
 from sessionferry.storage.jsonl import Position, RecordFile
 from sessionferry.storage.packed import packed
+
+_MEMORY_CITATION = re.compile(r"\s*<oai-mem-citation>.*", re.DOTALL)
+
+
+def open(source: Source) -> Thread:
+    thread = Thread(source)
+    thread.scan()
+    return thread
+
+
+def open_after(source: Source, bookmark: bytes) -> Thread | None:
+    try:
+        reached = msgspec.msgpack.decode(bookmark, type=_Bookmark)
+    except msgspec.DecodeError:
+        return None
+    thread = Thread(source)
+    return thread if thread.scan_after(reached) else None
+
+
+def identify(env: Environment, path: str) -> Source | None:
+    try:
+        header = read_header(path)
+        status = os.stat(path)
+    except OSError:
+        return None
+    if not (header and header.id):
+        return None
+    return Source(store.AGENT, header.id, path, store.home(env), files.stamp_of(status), status.st_size)
+
+
+class _Segment(Struct):
+    """One of the files that make up a thread."""
+
+    path: str
+    header: Header
+    end_ordinal: int | None = None
+    """Where the next segment takes over."""
+    last_offset: int = -1
+    """Of the last record before that, once it has been scanned."""
 
 
 class _Bookmark(Struct):
@@ -37,32 +88,46 @@ class _Bookmark(Struct):
     """For each segment. A compressed one cannot grow, and has its stamp here."""
 
 
-class _Entries(Struct):
-    entries: Iterable[Entry]
-    numbered_turns: Sequence[int]
-
-    @classmethod
-    def of(cls, entries: list[Entry]) -> _Entries:
-        counts = [0 if entry.kind in UNNUMBERED else entry.numbered_turns for entry in entries]
-        return cls(packed(entries, Entry), array("b", counts))
-
-
-class Thread:
+class Thread(Conversation):
     def __init__(self, source: Source) -> None:
         self.damage = Damage()
-        self._source = source
+        self._source, self._facts = source, source.facts_as(Facts)
         self._modified_ms = os.stat(source.path).st_mtime_ns // 1_000_000
-        self._segments = lineage.segments(source, self.damage)
-        self._is_whole = not self.damage.places
+        self._known_paths = {id: os.fsdecode(path) for id, path in self._facts.other_files.items()}
+        self._is_whole = True
+        self._segments = self._find_segments()
         self._files = [RecordFile(segment.path, RECORD, self.damage) for segment in self._segments]
         self._header = self._segments[-1].header
-        self._inherited: list[Position | str] = []
+        self._bookmark: _Bookmark | None = None
+
+    def _find_segments(self) -> list[_Segment]:
+        """Oldest first. A fork, and a thread after an undo, go on from the start of another rollout."""
+        found = [_Segment(self._source.path, read_header(self._source.path) or Header())]
+        while base := found[-1].header.history_base:
+            path = self._path_of(base.rollout_id)
+            if path is None or any(path == segment.path for segment in found):
+                self._lose(found[-1].path, f"the turns inherited from {base.rollout_id}, whose rollout is gone")
+                break
+            found.append(_Segment(path, read_header(path) or Header(), base.end_ordinal_exclusive))
+        return found[::-1]
+
+    def _path_of(self, rollout_id: str) -> str | None:
+        if os.path.exists(path := self._known_paths.get(rollout_id, "")):
+            return path
+        # Files may have been copied out of their store together.
+        beside = (Rollout.named(each.path, each.name) for each in files.entries(os.path.dirname(self._source.path)))
+        for rollout in chain(filter(None, beside), store.rollouts(self._source.root).values()):
+            self._known_paths[rollout.id] = rollout.path
+        return path if os.path.exists(path := self._known_paths.get(rollout_id, "")) else None
+
+    def _lose(self, place: str, what: str) -> None:
+        self.damage.add(place, what)
+        self._is_whole = False
 
     def scan(self) -> None:
         outline = Outline(self._header, Progress(digest(self._source.id)), self.damage)
         for number, segment in enumerate(self._segments):
-            if number:
-                outline.begin_segment(number, segment.header)
+            outline.begin_segment(number, segment.header)
             self._scan_segment(outline, number, 0)
         self._keep(outline)
 
@@ -72,53 +137,62 @@ class Thread:
             return False
         if not all(map(_still_holds, self._segments, bookmark.positions)):
             return False
-        self._inherited, live = bookmark.positions[:-1], len(self._segments) - 1
+        self._bookmark, live = bookmark, len(self._segments) - 1
         outline = Outline(self._header, bookmark.progress, self.damage, live)
         self._scan_segment(outline, live, position.offset)
         self._keep(outline)
         return not outline.revises_earlier_turns
 
+    def _scan_segment(self, outline: Outline, number: int, start: int) -> None:
+        file, segment = self._files[number], self._segments[number]
+        records = file.scan(start)
+        try:
+            outline.take(
+                file, self._before(segment, end, records) if (end := segment.end_ordinal) is not None else records
+            )
+        except OSError as error:
+            if not (outline.entries and _is_damaged_compression(error)):
+                raise
+            self._lose(file.path, f"the rest ({error.strerror})")
+
+    def _before(
+        self, segment: _Segment, end: int, records: Iterator[tuple[int, Record]]
+    ) -> Iterator[tuple[int, Record]]:
+        """By ordinal rather than by byte offset, which other tools leave stale when they edit a parent."""
+        for offset, record in records:
+            if (record.ordinal or 0) >= end:
+                return
+            segment.last_offset = offset
+            yield offset, record
+            if record.ordinal == end - 1:
+                return
+        self._lose(segment.path, "inherited turns, which the end of this rollout no longer has")
+
     def _keep(self, outline: Outline) -> None:
         entries = outline.entries
         cut = next((at for at in reversed(range(len(entries))) if entries[at].kind is COMPACTION), 0)
+        own = [entry for entry in entries if not entry.is_parents]
         self._progress = outline.progress
-        self._history = _Entries.of([entry for entry in entries if not entry.is_parents])
-        is_all = len(self._history.numbered_turns) == len(entries)
-        self._context = self._history if is_all and not cut else _Entries.of(entries[cut:])
+        self._history = packed(own, Entry)
+        self._context = self._history if len(own) == len(entries) and not cut else packed(entries[cut:], Entry)
+        self._undone = packed(sorted((each for each in outline.undone if not each.is_parents), key=_place), Entry)
         self._compaction = entries[cut] if cut else None
         self._summarised_prompts = packed([entry for entry in entries[:cut] if entry.kind in PROMPT_KINDS], Entry)
+        self._skim_counts = array(
+            "b",
+            [1 if each.is_plain_tool_turn else 0 if each.kind in UNNUMBERED else skimming.MUST_READ for each in own],
+        )
+        self.info = self._describe()
 
-    def _scan_segment(self, outline: Outline, number: int, start: int) -> None:
-        file, end = self._files[number], self._segments[number].end_ordinal
-        try:
-            outline.take(file, file.scan(start) if end is None else self._before(end, file.scan(start)))
-        except OSError as error:
-            if not outline.entries:
-                raise
-            self.damage.add(f"{file.path} at byte {file.end}", f"the rest ({error.strerror})")
-            self._is_whole = False
-
-    def _before(self, end_ordinal: int, records: Iterator[tuple[int, Record]]) -> Iterator[tuple[int, Record]]:
-        """By ordinal rather than by byte offset, which other tools leave stale when they edit a parent."""
-        for offset, record in records:
-            if (record.ordinal or 0) >= end_ordinal:
-                return
-            yield offset, record
-            if record.ordinal == end_ordinal - 1:
-                return
-        self._is_whole = False
-
-    @property
-    def info(self) -> Info:
-        header, progress, facts = self._header, self._progress, Facts.of(self._source)
+    def _describe(self) -> Info:
+        header, progress, facts = self._header, self._progress, self._facts
         recorded = progress.cwd or header.cwd or ""
         first = next(segment.header for segment in self._segments if segment.header.id == header.id)
         created = parse_ms(first.timestamp)
         updated = (None if header.is_bare else parse_ms(progress.last_time)) or self._modified_ms
-        provider = progress.provider or text_of(header.model_provider)
         parent_id = header.parent_id or facts.parent_id or None
         is_subagent = header.is_subagent or facts.is_subagent or bool(facts.parent_id)
-        forked_from = None if is_subagent else text_of(header.forked_from_id)
+        forked_from = None if is_subagent else text_at(header.forked_from_id)
         title = facts.name.strip() or facts.indexed_name.strip() or None
         return Info(
             workspace=recorded or facts.cwd or progress.stated_cwd,
@@ -127,68 +201,96 @@ class Thread:
             title_source=title and ("store-db" if facts.name.strip() else "session-index"),
             created_ms=created or updated,
             updated_ms=max(updated, created or 0),
-            model=(f"{provider}/{progress.model}" if provider else progress.model) if progress.model else None,
+            model=progress.full_model,
+            branch=facts.branch or text_at(header.git, "branch") or text_at(first.git, "branch") or None,
             parent_id=parent_id,
-            copied_from=f"{layout.AGENT}:{forked_from}" if forked_from else text_of(header.copied_from) or None,
+            copied_from=f"{store.AGENT}:{forked_from}" if forked_from else text_at(header.copied_from) or None,
             is_subagent=is_subagent,
             is_automation=facts.is_automation or "automation" in (header.source, header.thread_source),
             is_headless=header.source == "exec",
-            is_archived=layout.is_archived(self._source.path),
-            extra=self._extra(facts, parent_id),
+            is_archived=store.is_archived(self._source.path),
+            extra=self._extra(parent_id),
         )
 
-    def _extra(self, facts: Facts, parent_id: str | None) -> dict[str, str]:
+    def _extra(self, parent_id: str | None) -> dict[str, str]:
         header = self._header
         values = {
             "threadId": self._source.id,
             "rolloutPath": self._source.path,
-            "stateDbPath": facts.database,
+            "stateDbPath": self._facts.database,
             "source": msgspec.json.encode(header.source).decode() if isinstance(header.source, dict) else header.source,
             "threadSource": header.thread_source,
             "parentThreadId": parent_id,
             "agentRole": header.agent_role,
             "agentNickname": header.agent_nickname,
         }
-        return {key: valid_unicode(value) for key, value in values.items() if text_of(value)}
+        return {key: valid_unicode(value) for key, value in values.items() if text_at(value)}
 
-    def history(self, brief: bool = False) -> Iterator[Turn]:
-        return cast(Iterator[Turn], self.skim(Skim(until=NOTHING_PASSED, brief=brief)))
+    def history(self) -> Iterator[Turn]:
+        return self._turns(self._history)
 
     def context(self) -> Iterator[Turn]:
-        return cast(Iterator[Turn], self.skim(Skim(until=NOTHING_PASSED, of_context=True)))
-
-    def skim(self, skim: Skim = Skim(brief=True)) -> Iterator[Turn | int]:
-        if skim.of_context and self._compaction:
-            yield from (kept := self._kept_prompts(self._compaction))
-            skim = replace(skim, until=max(skim.until - len(kept), 0)) if skim.until > 0 else skim
-        view = self._context if skim.of_context else self._history
-        with self._reading(skim) as reader:
-            yield from pass_over(view.entries, view.numbered_turns, reader.turns_of, reader.is_wanted, skim)
+        if self._compaction:
+            yield from self._kept_prompts(self._compaction)
+        yield from self._turns(self._context)
 
     def _kept_prompts(self, compaction: Entry) -> list[Turn]:
         """Codex keeps the latest prompts, without their images, and puts the summary after them."""
-        with self._reading(Skim(brief=True)) as reader:
-            typed = list(chain.from_iterable(map(reader.turns_of, self._summarised_prompts)))
+        typed = list(self._turns(self._summarised_prompts, text_only=True))
         (record,) = self._files[compaction.segment].fetch([compaction.offset])
         if (replacement := PAYLOADS.decode_or(record.payload.replacement_history)) is not None:
             typed = _matching(typed, replacement)
         return [turn for turn in typed if turn.text.strip()]
 
-    def _reading(self, skim: Skim) -> closing[EntryReader]:
-        return closing(EntryReader(self._files, skim, self.damage))
+    def rewound(self) -> Iterator[Turn]:
+        """A legacy rollout records an undo. A paginated one is left as it is, and the thread goes on in a new file."""
+        if self._bookmark is None:
+            reached = {segment.path: segment.last_offset for segment in self._segments}
+            for path in self._abandoned_files():
+                earlier = open(replace(self._source, path=path))
+                own = (each for each in earlier._history if each.segment == len(earlier._segments) - 1)
+                yield from earlier._turns(each for each in own if each.offset > reached.get(path, -1))
+        yield from self._turns(self._undone)
+
+    def _abandoned_files(self) -> list[str]:
+        named = filter(None, (Rollout.named(path, os.path.basename(path)) for path in self._known_paths.values()))
+        live = os.path.basename(self._source.path).partition(".")[0]
+        own = (
+            file
+            for file in named
+            if file.thread_id == self._source.id and not os.path.basename(file.path).startswith(f"{live}.")
+        )
+        return [file.path for file in sorted(own, key=Rollout.order)]
+
+    def skim(self) -> Iterator[Turn | int]:
+        with closing(_TurnReader(self._files, self.damage, text_only=True)) as reader:
+            yield from skimming.skim(self._history, self._skim_counts, reader.turns_of)
+
+    def _turns(self, entries: Iterable[Entry], text_only: bool = False) -> Iterator[Turn]:
+        with closing(_TurnReader(self._files, self.damage, text_only)) as reader:
+            yield from chain.from_iterable(map(reader.turns_of, entries))
 
     def bookmark(self) -> bytes | None:
-        try:
-            live = self._files[-1].position()
-            inherited = self._inherited or [file.position() or files.stamp(file.path) for file in self._files[:-1]]
-        except OSError:
-            return None
+        live = self._files[-1].position()
         if not (live and live.offset and self._is_whole):
             return None
+        if self._bookmark:
+            inherited = self._bookmark.positions[:-1]
+        else:
+            inherited = [file.position() or files.stamp(file.path) for file in self._files[:-1]]
         return msgspec.msgpack.encode(_Bookmark(self._progress, [*inherited, live]))
 
 
-def _still_holds(segment: Segment, reached: Position | str) -> bool:
+def _place(entry: Entry) -> tuple[int, int]:
+    return entry.segment, entry.offset
+
+
+def _is_damaged_compression(error: OSError) -> bool:
+    """That is damage like a torn line, and no failure that another try might get past."""
+    return (error.strerror or "").startswith("Damaged compressed data")
+
+
+def _still_holds(segment: _Segment, reached: Position | str) -> bool:
     return reached == files.stamp(segment.path) if isinstance(reached, str) else reached.still_holds(segment.path)
 
 
@@ -209,32 +311,70 @@ def _matching(turns: list[Turn], kept: list[Payload]) -> list[Turn]:
     return found[::-1]
 
 
-def open(source: Source) -> Thread:
-    thread = Thread(source)
-    thread.scan()
-    return thread
+class _TurnReader:
+    def __init__(self, rollouts: list[RecordFile[Record]], damage: Damage, text_only: bool) -> None:
+        self._damage, self._text_only = damage, text_only
+        # For the entries, for calls' items and for results' items, so that none has to go back.
+        self._cursors = [(file.cursor(), file.cursor(), file.cursor()) for file in rollouts]
+
+    def turns_of(self, entry: Entry) -> tuple[Turn, ...]:
+        """One, or none if there is nothing to show."""
+        own, of_calls, of_results = self._cursors[entry.segment]
+        items: Iterable[Item] = ()
+        if entry.items:  # They are read only if need be.
+            cursor = of_calls if entry.kind is TOOL_CALL else of_results
+            items = filter(None, (cursor.record_at(offset).payload.item for offset in entry.items))
+        try:
+            return self._turn(entry, own.record_at(entry.offset), items)
+        except OSError as error:
+            if not _is_damaged_compression(error):  # Next to that, the first pass can get a little further.
+                raise
+            self._damage.add(error.filename, f"the rest ({error.strerror})")
+            return ()
+
+    def _turn(self, entry: Entry, record: Record, items: Iterable[Item]) -> tuple[Turn, ...]:
+        payload = record.payload
+        turn = Turn(entry.kind, entry.id, "", parse_ms(record.timestamp))
+        turn.skill, turn.subagent_id, turn.model, turn.usage = entry.skill, entry.subagent_id, entry.model, entry.usage
+        if entry.kind is TOOL_CALL:
+            turn.call_id = text_at(payload.call_id) or text_at(payload.id) or entry.id
+            turn.call = tools.read_call(payload, items, record.exact_action)
+            turn.skill = None if entry.is_plain_tool_turn else tools.skill_loaded_by(turn.call)
+        elif entry.kind is TOOL_RESULT:
+            turn.call_id = text_at(payload.call_id)
+            tools.fill_result(turn, payload, items, entry.is_script)
+            turn.failed |= entry.has_failed_item
+        else:
+            raw = joined(content := _content_of(entry, payload))
+            turn.text = text = raw if record.mark is not None else _without_wrappers(entry, payload, raw)
+            if (not text or text.isspace()) and not any(map(is_image, parts_of(content))):
+                return ()
+            if not self._text_only:
+                turn.raw_text = raw if raw != text else None
+                turn.images = images_in(content) if isinstance(content, list) else ()
+        return (turn if record.mark is None else provenance.restore(turn, record.mark),)
+
+    def close(self) -> None:
+        for cursor in chain.from_iterable(self._cursors):
+            cursor.close()
 
 
-def open_after(source: Source, bookmark: bytes) -> Thread | None:
-    try:
-        reached = msgspec.msgpack.decode(bookmark, type=_Bookmark)
-    except msgspec.DecodeError:
-        return None
-    thread = Thread(source)
-    return thread if thread.scan_after(reached) else None
+def _content_of(entry: Entry, payload: Payload) -> Content:
+    if entry.kind is COMPACTION:
+        return prompts.summary_of(payload)
+    if entry.kind is REASONING:
+        return CONTENT.decode_or(payload.summary) or payload.content
+    return payload.item.content if payload.item else payload.content or text_at(payload.message)
 
 
-def stored_bytes(source: Source) -> Iterator[bytes]:
-    for segment in lineage.segments(source, Damage()):
-        yield from files.blocks(segment.path)
-
-
-def identify(env: Environment, path: str) -> Source | None:
-    try:
-        header = lineage.read_header(path)
-        status = os.stat(path)
-    except OSError:
-        return None
-    if not (header and header.id):
-        return None
-    return Source(layout.AGENT, header.id, path, layout.home(env), files.stamp_of(status), status.st_size)
+def _without_wrappers(entry: Entry, payload: Payload, raw: str) -> str:
+    if entry.kind is ASSISTANT:
+        return _MEMORY_CITATION.sub("", raw) if "<oai-mem-citation>" in raw else raw
+    if entry.kind is COMPACTION:
+        return prompts.summary_in(raw)
+    if entry.kind not in PROMPT_KINDS:
+        return raw
+    if payload.type == "agent_message":
+        return prompts.task_in(payload)
+    typed = prompts.typed_text(payload, entry.is_shown)
+    return prompts.shell_escape(raw) or prompts.request_in(raw if typed is None else typed)

@@ -8,11 +8,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from sessionferry.agents.codex import database, layout
-from sessionferry.agents.codex.layout import Rollout
+from sessionferry.agents.codex import database
 from sessionferry.agents.codex.parts import Threads
 from sessionferry.agents.codex.records import RECORD
-from sessionferry.engine.steps import DeleteRow, InsertRow, RowChange, Step
+from sessionferry.agents.codex.store import Rollout
+from sessionferry.agents.kit import sql
+from sessionferry.engine.steps import InsertRow, RowChange, Step
 from sessionferry.environment import Environment
 from sessionferry.paths import Relocation
 from sessionferry.storage import sqlite
@@ -57,16 +58,16 @@ class Rewritten(Struct):
 class Rewriter:
     """Works out patches ancestors first, because a fork's header holds a byte offset into its base."""
 
-    def __init__(self, inventory: Threads, new_ids: Mapping[str, str] | None = None) -> None:
+    def __init__(self, threads: Threads, new_ids: Mapping[str, str] | None = None) -> None:
         self.done: dict[str, Rewritten] = {}
-        self._inventory = inventory
+        self._threads = threads
         self._new_ids = new_ids or {}
         self._new_id = only_text(lambda old: self._new_ids.get(old, old))
 
     def rewrite(self, relocations: Mapping[str, Relocation | None]) -> None:
         """For these rollout ids. Without a relocation, only the offset into the base follows."""
         for rollout_id in relocations:
-            for rollout in reversed(list(self._inventory.ancestry(rollout_id))):
+            for rollout in reversed(self._threads.ancestry(rollout_id)):
                 if rollout.id in relocations and rollout.id not in self.done:
                     self.done[rollout.id] = self._rewrite(rollout, relocations[rollout.id])
 
@@ -97,7 +98,7 @@ class Rewriter:
 
     def _header_rules(self, rollout: Rollout) -> Rules:
         rules = {"payload.id": self._new_id, "payload.history_base.thread_id": self._new_id}
-        base = self.done.get(self._inventory.base_of(rollout.id) or "")
+        base = self.done.get(self._threads.base_of(rollout.id) or "")
         return rules | ({"payload.history_base.end_byte_offset": _offsets(base.patches)} if base else {})
 
     def move_screen_cache(self, env: Environment) -> list[Step]:
@@ -107,33 +108,33 @@ class Rewriter:
         def changes(opened: sqlite.Database, table: str, key: list[str]) -> list[RowChange]:
             if not any(map(_is_offset, sqlite.columns(opened, table))):
                 return []
-            rows = database.rows_of(opened, table, "thread_id", shifted)
+            rows = sql.rows_with(opened, table, "thread_id", shifted)
             return [
                 change
                 for row in rows
-                for change in database.updates(table, row, key, _shifted(row, shifted[row["thread_id"]]))
+                for change in sql.updates(table, row, key, _shifted(row, shifted[row["thread_id"]]))
             ]
 
-        return change_screen_cache(env, self._inventory.root, changes)
+        return database.change_screen_cache(env, self._threads.root, changes)
 
     def copy_screen_cache(self, env: Environment) -> list[Step]:
         """Codex fills the cache for the rollout that it resumes, but never for a base."""
-        bases = {base for id in self.done if (base := self._inventory.base_of(id)) and base in self.done}
+        bases = {base for id in self.done if (base := self._threads.base_of(id)) and base in self.done}
         shifted = {id: _offsets(self.done[id].patches) for id in bases}
 
         def changes(opened: sqlite.Database, table: str, key: list[str]) -> list[RowChange]:
             # An earlier copy under the same id may have been opened, and then undone.
-            left_behind = database.rows_of(opened, table, "thread_id", [self._new_ids[id] for id in self.done])
+            left_behind = sql.rows_with(opened, table, "thread_id", [self._new_ids[id] for id in self.done])
             copies = (
                 row | _shifted(row, shifted[row["thread_id"]]) | {"thread_id": self._new_ids[row["thread_id"]]}
-                for row in database.rows_of(opened, table, "thread_id", bases)
+                for row in sql.rows_with(opened, table, "thread_id", bases)
             )
             return [
-                *(DeleteRow(table, *database.split_row(row, key)) for row in left_behind),
-                *(InsertRow(table, *database.split_row(row, key), watched=()) for row in copies),
+                *(sql.deletion(table, row, key) for row in left_behind),
+                *(InsertRow(table, *sql.split(row, key), watched=()) for row in copies),
             ]
 
-        return change_screen_cache(env, self._inventory.root, changes)
+        return database.change_screen_cache(env, self._threads.root, changes)
 
     def thread_columns(self, row: sqlite.Row, relocation: Relocation) -> sqlite.Row:
         """The columns of a `threads` row that follow the folder and the ids."""
@@ -144,20 +145,6 @@ class Rewriter:
             for name, rules in in_json.items()
             if isinstance(row.get(name), str)
         }
-
-
-def change_screen_cache(
-    env: Environment, root: str, changes: Callable[[sqlite.Database, str, list[str]], list[RowChange]]
-) -> list[Step]:
-    """`changes` is asked about each table, with the columns of its key. Its `thread_id` is a rollout's id."""
-    steps = []
-    for path in layout.databases(env, root, layout.SCREEN_DATABASE):
-        with sqlite.reading(path) as opened:
-            # Backwards, so that deleting the projection's state comes after what its trigger would delete.
-            tables = sorted(sqlite.tables(opened), reverse=True)
-            keys = {table: key for table in tables if (key := database.key_columns(opened, table))}
-            steps += database.transaction(path, [row for table in keys for row in changes(opened, table, keys[table])])
-    return steps
 
 
 def _settings_kind(line: bytes) -> str | None:

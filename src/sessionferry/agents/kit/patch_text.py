@@ -34,8 +34,14 @@ def actions_of(patch: str) -> tuple[Action, ...]:
 
 
 def files_changed(patch: str) -> tuple[str, ...]:
-    """For a patch that has no actions."""
-    return tuple(path for verb, path, _ in _sections(patch) if verb != "Delete File")
+    """Those that a patch leaves behind, made or changed. For one that has no actions."""
+    changed: list[str] = []
+    for verb, path, _ in _sections(patch):
+        if verb == "Move to":
+            del changed[-1:]
+        if verb != "Delete File":
+            changed.append(path)
+    return tuple(changed)
 
 
 def _sections(patch: str) -> Iterator[tuple[str, str, str]]:

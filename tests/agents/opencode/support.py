@@ -65,6 +65,18 @@ def add_v1(env, session_id, role, parts, at=LATER_MS, **fields):
     return message_id
 
 
+def fork_v1(env, session_id, fork_id, at):
+    """As 1.x does it: the same times and data under new ids, and no link."""
+    sql(
+        env,
+        f"""INSERT INTO session (id, project_id, slug, directory, title, version, time_created, time_updated)
+            SELECT :f, project_id, slug, directory, title, version, {at}, {at} FROM session WHERE id = :s;
+        INSERT INTO message SELECT id || :f, :f, time_created, 1, data FROM message WHERE session_id = :s;
+        INSERT INTO part SELECT id || :f, message_id || :f, :f, 1, 1, data FROM part WHERE session_id = :s
+        """.replace(":s", f"'{session_id}'").replace(":f", f"'{fork_id}'"),
+    )
+
+
 def add_v2(env, session_id, kind, seq, **fields):
     at = LATER_MS + seq
     data = json.dumps({"time": {"created": at}, **fields})

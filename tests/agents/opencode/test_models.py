@@ -49,12 +49,12 @@ def test_comments_trailing_commas_and_variables(env):
 
 def test_a_guess_gets_a_warning(env, home):
     assert destination(env).model == "mock/mock-model"
-    assert "newest conversation" in destination(env).warnings[0]
+    assert "newest conversation" in destination(env).warnings[0].text
     recent = [{"providerID": "off", "modelID": "a"}, {"providerID": "ollama", "modelID": "b"}]
     write_json(home / ".local/state/opencode/model.json", {"recent": recent})
     chosen = destination(env, {"disabled_providers": ["off"]})
     assert chosen.model == "ollama/b"
-    assert "guess" in chosen.warnings[0]
+    assert "guess" in chosen.warnings[0].text
 
 
 @pytest.mark.parametrize(

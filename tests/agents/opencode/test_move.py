@@ -8,6 +8,7 @@ from sessionferry.agents.opencode import move, parts
 from sessionferry.agents.opencode.projects import digest
 from sessionferry.agents.parts import plan_deletion
 from sessionferry.errors import Code, SessionsError
+from sessionferry.notices import texts
 from sessionferry.paths import Relocation
 from tests.support.homes import restore, snapshot
 from tests.support.plans import apply_changes, undo_changes
@@ -30,6 +31,7 @@ from .support import (
     outline,
     sources,
     sql,
+    write_json,
 )
 
 SHOP, STORE = "/home/dev/work/shop", "/home/dev/work/store"
@@ -76,7 +78,7 @@ def test_a_repository_takes_its_conversations_project_and_undo_history_along(env
     restore(home, "opencode")
     snapshot_store(env, SHOP, create=True)
     new, before = "/home/dev/店 #2", rows_of(home)
-    assert planned(env, SHOP, new).summary == ["OpenCode: move 3 conversations"]
+    assert texts(planned(env, SHOP, new).summary) == ["OpenCode: move 3 conversations"]
     rename(env, SHOP, new)
     assert {place(env, name) for name in (FIX, PARENT, CHILD)} == {(SHOP_PROJECT, new, "")}
     assert changed_files(env, FIX) == [f"{new}/app.py"]
@@ -125,7 +127,7 @@ def test_an_unfamiliar_schema_is_not_written(env, home):
 def test_a_damaged_database_does_not_stop_a_rename(env):
     data_folder(env).mkdir(parents=True)
     database(env).write_bytes(b"garbage" * 1000)
-    assert "stay with the old folder" in planned(env, SHOP, STORE).warnings[0]
+    assert "stay with the old folder" in planned(env, SHOP, STORE).warnings[0].text
 
 
 def test_outside_git_each_line_files_the_folder_its_own_way(env, home):
@@ -196,6 +198,65 @@ def test_legacy_files_follow_their_folder(env):
     assert planned(env, "/home/dev/old", "/home/dev/new", keep_source=True).steps == []
     rename(env, "/home/dev/old", "/home/dev/new")
     assert path.read_text() == before.replace("/home/dev/old", "/home/dev/new")
+
+
+def test_the_settings_follow_the_folder_and_keep_their_comments(env, home):
+    content = """{ // "HOME/app" in a comment stays
+      "permission": {"read": {"~/APP/secrets/**": "deny", "$HOME/APP/*": "ask", "HOME/app-docker/*": "allow"}},
+      "instructions": ["HOME/APP/RULES.md", "app/relative.md"],
+      "plugin": ["file://HOME/URL/plugin.js"],
+      "mcp": {"notes": {"command": ["node", "HOME/APP/server.js"], "environment": {"KEY": "{file:~/APP/key}"}}},
+    }""".replace('"HOME', f'"{home}').replace("//HOME", f"//{home}")
+    config = write_json(home / "dotfiles/opencode.jsonc", {})
+    config.write_text(content.replace("APP", "app").replace("URL", "app"))
+    (home / ".config").mkdir()
+    (home / ".config/opencode").symlink_to(config.parent)
+    before, old, new = snapshot(home), f"{home}/app", f"{home}/my shop"
+    assert planned(env, old, new, keep_source=True).steps == []
+    operation = rename(env, old, new)
+    assert config.read_text() == content.replace("APP", "my shop").replace("URL", "my%20shop")
+    assert planned(env, old, new).steps == []
+    undo_changes(env, operation)
+    assert snapshot(home) == before
+
+
+def test_what_the_terminal_remembers_follows_the_folder(env, home):
+    def state(folder):
+        return {
+            "frecency.jsonl": {"path": f"{folder}/app.py", "frequency": 3},
+            "latest/tui/tabs.json": {"global": {}, "cwd": {folder: {"tabs": [{"sessionID": FIX}]}}},
+            "latest/tui/directory-recents.json": {"projects": {"p": [{"directory": f"{folder}/src"}]}},
+        }
+
+    root = home / ".local/state/opencode"
+    for name, value in state(SHOP).items():
+        write_json(root / name, {}).write_text(json.dumps(value))
+    rename(env, SHOP, STORE)
+    assert {name: json.loads((root / name).read_text()) for name in state(SHOP)} == state(STORE)
+
+
+@pytest.mark.parametrize("fixture", ["opencode", "opencode-2x", "opencode-upgraded"])
+def test_copies_name_their_originals_and_a_repeat_writes_nothing(env, home, fixture):
+    restore(home, fixture)
+    snapshot_store(env, SHOP, create=True)
+    originals = frozenset(each.id for each in parts.conversations_in(env, "/home/dev"))
+    assert originals == set(sources(env))
+    changes = planned(env, "/home/dev", "/srv", keep_source=True)
+    apply_changes(env, changes, "rename")
+    assert {each.copy_of for each in changes.touched} == originals
+    for each in changes.touched:
+        copy, original = ([turn.id for turn in opened(env, name).history()] for name in (each.id, each.copy_of))
+        assert copy == original
+    assert planned(env, "/home/dev", "/srv", keep_source=True, leave=originals).steps == []
+
+
+def test_a_subagents_copy_keeps_its_identities_in_a_release_without_metadata(env, home):
+    restore(home, "opencode")
+    sql(env, "ALTER TABLE session DROP COLUMN metadata")
+    new_id, _ = migrate(env, PARENT, home)
+    (child,) = {turn.subagent_id for turn in opened(env, new_id).history()} - {None}
+    assert identities(opened(env, child)) == identities(opened(env, CHILD))
+    assert opened(env, child).info.copied_from == f"opencode:{CHILD}"
 
 
 def test_keeping_the_source_gives_the_new_folder_copies(env, home):

@@ -1,10 +1,13 @@
 import json
+from contextlib import closing
 
+import apsw
 import pytest
 
 from sessionferry.agents.opencode import read
 from sessionferry.errors import Code, SessionsError
-from sessionferry.model import UNNUMBERED, Edit, Image, Kind, Read, Shell, ToolKind, Write
+from sessionferry.model import Edit, Image, Kind, Read, Shell, ToolKind, Usage, Write
+from sessionferry.storage import sqlite
 from tests.support.homes import restore
 
 from .support import (
@@ -21,6 +24,8 @@ from .support import (
     add_v1,
     add_v2,
     data_folder,
+    database,
+    fork_v1,
     identities,
     opened,
     outline,
@@ -48,8 +53,8 @@ def v2(home):
     restore(home, "opencode-2x")
 
 
-def last_turns(env, session_id, count, brief=False):
-    return list(opened(env, session_id).history(brief))[-count:]
+def last_turns(env, session_id, count):
+    return list(opened(env, session_id).history())[-count:]
 
 
 def test_calls_have_actions_and_results(env, either):
@@ -101,7 +106,7 @@ def test_an_undo_may_start_inside_a_message(env, v1):
 def test_a_subagents_prompt_is_a_delegation(env, either):
     child = opened(env, CHILD)
     assert (child.info.is_subagent, child.info.parent_id) == (True, PARENT)
-    assert [(turn.kind, turn.failed) for turn in child.history(brief=True)][::2] == [
+    assert [(turn.kind, turn.failed) for turn in child.history()][:3:2] == [
         (Kind.DELEGATION, False),
         (Kind.TOOL_RESULT, True),
     ]
@@ -155,8 +160,7 @@ def test_a_patch_has_one_action_per_hunk(env, v1):
     assert last_turns(env, FIX, 2)[0].call.actions == (Write("a", "new\n"), Edit("b", "x", "y"))
 
 
-@pytest.mark.parametrize("brief", [False, True])
-def test_skills_typed_and_loaded(env, v1, brief):
+def test_skills_typed_and_loaded(env, v1):
     footer = "Base directory for this skill: /s/review\nRelative paths in this skill (e.g., scripts/) are relative."
     add_v1(env, FIX, "user", [text(f"# How to review\n\n{footer}\n\nthe diff")])
     add_v1(env, FIX, "user", [{"type": "subtask", "prompt": "Look", "command": "audit"}], LATER_MS + 1)
@@ -167,7 +171,7 @@ def test_skills_typed_and_loaded(env, v1, brief):
         tool("bash", {"command": "rm /s/gone/SKILL.md"}),
     ]
     add_v1(env, FIX, "assistant", calls, LATER_MS + 2)
-    turns = last_turns(env, FIX, 10, brief)
+    turns = last_turns(env, FIX, 10)
     assert [turn.skill for turn in turns[:6]] == ["review", "audit", "deploy", "lint", "test", None]
     assert [turn.text for turn in turns[:2]] == ["/review the diff", "/audit"]
 
@@ -180,9 +184,6 @@ def test_spilled_output_is_read_back_from_the_stores_own_folder_only(env, v1):
     paths = ["/another/home/opencode/tool-output/tool_1", f"{spills}/../private.txt", f"{spills}/tool_gone"]
     add_v1(env, FIX, "assistant", [tool("bash", {}, "cut", metadata={"outputPath": path}) for path in paths])
     assert [turn.text for turn in last_turns(env, FIX, 3)] == ["the whole output", "cut", "cut"]
-    stored = b"".join(read.stored_bytes(sources(env)[FIX]))
-    assert b"the whole output" in stored
-    assert b"off by one" in stored
 
 
 def test_the_2x_shell_names_its_spill_in_a_note(env, v2):
@@ -193,7 +194,6 @@ def test_the_2x_shell_names_its_spill_in_a_note(env, v2):
     state = {"status": "completed", "content": [shown], "metadata": {"truncated": True}}
     add_v2(env, PLAIN_2X, "assistant", 20, content=[{"type": "tool", "id": "c", "name": "shell", "state": state}])
     assert last_turns(env, PLAIN_2X, 1)[0].text == "first\nlast"
-    assert b"first" in b"".join(read.stored_bytes(sources(env)[PLAIN_2X]))
 
 
 def test_2x_conversations(env, v2):
@@ -239,14 +239,7 @@ def test_turns_keep_their_identities_through_the_upgrade(env, home):
 
 
 def test_a_forks_copies_share_their_originals_identities(env, v1):
-    sql(
-        env,
-        """INSERT INTO session (id, project_id, slug, directory, title, version, time_created, time_updated)
-            SELECT 'ses_fork', project_id, slug, directory, title, version, 1, 1 FROM session WHERE id = :1;
-        INSERT INTO message SELECT id || 'f', 'ses_fork', time_created, 1, data FROM message WHERE session_id = :1;
-        INSERT INTO part SELECT id || 'f', message_id || 'f', 'ses_fork', 1, 1, data FROM part WHERE session_id = :1
-        """.replace(":1", f"'{FIX}'"),
-    )
+    fork_v1(env, FIX, "ses_fork", LATER_MS - 1)
     add_v1(env, FIX, "user", [text("One way")])
     add_v1(env, "ses_fork", "user", [text("Another way")])
     original, fork = identities(opened(env, FIX)), identities(opened(env, "ses_fork"))
@@ -254,13 +247,42 @@ def test_a_forks_copies_share_their_originals_identities(env, v1):
     assert original[-1] != fork[-1]
 
 
-def test_the_brief_view_has_the_same_numbered_turns(env, either):
-    for name in sources(env):
-        brief, whole = (
-            [(turn.kind, turn.id) for turn in opened(env, name).history(view) if turn.kind not in UNNUMBERED]
-            for view in (True, False)
-        )
-        assert brief == whole
+def test_a_1x_fork_knows_its_parent_although_no_link_is_stored(env, v1):
+    fork_v1(env, FIX, "ses_fork", LATER_MS - 1)
+    add_v1(env, "ses_fork", "user", [text("Another way")])
+    fork_v1(env, "ses_fork", "ses_fork_of_fork", LATER_MS + 1)
+    fork_v1(env, FIX, "ses_sibling", LATER_MS + 2)
+    parents = {name: parent for name in sources(env) if (parent := opened(env, name).info.copied_from)}
+    assert parents == {
+        "ses_fork": f"opencode:{FIX}",
+        "ses_fork_of_fork": "opencode:ses_fork",
+        "ses_sibling": f"opencode:{FIX}",
+    }
+
+
+def test_each_reply_has_its_model_and_its_usage_once(env, either):
+    turns = list(opened(env, FIX).history())[:8]
+    assert [turn.model for turn in turns] == [None, "mock/mock-model"] * 4
+    assert [turn.usage for turn in turns] == [None, Usage(100, 10)] * 4
+
+
+@pytest.mark.parametrize(("total", "output"), [(1157, 27), (1150, 20)])
+def test_reasoning_is_counted_as_output_once(env, v1, total, output):
+    tokens = {"total": total, "input": 100, "output": 20, "reasoning": 7, "cache": {"read": 1000, "write": 30}}
+    parts = [{"type": "reasoning", "text": "Hm"}, text("So"), tool("glob", {})]
+    add_v1(env, FIX, "assistant", parts, tokens=tokens, cost=0.5)
+    assert [turn.usage for turn in last_turns(env, FIX, 4)] == [None, Usage(100, output, 1000, 30, 0.5), None, None]
+
+
+@pytest.mark.parametrize("stream", ["history", "context"])
+def test_a_database_that_is_locked_in_mid_read_raises(env, either, monkeypatch, stream):
+    monkeypatch.setattr(sqlite, "BUSY_TIMEOUT_MS", 1)
+    conversation = opened(env, FIX)
+    with closing(apsw.Connection(str(database(env)))) as other:
+        other.execute("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE").fetchall()
+        with pytest.raises(SessionsError) as refusal:
+            list(getattr(conversation, stream)())
+    assert (refusal.value.code, conversation.damage.places) == (Code.STORE_LOCKED, {})
 
 
 def test_a_placeholder_is_no_title(env, v1):
@@ -282,10 +304,12 @@ def test_damage_costs_one_record(env, v1):
 
 def test_a_conversation_deleted_since_discovery(env, v1):
     source = sources(env)[FIX]
+    conversation = read.open(source)
     sql(env, "DELETE FROM session WHERE id = ?", FIX)
-    with pytest.raises(SessionsError) as refusal:
-        read.open(source)
-    assert refusal.value.code is Code.NOT_FOUND
+    for action in (lambda: read.open(source), lambda: list(conversation.history())):
+        with pytest.raises(SessionsError) as refusal:
+            action()
+        assert refusal.value.code is Code.NOT_FOUND
 
 
 def test_legacy_folders(env):
@@ -299,7 +323,6 @@ def test_legacy_folders(env):
     ]
     assert (conversation.info.workspace, conversation.info.model) == ("/home/dev/old", "p/m")
     assert len(conversation.damage.places) == 1
-    assert b"old.txt" in b"".join(read.stored_bytes(sources(env)["ses_old"]))
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,12 @@ def test_variables_choose_the_database(env, home):
     assert store.roots(replace(env, variables={"XDG_DATA_HOME": str(home / "elsewhere")})) == []
 
 
+def test_the_locations_cover_settings_state_and_a_database_elsewhere(env, home):
+    variables = {"OPENCODE_DB": str(home / "o.db"), "OPENCODE_CONFIG": "~/o.json", "XDG_STATE_HOME": str(home / "s")}
+    expected = (".local/share/opencode", ".config/opencode", "s/opencode", "o.db", "o.db-wal", "o.json")
+    assert {str(home / name) for name in expected} <= set(store.locations(replace(env, variables=variables)))
+
+
 def test_other_release_channels_are_read_too(env, home):
     restore(home, "opencode-2x")
     database(env).rename(data_folder(env) / "opencode-local.db")

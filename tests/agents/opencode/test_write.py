@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from msgspec.structs import replace
 
-from sessionferry.agents.opencode import installation, program, projects, write
+from sessionferry.agents.opencode import program, projects, write
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Kind, Read, ToolCall
 from tests.support.drafts import PIXEL, Composer, draft_of, rich_draft
@@ -30,7 +30,7 @@ def env(env):
 
 
 def installed(monkeypatch, version):
-    monkeypatch.setattr(installation, "installed_version", lambda env: version)
+    monkeypatch.setattr(program, "installed_version", lambda env: version)
 
 
 def write_new(env, draft):
@@ -72,6 +72,7 @@ def test_a_draft_reads_back_and_is_undone(env, home, existing, origin):
     session_id, operation = write_new(env, draft)
     conversation = opened(env, session_id)
     assert essence(conversation.history()) == essence(conversation.context()) == essence(turns_in(draft))
+    assert not any(turn.usage or (turn.origin and turn.model) for turn in conversation.history())
     info = conversation.info
     assert (info.title, info.workspace, info.model) == (draft.title, str(home), MODEL)
     assert (info.copied_from, info.created_ms) == (draft.copied_from, turns_in(draft)[0].time_ms)
@@ -123,7 +124,7 @@ def test_an_append_follows_the_last_turn_and_is_undone(env, home, existing):
     written = plan_append(env, existing)
     operation = apply_changes(env, written.changes)
     assert outline(opened(env, existing).history()) == [*earlier, ("assistant", "Meanwhile"), ("user", "And then?")]
-    assert "last ran on mock/mock-model" in written.changes.warnings[0]
+    assert "last ran on mock/mock-model" in written.changes.warnings[0].text
     undo_changes(env, operation)
     assert snapshot(home) == before
 
@@ -164,10 +165,10 @@ def test_a_copy_that_is_behind_is_not_appended_to(env, home, monkeypatch):
 @pytest.mark.skipif(os.name == "nt", reason="The stand-in is a shell script")
 @pytest.mark.parametrize(("printed", "version"), [("1.19.5", "1.19.5"), ("opencode v2.2.5", "2.2.5"), ("?", None)])
 def test_the_version_is_asked_away_from_the_persons_home(env, home, tmp_path, printed, version):
-    program = tmp_path / "opencode"
-    program.write_text(f'#!/bin/sh\n: > "$HOME/touched"\necho "{printed}"\n')
-    program.chmod(0o755)
-    assert installation.installed_version(replace(env, variables={"PATH": str(tmp_path)})) == version
+    script = tmp_path / "opencode"
+    script.write_text(f'#!/bin/sh\n: > "$HOME/touched"\necho "{printed}"\n')
+    script.chmod(0o755)
+    assert program.installed_version(replace(env, variables={"PATH": str(tmp_path)})) == version
     assert snapshot(home) == {}
 
 

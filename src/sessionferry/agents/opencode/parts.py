@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 
 from sessionferry.agents.kit import sql
-from sessionferry.agents.kit.discovery import DiscoveryCache
-from sessionferry.agents.opencode import placement, schema, store, writable
-from sessionferry.agents.opencode.documents import legacy_directory
+from sessionferry.agents.opencode import schema, store
+from sessionferry.agents.opencode.messages import legacy_directory
 from sessionferry.agents.parts import Parts, StoredRow
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
@@ -23,22 +22,20 @@ def parts(env: Environment, source: Source) -> Parts:
     base, name = os.path.split(source.path)
     rows: dict[str, StoredRow] = {}
     with sqlite.reading(source.path) as database:
-        writable.require_known_schema(database, source.path, schema.layouts(database))
-        members = placement.family(database, source.id)
+        schema.require_known_schema(database, source.path)
+        members = schema.family(database, source.id)
         for layout, row in members:
             for owner, column in ((layout.sessions, "id"), ("event_sequence", "aggregate_id")):
                 for table, key, values in sql.with_dependents(database, owner, column, row["id"]):
                     rows.setdefault(f"{table} {key}", StoredRow(name, table, key, values))
     workspaces = {row["id"]: text_at(row, "directory") for _, row in members}
-    if source.id not in workspaces:
-        raise schema.missing_conversation(source.path, source.id)
     # A file that the import into the database left behind would bring the conversation back.
-    legacy = store.legacy_sessions(store.legacy_folder(env), DiscoveryCache())
+    legacy = store.legacy_sessions(env)
     return Parts(
         base=base,
         conversations=[
-            Touched(agent=store.NAME, root=source.root, id=each, workspace=workspaces[each])
-            for each in sorted(workspaces, key=lambda each: each != source.id)
+            Touched(agent=store.NAME, root=source.root, id=each, workspace=workspace)
+            for each, workspace in workspaces.items()
         ],
         files=[os.path.relpath(path, base) for session_id, path in legacy if session_id in workspaces],
         rows=list(rows.values()),
@@ -50,12 +47,12 @@ def conversations_in(env: Environment, folder: str) -> list[Touched]:
     for path in store.databases(env):
         try:
             with sqlite.reading(path) as database:
-                found += [(path, row["id"], text_at(row, "directory")) for _, row in placement.sessions(database)]
+                found += [(path, row["id"], text_at(row, "directory")) for _, row in schema.sessions(database)]
         except SessionsError as error:
             if error.code is not Code.UNREADABLE:  # A rename passes over a damaged database, with a warning.
                 raise
     imported, storage = {session_id for _, session_id, _ in found}, store.legacy_folder(env)
-    legacy = store.legacy_sessions(storage, DiscoveryCache())
+    legacy = store.legacy_sessions(env)
     found += [(storage, each, legacy_directory(path)) for each, path in legacy if each not in imported]
     return [
         Touched(agent=store.NAME, root=root, id=session_id, workspace=workspace)

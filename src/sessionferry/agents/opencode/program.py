@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import os
+import re
+import shutil
+import subprocess
+import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 
 import psutil
 
 from sessionferry import processes
 from sessionferry.agents.kit import provenance
 from sessionferry.agents.kit.locality import Endpoint
-from sessionferry.agents.opencode import config, installation, models, records, schema, store, writable
+from sessionferry.agents.opencode import records, schema, settings, store
 from sessionferry.agents.opencode.projects import folders_up_to_repository
 from sessionferry.agents.opencode.schema import V1, V2, Layout
 from sessionferry.agents.program import Finding, Resume
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.model import Source
 from sessionferry.paths import is_within
-from sessionferry.storage import sqlite
+from sessionferry.storage import files, sqlite
+from sessionferry.storage.decoding import text_at
 from sessionferry.storage.sqlite import Database
 
 _START_TIME_SLACK_MS = 2000
 """Systems report when a process started only roughly."""
+_BORROWED_SKILL_FOLDERS = (".claude", ".agents")
 
 
 def blocker(env: Environment, touched: Sequence[Touched]) -> SessionsError | None:
@@ -34,19 +41,27 @@ def blocker(env: Environment, touched: Sequence[Touched]) -> SessionsError | Non
             continue
         workspaces = {each.workspace for each in at_risk if each.root == path}
         if instances := _running_in(workspaces, servers):
-            message, hint = "OpenCode is running in that workspace.", "Quit it there, or use `--wait`."
-        elif _has_turn_in_flight(path, workspaces, _first_start_ms(servers)):
-            instances = servers
-            message, hint = "OpenCode is in the middle of a turn there.", "Let it finish or stop it, or use `--wait`."
-        else:
-            continue
-        return SessionsError(Code.AGENT_RUNNING, message, hint, [processes.as_holder(each) for each in instances])
+            return failure(
+                Code.AGENT_RUNNING,
+                "opencode_running",
+                "OpenCode is running in that workspace.",
+                "Quit it there, or use `--wait`.",
+                holders=[processes.as_holder(each) for each in instances],
+            )
+        if _has_turn_in_flight(path, workspaces, _first_start_ms(servers)):
+            return failure(
+                Code.AGENT_RUNNING,
+                "opencode_answering",
+                "OpenCode is in the middle of a turn there.",
+                "Let it finish or stop it, or use `--wait`.",
+                holders=[processes.as_holder(each) for each in servers],
+            )
     return None
 
 
 def _running_in(workspaces: Collection[str], servers: list[psutil.Process]) -> list[psutil.Process]:
     """A terminal of 2.x, or one attached to a 1.x server, leaves the database to that server."""
-    folders = {spelling for folder in workspaces for spelling in (folder, os.path.realpath(folder))}
+    folders = {*workspaces, *map(os.path.realpath, workspaces)}
 
     def is_instance_there(process: psutil.Process) -> bool:
         is_instance = process in servers or process.name().lower().startswith("opencode")
@@ -66,10 +81,9 @@ def _has_turn_in_flight(path: str, workspaces: Collection[str], since_ms: int) -
     with sqlite.reading(path) as database:
         return any(
             _is_answering(database, layout, row["id"], since_ms)
-            for layout in schema.layouts(database)
-            for row in schema.select(database, layout.sessions, only=("id", "directory"))
+            for layout, row in schema.sessions(database)
             if schema.last_message_ms(database, layout, row["id"]) >= since_ms
-            and any(is_within(schema.text(row["directory"]), workspace) for workspace in workspaces)
+            and any(is_within(text_at(row, "directory"), workspace) for workspace in workspaces)
         )
 
 
@@ -91,34 +105,62 @@ def resume(env: Environment, source: Source, model: str | None) -> Resume | None
         return None
     arguments = ["opencode", "-s", source.id]
     # The terminal of 2.x has no `-m`; it takes the model that is stored with the conversation.
-    if model and installation.layout_in_use(env, source.path) is V1:
+    if model and layout_in_use(env, source.path) is V1:
         arguments += ["-m", model]
     return Resume(arguments, {} if source.path == store.agents_own_database(env) else {"OPENCODE_DB": source.path})
 
 
 def endpoint(env: Environment, root: str, workspace: str, model: str | None) -> Endpoint:
     try:
-        settings = config.load(env, workspace)
-        model = model or models.choose(env, settings, root, installation.layout_in_use(env, root), None).model
+        config = settings.load(env, workspace)
+        model = model or settings.default_model(env, config, root, layout_in_use(env, root))[0]
     except SessionsError:  # Doubt means cloud.
         return Endpoint()
-    return models.endpoint(settings, model) if model else Endpoint()
+    return settings.endpoint(config, model) if model else Endpoint()
 
 
-_BORROWED_SKILL_FOLDERS = (".claude", ".agents")
+def layout_in_use(env: Environment, path: str) -> Layout:
+    """The layout that the agent reads. Only an upgraded database leaves that open, and only then is the agent asked."""
+    with sqlite.reading(path) as database:
+        layouts = schema.layouts(database)
+    if not layouts:
+        raise sqlite.unfamiliar(path, "no table of sessions")
+    if len(layouts) == 1:
+        return layouts[0]
+    return V1 if (installed_version(env) or "").startswith("1.") else V2
+
+
+def installed_version(env: Environment) -> str | None:
+    search_path = env.variables.get("PATH", "")
+    program = shutil.which("opencode", path=search_path)
+    return program and _ask_version(program, files.stamp(program), search_path, env.variables.get("SYSTEMROOT", ""))
+
+
+@cache
+def _ask_version(program: str, _stamp: str, search_path: str, system_root: str) -> str | None:
+    # In a home of its own, because even `--version` creates the agent's folders.
+    with suppress(OSError, subprocess.SubprocessError), tempfile.TemporaryDirectory() as home:
+        variables = dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "TEMP"), home)
+        variables |= {"PATH": search_path, "SYSTEMROOT": system_root}
+        done = subprocess.run(
+            [program, "--version"], env=variables, cwd=home, stdin=subprocess.DEVNULL, capture_output=True, timeout=30
+        )
+        found = re.search(rb"\d+\.\d+\.\d+", done.stdout)
+        return found[0].decode() if found else None
+    return None
 
 
 def version(env: Environment) -> str | None:
-    return installation.installed_version(env) or _last_writer(env)
+    return installed_version(env) or _last_writer(env)
 
 
 def _last_writer(env: Environment) -> str | None:
-    newest = "version != ? ORDER BY time_created DESC LIMIT 1"
+    newest = "NOT instr(version, ?) ORDER BY time_created DESC LIMIT 1"
     for path in store.databases(env):
         with suppress(SessionsError), sqlite.reading(path) as database:
             for layout in reversed(schema.layouts(database)):
-                for row in schema.select(database, layout.sessions, newest, provenance.KEY, only=("version",)):
-                    return schema.text(row["version"]) or None
+                for row in sqlite.select(database, layout.sessions, newest, provenance.KEY, only=("version",)):
+                    return text_at(row, "version") or None
     return None
 
 
@@ -129,8 +171,8 @@ def skill_folders(env: Environment, workspace: str | None) -> list[str]:
 
 
 def skill_install_folders(env: Environment) -> list[str]:
-    is_installed = os.path.isdir(config.global_folder(env)) or store.roots(env)
-    return [os.path.join(config.global_folder(env), "skills")] if is_installed else []
+    is_installed = os.path.isdir(store.config_folder(env)) or store.roots(env)
+    return [os.path.join(store.config_folder(env), "skills")] if is_installed else []
 
 
 def command_folders(env: Environment, workspace: str | None) -> list[str]:
@@ -140,7 +182,7 @@ def command_folders(env: Environment, workspace: str | None) -> list[str]:
 def _own_folders(env: Environment, workspace: str | None) -> list[str]:
     if workspace:
         return [os.path.join(folder, ".opencode") for folder in folders_up_to_repository(workspace)]
-    return [config.global_folder(env), *config.personal_folders(env)]
+    return store.personal_folders(env)
 
 
 def findings(env: Environment) -> list[Finding]:
@@ -148,7 +190,7 @@ def findings(env: Environment) -> list[Finding]:
     for path in store.databases(env):
         try:
             with sqlite.reading(path) as database:
-                writable.require_known_schema(database, path, schema.layouts(database))
+                schema.require_known_schema(database, path)
                 found += _left_behind_by_the_upgrade(database)
         except SessionsError as error:
             found.append(Finding(level="warning", code=error.code.value, message=error.message, hint=error.hint))
@@ -159,7 +201,7 @@ def _left_behind_by_the_upgrade(database: Database) -> Iterator[Finding]:
     if schema.layouts(database) != [V1, V2]:
         return
     old, new = (
-        {row["id"]: row for row in schema.select(database, layout.sessions, only=("id", "time_updated"))}
+        {row["id"]: row for row in sqlite.select(database, layout.sessions, only=("id", "time_updated"))}
         for layout in (V1, V2)
     )
     unseen = [

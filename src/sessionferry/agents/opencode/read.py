@@ -1,97 +1,47 @@
-"""Reading a conversation, wherever and by whichever release it is stored."""
+"""Reading a conversation as turns, wherever and by whichever release it is stored."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from hashlib import blake2b
 
-from sessionferry.agents.opencode import store, turns
-from sessionferry.agents.opencode.documents import InExport, InFolders
-from sessionferry.agents.opencode.messages import Message
-from sessionferry.agents.opencode.rows import InDatabase
-from sessionferry.agents.opencode.spills import spill_files_named_in
-from sessionferry.agents.opencode.stored import Session, Stored
-from sessionferry.agents.skimming import Skim
+from sessionferry.agents.interface import Conversation
+from sessionferry.agents.kit import provenance
+from sessionferry.agents.kit.times import parse_ms
+from sessionferry.agents.opencode import prompts, records, store
+from sessionferry.agents.opencode.messages import InDatabase, InExport, InFolders, Message, Session, Stored
+from sessionferry.agents.opencode.records import TOOLS, Metadata, Part, Times, ToolState
 from sessionferry.environment import Environment
 from sessionferry.errors import SessionsError
-from sessionferry.model import Info, Kind, Source, Turn
+from sessionferry.model import Info, Kind, Source, ToolKind, Turn, pack
+from sessionferry.paths import is_within
 from sessionferry.storage import files
-from sessionferry.storage.decoding import Damage
+from sessionferry.storage.decoding import ANY, Damage, number_at, text_at
 
 _PLACEHOLDER_TITLE = re.compile(r"(New|Child) session - \d{4}-\d\d-\d\dT[\d:.]+Z")
 _EXPORT_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"(info|messages)"\s*:')
-
-
-class OpenCodeConversation:
-    def __init__(self, stored: Stored, data_folder: str) -> None:
-        self._stored = stored
-        self._data_folder = data_folder
-        self.info = _info(stored.session, in_database=isinstance(stored, InDatabase))
-        self.damage = Damage()
-
-    def history(self, brief: bool = False) -> Iterator[Turn]:
-        view = self._view(brief=brief)
-        for key, message in self._messages(with_media=not brief):
-            yield from turns.turns_of(key, message, view)
-
-    def skim(self, skim: Skim = Skim(brief=True)) -> Iterator[Turn]:
-        return self.context() if skim.of_context else self.history(skim.brief)
-
-    def context(self) -> Iterator[Turn]:
-        view = self._view(as_sent=True)
-        first_id = None
-        if last := self._last_compaction():
-            key, compaction, first_id = last
-            yield from turns.turns_of(key, compaction, view)
-        for key, message in self._messages(with_media=True):
-            if message.id == first_id:
-                first_id = None
-            if first_id is None and message.role != "compaction":
-                yield from turns.turns_of(key, message, view)
-
-    def bookmark(self) -> None:
-        return None
-
-    def _last_compaction(self) -> tuple[str, Message, str | None] | None:
-        """With its key, and the id of the message from which the context goes on."""
-        last, earlier = None, set()
-        for key, message in self._messages(with_media=False):
-            # A provider's own compaction leaves no summary that another model could read.
-            if message.role == "compaction" and turns.summary_of(message).strip():
-                last = key, message, message.kept_from if message.kept_from in earlier else message.id
-            earlier.add(message.id)
-        return last
-
-    def _messages(self, with_media: bool) -> Iterator[tuple[str, Message]]:
-        try:
-            yield from turns.keyed(self._stored.messages(self.damage, with_media), self._stored.session.lineage)
-        except SessionsError as error:
-            self.damage.add(self._stored.session.id, f"the rest ({error.message})")
-
-    def _view(self, brief: bool = False, as_sent: bool = False) -> turns.View:
-        prompt_kind = Kind.DELEGATION if self.info.is_subagent else Kind.USER
-        return turns.View(data_folder=self._data_folder, prompt_kind=prompt_kind, brief=brief, as_sent=as_sent)
+_CLEARED_OUTPUT = "[Old tool result content cleared]"
+_IN_OUTPUT_FOLDER = re.compile(r".*[\\/](tool-output|shell)[\\/]([^\0]+)")
+# The shell tool of 2.x names its file only in a note below the output.
+_OUTPUT_NOTE = re.compile(r"; full output saved to ([^\n]{1,4096}?\.out)\]")
+_NO_METADATA = Metadata()
+_NO_TIMES = Times()
 
 
 def open(source: Source) -> OpenCodeConversation:
-    return OpenCodeConversation(_stored(source), _data_folder(source))
-
-
-def open_after(source: Source, bookmark: bytes) -> None:
-    return None
-
-
-def stored_bytes(source: Source) -> Iterator[bytes]:
-    for document in _stored(source).documents():
-        yield document + b"\n"
-        for path in spill_files_named_in(_data_folder(source), document):
-            yield from files.blocks(path)
-            yield b"\n"
+    stored: Stored
+    if store.is_in_database(source):
+        stored = InDatabase(source.path, source.id)
+    elif os.path.dirname(source.path) == source.root:
+        stored = InExport(source.path)
+    else:
+        stored = InFolders(source.path, source.root)
+    return OpenCodeConversation(stored, source.facts_as(store.Facts).data_folder or os.path.dirname(source.root))
 
 
 def identify(env: Environment, path: str) -> Source | None:
-    """The output of `opencode export` (1.x) or `opencode session export` (2.x)."""
     try:
         with files.open_bytes(path) as file:
             if not _EXPORT_START.match(file.read(4096)):
@@ -102,18 +52,160 @@ def identify(env: Environment, path: str) -> Source | None:
         return None
     if not session_id.startswith("ses"):
         return None
-    return Source(store.NAME, session_id, path, os.path.dirname(path), files.stamp(path), size, store.data_folder(env))
+    facts = pack(store.Facts(store.data_folder(env)))
+    return Source(store.NAME, session_id, path, os.path.dirname(path), files.stamp(path), size, facts)
 
 
-def _stored(source: Source) -> Stored:
-    if store.is_in_database(source):
-        return InDatabase(source.path, source.id)
-    is_export = os.path.dirname(source.path) == source.root
-    return InExport(source.path) if is_export else InFolders(source.path, source.root)
+class OpenCodeConversation(Conversation):
+    def __init__(self, stored: Stored, data_folder: str) -> None:
+        self._stored = stored
+        self._data_folder = data_folder
+        self.info = _info(stored.session, in_database=isinstance(stored, InDatabase))
+        self.damage = Damage()
+
+    def history(self) -> Iterator[Turn]:
+        for key, message in self._messages():
+            yield from self._turns(key, message)
+
+    def context(self) -> Iterator[Turn]:
+        first_id = None
+        if last := self._last_compaction():
+            key, compaction, first_id = last
+            yield from self._turns(key, compaction, as_sent=True)
+        for key, message in self._messages():
+            if message.id == first_id:
+                first_id = None
+            if first_id is None and message.role != "compaction" and message.is_replayed:
+                yield from self._turns(key, message, as_sent=True)
+
+    def _last_compaction(self) -> tuple[str, Message, str | None] | None:
+        """The last summary with its key, and the id of the message from which the context goes on."""
+        last, earlier = None, set()
+        for key, message in self._messages():
+            # A provider's own compaction leaves no summary that another model could read.
+            if message.role == "compaction" and _summary(message).strip():
+                last = key, message, message.kept_from if message.kept_from in earlier else message.id
+            earlier.add(message.id)
+        return last
+
+    def _messages(self) -> Iterator[tuple[str, Message]]:
+        return _keyed(self._stored.messages(self.damage), self._stored.session.lineage)
+
+    def _turns(self, key: str, message: Message, as_sent: bool = False) -> Iterable[Turn]:
+        """`as_sent` gives them as the model gets them next, which is less than is stored."""
+        if message.role == "user":
+            return prompts.turns_of(key, message, Kind.DELEGATION if self.info.is_subagent else Kind.USER, as_sent)
+        if message.role == "compaction":
+            summary = _summary(message)
+            kept = f"\n\n{message.kept_text}" if as_sent and message.kept_text and not message.kept_from else ""
+            turns = [Turn(Kind.COMPACTION, key, summary + kept, message.time_ms)] if summary.strip() else []
+        else:
+            turns = list(self._reply(key, message, as_sent))
+        if message.role == "shell":
+            command = next((text_at(turn.call.input, "command") for turn in turns if turn.call), "")
+            return [Turn(Kind.USER, key, f"!{command}", message.time_ms), *turns] if command else turns
+        _credit_model(turns, message)
+        return turns
+
+    def _reply(self, key: str, message: Message, as_sent: bool) -> Iterator[Turn]:
+        """In the stored order, except that calls made together come before their results."""
+        results: list[Turn] = []
+        texts = calls = thoughts = 0
+        for part in message.parts:
+            if part.type == "tool" and part.state:
+                calls += 1
+                call = _call(f"{key}.c{calls}", part, part.state, message)
+                yield call
+                if part.state.status in ("completed", "error"):
+                    results.append(self._result(f"{key}.r{calls}", call, part, part.state, as_sent))
+            elif not part.text or part.text.isspace():
+                continue
+            elif part.type == "text":
+                yield from results
+                results, texts = [], texts + 1
+                turn = Turn(Kind.ASSISTANT, f"{key}.t{texts}", part.text, message.time_ms)
+                yield provenance.restore(turn, part.metadata.mark("text")) if part.metadata else turn
+            elif part.type == "reasoning":
+                thoughts += 1
+                yield Turn(Kind.REASONING, f"{key}.i{thoughts}", part.text, message.time_ms)
+        yield from results
+
+    def _result(self, turn_id: str, call: Turn, part: Part, state: ToolState, as_sent: bool) -> Turn:
+        metadata, times = state.metadata or _NO_METADATA, state.time or part.time or _NO_TIMES
+        turn = Turn(Kind.TOOL_RESULT, turn_id, call_id=call.call_id, subagent_id=call.subagent_id)
+        turn.time_ms = parse_ms(times.end or times.completed) or call.time_ms
+        turn.failed = state.status == "error" or number_at(metadata.exit) != 0
+        if as_sent and times.compacted:
+            turn.text = _CLEARED_OUTPUT
+        else:
+            items = records.PARTS.decode_or(state.content or state.attachments, [])
+            turn.text = _output(state, items)
+            if metadata.outputPath or metadata.truncated:
+                turn.text = self._whole_output(text_at(metadata.outputPath), turn.text)
+            turn.images = tuple(prompts.image_of(item) for item in items if item.type == "file")
+        return provenance.restore(turn, metadata.mark("result"))
+
+    def _whole_output(self, recorded_path: str, shown: str) -> str:
+        """OpenCode cuts long output short in the conversation, and keeps it whole in a file for a week."""
+        recorded_path = recorded_path or next(reversed(_OUTPUT_NOTE.findall(shown)), "")
+        if not (match := _IN_OUTPUT_FOLDER.fullmatch(recorded_path)):
+            return shown
+        # In this store's own folder, wherever the store was when the path was recorded.
+        folder = os.path.realpath(os.path.join(self._data_folder, match[1]))
+        path = os.path.realpath(os.path.join(folder, *re.split(r"[\\/]", match[2])))
+        is_there = is_within(path, folder) and os.path.isfile(path)
+        return b"".join(files.blocks(path)).decode(errors="replace") if is_there else shown
 
 
-def _data_folder(source: Source) -> str:
-    return source.facts if isinstance(source.facts, str) else os.path.dirname(source.root)
+def _keyed(messages: Iterable[Message], lineage: str) -> Iterator[tuple[str, Message]]:
+    """Give each message the key that its turns' ids start with.
+
+    A fork gives every message a new id and, in 1.x, does not say where it came from. So keys are made of what forks,
+    copies and the upgrade all keep: the message's time, and the time and words of the prompt before it.
+    """
+    exchange = blake2b(lineage.encode(errors="replace"), digest_size=8)
+    start = exchange.copy()
+    seen: dict[bytes, int] = {}
+    for message in messages:
+        words = prompts.stored_words(message.parts) if message.role == "user" else ""
+        if words:
+            exchange = start.copy()
+            exchange.update(f"{message.time_ms} {words}".encode())
+        digest = exchange.copy()
+        digest.update(f"|{message.role} {message.time_ms} {bool(words)}".encode())
+        key = digest.digest()
+        repeats = seen[key] = seen.get(key, -1) + 1
+        yield key.hex() + (f"-{repeats}" if repeats else ""), message
+
+
+def _summary(message: Message) -> str:
+    return "\n\n".join(part.text for part in message.parts if part.type == "text" and part.text)
+
+
+def _credit_model(turns: list[Turn], message: Message) -> None:
+    """A hand-off's copy names the model that it resumes on, which did not write it."""
+    written = [turn for turn in turns if turn.kind is not Kind.TOOL_RESULT and not turn.origin]
+    for turn in written:
+        turn.model = message.model
+    if written:
+        next((turn for turn in written if turn.kind is not Kind.REASONING), written[0]).usage = message.usage
+
+
+def _call(turn_id: str, part: Part, state: ToolState, message: Message) -> Turn:
+    metadata, times = state.metadata or _NO_METADATA, state.time or part.time or _NO_TIMES
+    call = TOOLS.call(part.tool or part.name or "unknown", ANY.decode_or(state.input))
+    turn = TOOLS.turn(call, part.callID or part.id or turn_id, turn_id)
+    turn.time_ms = parse_ms(times.start or times.created) or message.time_ms
+    if call.kind is ToolKind.SUBAGENT:
+        turn.subagent_id = text_at(metadata.sessionId or metadata.sessionID) or None
+    return provenance.restore(turn, metadata.mark("call"))
+
+
+def _output(state: ToolState, items: list[Part]) -> str:
+    error = ANY.decode_or(state.error)
+    pieces = [text_at(ANY.decode_or(state.output)), *(item.text for item in items if item.type == "text")]
+    pieces.append(text_at(error) or text_at(error, "message"))
+    return "\n".join(filter(None, pieces))
 
 
 def _info(session: Session, in_database: bool) -> Info:
@@ -135,8 +227,8 @@ def _info(session: Session, in_database: bool) -> Info:
 
 
 def _copied_from(session: Session) -> str | None:
-    if session.forked_from:
-        return f"{store.NAME}:{session.forked_from}"
-    if not session.origin:
-        return None
-    return session.origin.copied_from if session.origin.id == session.id else f"{store.NAME}:{session.origin.id}"
+    origin = session.origin
+    if origin and origin.id == session.id:
+        return origin.copied_from
+    parent = session.forked_from or (origin.id if origin else None)
+    return f"{store.NAME}:{parent}" if parent else None

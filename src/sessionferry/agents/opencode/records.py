@@ -1,12 +1,15 @@
-"""The JSON that OpenCode stores, as far as it is read. Both release lines share most shapes."""
+"""The JSON that OpenCode stores, as far as it is read, and its tools. Both release lines share most shapes."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, json
 
-from sessionferry.storage.decoding import Decoder
+from sessionferry.agents.kit import patch_text
+from sessionferry.agents.kit.tools import Tool, ToolTable
+from sessionferry.model import Edit, Read, Shell, ToolKind, Write
+from sessionferry.storage.decoding import Decoder, text_at
 
 _ABSENT = Raw()
 
@@ -88,10 +91,24 @@ class ModelName(Struct, gc=False):
         return f"{self.providerID}/{model}" if self.providerID and model else None
 
 
-class MessageV1(Struct, gc=False):
-    role: str
+class Record(Struct, gc=False):
+    """What the messages of both lines have. 1.x names a reply's model at the top, and a prompt's in `model`."""
+
     id: str = ""
     time: Times | None = None
+    providerID: str | None = None
+    modelID: str | None = None
+    model: ModelName | None = None
+    tokens: Any = None
+    cost: Any = None
+
+    @property
+    def model_name(self) -> str | None:
+        return (self.model or ModelName(self.providerID, self.modelID)).full
+
+
+class MessageV1(Record, kw_only=True):
+    role: str
     parentID: str | None = None
     summary: Raw = _ABSENT
     """`true` on a compaction's summary; on a prompt, the diffs of all that it led to."""
@@ -99,10 +116,8 @@ class MessageV1(Struct, gc=False):
     error: Any = None
 
 
-class MessageV2(Struct, gc=False):
+class MessageV2(Record):
     type: str = ""
-    id: str = ""
-    time: Times | None = None
     metadata: Metadata | None = None
     text: str | None = None
     files: list[Part] | None = None
@@ -115,18 +130,12 @@ class MessageV2(Struct, gc=False):
     exit: Any = None
 
 
-class ModelUse(Struct, gc=False):
-    """A message of either line, as far as it names a model."""
+class ExportedMessage(Record):
+    """1.x exports `info` and `parts`; 2.x the message itself, with its `type`."""
 
-    providerID: str | None = None
-    modelID: str | None = None
-    model: ModelName | None = None
-    info: ModelUse | None = None
-    """The message itself, in a 1.x export."""
-
-    @property
-    def full(self) -> str | None:
-        return (self.model or ModelName(self.providerID, self.modelID)).full
+    info: MessageV1 | None = None
+    parts: list[Raw] = []
+    type: str = ""
 
 
 class Revert(Struct, gc=False):
@@ -147,11 +156,64 @@ class SessionMetadata(Struct, gc=False):
     sessionferry: Origin | None = None
 
 
+class SessionDocument(Struct):
+    """A conversation's own record in a legacy file or an export."""
+
+    id: str
+    directory: str = ""
+    location: Any = None
+    """Holds the directory in 2.x."""
+    title: str | None = None
+    parentID: str | None = None
+    time: Times | None = None
+    revert: Raw = _ABSENT
+    model: Raw = _ABSENT
+    metadata: Raw = _ABSENT
+
+
+class Export(Struct):
+    info: SessionDocument
+    messages: list[Raw]
+
+
 PART: Decoder[Part] = Decoder(Part)
 PARTS: Decoder[list[Part]] = Decoder(list[Part])
 MESSAGE_V1: Decoder[MessageV1] = Decoder(MessageV1)
 MESSAGE_V2: Decoder[MessageV2] = Decoder(MessageV2)
 MODEL_NAME: Decoder[ModelName] = Decoder(ModelName)
-MODEL_USE: Decoder[ModelUse] = Decoder(ModelUse)
+RECORD: Decoder[Record] = Decoder(Record)
 REVERT: Decoder[Revert] = Decoder(Revert)
 SESSION_METADATA: Decoder[SessionMetadata] = Decoder(SessionMetadata)
+SESSION_DOCUMENT: Decoder[SessionDocument] = Decoder(SessionDocument)
+EXPORT: Decoder[Export] = Decoder(Export)
+EXPORTED_MESSAGE: Decoder[ExportedMessage] = Decoder(ExportedMessage)
+
+
+def encode(value: object) -> str:
+    return json.encode(value).decode()
+
+
+def _tools(shell: str, path: str) -> ToolTable:
+    edit: dict[str, Any] = {"path": path, "old": "oldString", "new": "newString", "replace_all": "replaceAll"}
+    return ToolTable(
+        Tool(shell, Shell, command="command", workdir="workdir", description="description"),
+        Tool("read", Read, path=path, first_line="offset", line_count="limit"),
+        Tool("write", Write, path=path, content="content"),
+        Tool("edit", Edit, **edit),
+        Tool("multiedit", Edit, each="edits", **edit),
+        Tool(
+            "apply_patch patch",
+            ToolKind.EDIT,
+            parse=lambda given: patch_text.actions_of(text_at(given, "patchText")),
+            changes=lambda given: patch_text.files_changed(text_at(given, "patchText")),
+        ),
+        Tool("grep glob list codesearch", ToolKind.SEARCH),
+        Tool("webfetch websearch", ToolKind.WEB),
+        Tool("skill", ToolKind.SKILL, skill="name id"),
+        Tool("task subagent", ToolKind.SUBAGENT),
+    )
+
+
+# 2.x renamed some tools and inputs, and its upgrade keeps the old names. Both tables read both, and write their own.
+TOOLS = _tools("bash shell", "filePath path")
+TOOLS_V2 = _tools("shell bash", "path filePath")

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from sessionferry.model import Source
+from msgspec import Struct
+
+from sessionferry.agents.kit.discovery import DiscoveryCache
+from sessionferry.environment import Environment
+from sessionferry.model import Source, pack
 from sessionferry.storage import files
-
-if TYPE_CHECKING:
-    from sessionferry.agents.kit.discovery import DiscoveryCache
-    from sessionferry.environment import Environment
 
 NAME = "opencode"
 DEFAULT_DATABASE = "opencode.db"
+
+
+class Facts(Struct, array_like=True):
+    data_folder: str = ""
+    """Holds the files of long tool output, wherever the database or the export is."""
 
 
 def data_folder(env: Environment) -> str:
@@ -58,14 +62,11 @@ def main_database(env: Environment) -> str:
     return env.absolute(watched) if watched else agents_own_database(env)
 
 
-def databases(env: Environment) -> list[str]:
+def databases(env: Environment, cache: DiscoveryCache | None = None) -> list[str]:
     """The main database and, unless a variable names that one, those of other release channels."""
     paths = [main_database(env)]
     if not (env.variables.get("WATCH_OPENCODE_DB") or env.variables.get("OPENCODE_DB")):
-        try:
-            found = files.entries(data_folder(env))
-        except OSError:
-            found = []
+        found = (cache or DiscoveryCache()).entries(data_folder(env))
         paths += sorted(each.path for each in found if each.name.startswith("opencode-") and each.name.endswith(".db"))
     return [path for path in paths if os.path.isfile(path)]
 
@@ -94,47 +95,37 @@ def is_in_database(source: Source) -> bool:
 
 
 def discover(env: Environment, cache: DiscoveryCache) -> list[Source]:
-    """One source per id. Each one's `facts` is the data folder, where long tool output is spilled."""
-    folder = data_folder(env)
-    if os.path.isdir(folder) and not os.access(folder, os.R_OK | os.X_OK):
-        cache.warn(f"{folder} cannot be read.")
+    """One source per id."""
+    facts, storage = pack(Facts(data_folder(env))), legacy_folder(env)
     found: dict[str, Source] = {}
-    for path in databases(env):
-        for source in _in_database(path, folder, cache):
-            found.setdefault(source.id, source)
-    storage = legacy_folder(env)
+    for path in databases(env, cache):
+        for session_id, stamp, size in _in_database(path, cache):
+            found.setdefault(session_id, Source(NAME, session_id, path, path, stamp, size, facts))
     # The import into the database left these files behind, and sometimes skipped a conversation.
-    for session_id, path in legacy_sessions(storage, cache):
+    for session_id, path in legacy_sessions(env, cache):
         if session_id not in found:
-            found[session_id] = Source(
-                NAME, session_id, path, storage, _legacy_stamp(storage, session_id, path), 0, folder
-            )
+            stamp = _legacy_stamp(storage, session_id, path)
+            found[session_id] = Source(NAME, session_id, path, storage, stamp, 0, facts)
     return list(found.values())
 
 
-def _in_database(path: str, folder: str, cache: DiscoveryCache) -> list[Source]:
-    def find(_previous: list[Source]) -> list[Source]:
-        from sessionferry.agents.opencode.stamps import stamped_sessions
+def _in_database(path: str, cache: DiscoveryCache) -> list[tuple[str, str, int]]:
+    def find(_previous: object) -> list[tuple[str, str, int]]:
+        from sessionferry.agents.opencode.schema import stamped_sessions  # An unchanged store needs no SQLite.
 
-        return [Source(NAME, name, path, path, stamp, size, folder) for name, stamp, size in stamped_sessions(path)]
+        return stamped_sessions(path)
 
-    return cache.remembered(f"{NAME}:{path}", f"{files.database_stamp(path)} {folder}", find, has_titles=False)
+    stamp = files.database_stamp(path)
+    return cache.recall(f"{NAME}:{path}", stamp, list[tuple[str, str, int]], find, has_titles=False) or []
 
 
-def legacy_sessions(storage: str, cache: DiscoveryCache) -> Iterator[tuple[str, str]]:
+def legacy_sessions(env: Environment, cache: DiscoveryCache | None = None) -> Iterator[tuple[str, str]]:
     """The id and the file of each conversation in the JSON folders."""
-    for project in _listed(os.path.join(storage, "session"), cache):
-        for entry in _listed(project.path, cache):
+    cache = cache or DiscoveryCache()
+    for project in cache.entries(os.path.join(legacy_folder(env), "session")):
+        for entry in cache.entries(project.path):
             if entry.name.endswith(".json"):
                 yield entry.name.removesuffix(".json"), entry.path
-
-
-def _listed(folder: str, cache: DiscoveryCache) -> list[os.DirEntry[str]]:
-    try:
-        return files.entries(folder)
-    except OSError as error:
-        cache.warn(f"{folder} cannot be read ({error.strerror}).")
-        return []
 
 
 def _legacy_stamp(storage: str, session_id: str, path: str) -> str:

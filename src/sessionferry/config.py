@@ -8,14 +8,14 @@ import msgspec
 from msgspec import Struct
 
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 
 
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
     """A misspelled key is an error: it must not quietly expose what was meant to stay private."""
 
     exclude: tuple[str, ...] = ()
-    """Workspace folders, and conversations as `ID` or `AGENT:ID`."""
+    """Workspace folders, globs, and conversations as `ID`, `AGENT:ID` or a transcript's path."""
     terminal: tuple[str, ...] = ()
     """The program and arguments that the desktop starts a terminal with."""
 
@@ -34,4 +34,11 @@ def load_config(env: Environment) -> Config:
         return msgspec.toml.decode(content.decode("utf-8-sig"), type=Config)
     except ValueError as error:
         hint = """Mend it. It looks like: exclude = ['~/private', 'claude:ID']"""
-        raise SessionsError(Code.BAD_CONFIG, f"{config_path(env)} cannot be read ({error}).", hint) from None
+        raise failure(
+            Code.BAD_CONFIG,
+            "config_unreadable",
+            "{path} cannot be read ({cause}).",
+            hint,
+            path=config_path(env),
+            cause=error,
+        ) from None

@@ -7,7 +7,7 @@ from sessionferry.agents import AGENTS
 from sessionferry.config import config_path
 from sessionferry.demo.history import build
 from sessionferry.engine.journal import Journal, operations
-from sessionferry.reports.doctor.checks import untested_version
+from sessionferry.reports.doctor.report import untested_version
 from tests.agents.claude.transcripts import Script, chat
 from tests.support.cli import refusal, result, sessions
 from tests.support.homes import query, restore, snapshot

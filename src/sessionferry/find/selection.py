@@ -12,7 +12,7 @@ from msgspec import Struct
 from sessionferry import paths
 from sessionferry.agents import AGENTS, agent_named
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.find.period import Period
 from sessionferry.index.access import consult
 from sessionferry.index.database import Index
@@ -134,5 +134,5 @@ def _damage(index: Index, filters: Filters, shown: dict[int, Entry]) -> list[str
 
 def limited(items: list[T], limit: int) -> list[T]:
     if limit < 0:
-        raise SessionsError(Code.USAGE, "A limit cannot be negative.", "Give a count, or 0 for all.")
+        raise failure(Code.USAGE, "negative_limit", "A limit cannot be negative.", "Give a count, or 0 for all.")
     return items[:limit] if limit else items

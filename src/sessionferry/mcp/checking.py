@@ -6,15 +6,16 @@ from msgspec import UNSET, Struct
 
 from sessionferry import shell
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.mcp import bounds
 from sessionferry.mcp.arguments import CheckArguments
-from sessionferry.mcp.reach import excluded_ids, reachable
+from sessionferry.mcp.reading import reachable
 from sessionferry.operations.guard import Blocked
 from sessionferry.operations.handoff import opening
 from sessionferry.operations.handoff.losses import Loss
 from sessionferry.operations.handoff.request import HandoffOptions
 from sessionferry.operations.handoff.results import HandoffPlan
+from sessionferry.privacy import Privacy
 
 _MOST_REMARKS = 10
 
@@ -39,13 +40,15 @@ def check_handoff(env: Environment, wanted: CheckArguments) -> CheckAnswer:
     budget = None if wanted.max_tokens is UNSET else wanted.max_tokens
     options = HandoffOptions(full=wanted.full, redact=wanted.redact, max_tokens=budget)
     check = opening.check_handoff(source.reference, wanted.to, options, env=env)
-    private = excluded_ids(env)
-    if check.session_id in private:
+    privacy = Privacy(env)
+    if check.session_id and privacy.hides_reference(f"{check.provider}:{check.session_id}"):
         hint = "The person can check it with `sessions open ID --to AGENT --check`."
-        raise SessionsError(Code.NOT_FOUND, "This hand-off would go into a private conversation.", hint)
+        raise failure(
+            Code.NOT_FOUND, "private_counterpart", "This hand-off would go into a private conversation.", hint
+        )
 
     def shown(remarks: list[str]) -> list[str]:
-        return [bounds.brief(text) for text in remarks if not any(each in text for each in private)][:_MOST_REMARKS]
+        return [bounds.brief(text) for text in remarks if not privacy.reveals(text)][:_MOST_REMARKS]
 
     arguments = ["sessions", "open", source.reference, "--to", check.provider, *options.as_arguments()]
     return CheckAnswer(

@@ -1,18 +1,22 @@
-"""The tool `show`."""
+"""The tool `show`, and which conversations a model can name: those in the index, and by id only."""
 
 from __future__ import annotations
 
 from msgspec import Struct
 
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
+from sessionferry.find.selection import Filters, Selection, with_selection
 from sessionferry.find.transcript import ExportedTurn, Transcript
 from sessionferry.mcp import bounds
 from sessionferry.mcp.arguments import ShowArguments
-from sessionferry.mcp.reach import reachable
+from sessionferry.model import Source
+from sessionferry.progress import SILENT
 
 _TURN_BYTES = 3_000
 _LONE_TURN_BYTES = bounds.PAGE_BYTES - 1_000
+
+_CANDIDATES_SHOWN = 8
 
 
 class PagedTurn(Struct, kw_only=True, rename="camel", omit_defaults=True):
@@ -63,7 +67,14 @@ def _part(turn: ExportedTurn, offset: int, room: int) -> PagedTurn:
     """The text was masked whole, so no choice of offset lays a secret bare."""
     length = len(turn.text)
     if offset and offset >= length:
-        raise SessionsError(Code.USAGE, f"Turn {turn.turn_index} has {length} characters.", "Give a smaller offset.")
+        raise failure(
+            Code.USAGE,
+            "offset_too_large",
+            "Turn {turn} has {count:character}.",
+            "Give a smaller offset.",
+            turn=turn.turn_index,
+            count=length,
+        )
     text = bounds.cut(turn.text[offset : offset + room], room)
     return PagedTurn(
         turn_index=turn.turn_index,
@@ -76,3 +87,31 @@ def _part(turn: ExportedTurn, offset: int, room: int) -> PagedTurn:
         characters=length if len(text) < length else None,
         next_offset=bounds.next_offset(offset, len(text), length),
     )
+
+
+def reachable(env: Environment, reference: str) -> Source:
+    """Unlike `find.lookup.locate` it opens no path, and an excluded conversation looks like one that never was."""
+
+    def query(selection: Selection) -> Source:
+        names = {row: (entry.id, f"{entry.agent}:{entry.id}") for row, entry in selection.entries.items()}
+        rows = [row for row, (bare, full) in names.items() if reference in (bare, full)] or [
+            row
+            for row, (bare, full) in names.items()
+            if bare.startswith(reference) or (":" in reference and full.startswith(reference))
+        ]
+        fitting = list(dict.fromkeys(names[row][1] for row in rows))
+        if not fitting:
+            hint = "Give a sessionId from `search` or `evidence`. File paths are not accepted."
+            raise failure(Code.NOT_FOUND, "tool_unknown_id", "There is no conversation with that id.", hint)
+        if len(fitting) > 1:
+            raise failure(
+                Code.AMBIGUOUS,
+                "tool_ambiguous_id",
+                "That id fits {count:conversation}, such as {candidates}",
+                "Give more of the id, or AGENT:ID.",
+                count=len(fitting),
+                candidates=fitting[:_CANDIDATES_SHOWN],
+            )
+        return selection.index.details(rows[0]).source
+
+    return with_selection(env, Filters(include_automation=True), query, SILENT)

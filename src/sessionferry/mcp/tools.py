@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError, explain
+from sessionferry.errors import Code, explain, failure
 from sessionferry.mcp import arguments, bounds, checking, finding, reading
 from sessionferry.render.json import encoded
 
@@ -63,15 +63,22 @@ class Answer(NamedTuple):
 def answer(env: Environment, name: str, given: dict[str, Any]) -> Answer:
     try:
         return Answer(_result(env, name, given))
-    except Exception as failure:  # The server outlives any one call.
-        error = explain(failure)
+    except Exception as cause:  # The server outlives any one call.
+        error = explain(cause)
         text, hint = bounds.brief(error.message, 2_000), bounds.brief(error.hint)
         return Answer(encoded({"ok": False, "error": text, "code": error.code.value, "hint": hint}), is_error=True)
 
 
 def _result(env: Environment, name: str, given: dict[str, Any]) -> str:
     if name not in TOOLS:
-        raise SessionsError(Code.USAGE, f"There is no tool {name!r}.", f"Choose from {', '.join(TOOLS)}.")
+        raise failure(
+            Code.USAGE,
+            "unknown_tool",
+            "There is no tool {name!r}.",
+            "Choose from {tools}.",
+            name=name,
+            tools=list(TOOLS),
+        )
     tool = TOOLS[name]
     try:
         # Models send null for what they mean to leave out, and numbers in quotes.
@@ -79,8 +86,12 @@ def _result(env: Environment, name: str, given: dict[str, Any]) -> str:
             {key: each for key, each in given.items() if each is not None}, tool.takes, strict=False
         )
     except msgspec.ValidationError as error:
-        raise SessionsError(Code.USAGE, str(error), "See the tool's input schema.") from None
+        raise failure(
+            Code.USAGE, "bad_tool_arguments", "{cause}", "See the tool's input schema.", cause=error
+        ) from None
     text = encoded(tool.run(env, wanted))
     if len(text.encode()) > bounds.ANSWER_BYTES:  # Only a store with absurd ids or paths gets here.
-        raise SessionsError(Code.UNREADABLE, "This page is too large to return.", "Go on from the next item.")
+        raise failure(
+            Code.UNREADABLE, "page_too_large", "This page is too large to return.", "Go on from the next item."
+        )
     return text

@@ -76,7 +76,9 @@ class Ancestry:
     def may_be_fork(self, source: Source, of: Source) -> bool:
         """Some forks do not say that they are one, but they start as their original does."""
         first = _first_turn(source)
-        return first is not None and first == _first_turn(of) and not self._descends_from(of.reference, source.reference)
+        return (
+            first is not None and first == _first_turn(of) and not self._descends_from(of.reference, source.reference)
+        )
 
     def _descends_from(self, reference: str, ancestor: str) -> bool:
         line = [reference]
@@ -86,14 +88,10 @@ class Ancestry:
         return ancestor in line
 
     def _read_links(self, links: Links) -> None:
-        for link in links.stored:
+        for link in links.all:
             self._originals[str(link.target)].add(str(link.source))
-            if link.source_workspace:
-                self.last_workspaces[str(link.source)] = link.source_workspace
-        for copies in links.copies():
-            self.last_workspaces |= copies.workspaces
-            for copy, original in copies.originals.items():
-                self._originals[copy].add(original)
+        for copy, original in links.originals().items():
+            self._originals[copy].add(original)
 
     def _read_operation(self, operation: Operation) -> None:
         """Version 0.1 left no other trace of its copies."""

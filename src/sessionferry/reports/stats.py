@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 
 from msgspec import Struct, structs
 
 from sessionferry.agents.kit.times import iso
 from sessionferry.environment import Environment
+from sessionferry.find.copies import own_turn_counts
 from sessionferry.find.selection import Filters
 from sessionferry.index.access import consult
 from sessionferry.index.database import Index
@@ -17,6 +19,8 @@ from sessionferry.progress import SILENT, Progress
 
 
 class Counts(Struct, kw_only=True, rename="camel"):
+    """What the index holds of one agent, or of all."""
+
     provider: str
     transcripts_found: int
     indexed_sessions: int
@@ -33,12 +37,15 @@ class Counts(Struct, kw_only=True, rename="camel"):
     """All but automation."""
     workspaces: int
     turns: int
+    """One that forks and hand-offs copied counts once, in its original if that is among the counted agents."""
     oldest_session_at: str | None
     """ISO 8601, by when a conversation was last updated."""
     newest_session_at: str | None
 
 
 class Problem(Struct, kw_only=True, rename="camel"):
+    """A conversation that could not be read in full."""
+
     provider: str
     session_id: str
     file_path: str
@@ -49,6 +56,8 @@ class Problem(Struct, kw_only=True, rename="camel"):
 
 
 class Stats(Counts, kw_only=True):
+    """The counts over all chosen agents, with each agent's own and the state of the index."""
+
     schema_version: int = 1
     last_reindex_at: str
     """ISO 8601: when a change was last taken in. Every command looks for changes."""
@@ -63,7 +72,7 @@ class Stats(Counts, kw_only=True):
 
 
 def stats(filters: Filters | None = None, *, env: Environment | None = None, progress: Progress = SILENT) -> Stats:
-    """Of the filters, only `provider` applies."""
+    """Count what is indexed, and name what was skipped. Of the filters, only `provider` applies."""
     return reindex(filters, env=env, progress=progress)
 
 
@@ -75,13 +84,20 @@ def reindex(
 
     def query(index: Index, warnings: list[str]) -> Stats:
         found = sorted(index.all_details(filters.agents), key=lambda each: (each.source.agent, each.source.path))
+        entries = {entry.row: entry for entry in index.entries(filters.agents)}
+        turns: Counter[str] = Counter()
+        for row, count in own_turn_counts(index, entries).items():
+            turns[entries[row].agent] += count
         refreshed = index.memo(REFRESHED_AT)
         return Stats(
-            **structs.asdict(_counts(filters.provider or "all", found)),
+            **structs.asdict(_counts(filters.provider or "all", found, turns.total())),
             last_reindex_at=iso(int(refreshed[0]) if refreshed else env.now_ms()),
             index_path=index.path if os.path.isabs(index.path) else None,
             index_bytes=0,
-            agents=[_counts(name, [each for each in found if each.source.agent == name]) for name in filters.agents],
+            agents=[
+                _counts(name, [each for each in found if each.source.agent == name], turns[name])
+                for name in filters.agents
+            ],
             problems=[_problem(each) for each in found if each.notes],
             warnings=warnings,
         )
@@ -92,7 +108,7 @@ def reindex(
     return result
 
 
-def _counts(provider: str, found: list[Details]) -> Counts:
+def _counts(provider: str, found: list[Details], turns: int) -> Counts:
     sessions = [each.session for each in found if each.session]
     times = [each.updated_at_ms for each in sessions if each.updated_at_ms]
     return Counts(
@@ -110,7 +126,7 @@ def _counts(provider: str, found: list[Details]) -> Counts:
         subagent_sessions=sum(each.is_subagent for each in sessions),
         real_user_sessions=sum(not each.is_automation for each in sessions),
         workspaces=len({each.workspace_path for each in sessions if each.workspace_path}),
-        turns=sum(each.turn_count for each in sessions),
+        turns=turns,
         oldest_session_at=iso(min(times)) if times else None,
         newest_session_at=iso(max(times)) if times else None,
     )

@@ -4,10 +4,9 @@ from argparse import ArgumentParser, Namespace
 
 from sessionferry.cli import options
 from sessionferry.cli.terminal import Terminal
-from sessionferry.errors import Code, SessionsError
 from sessionferry.find.selection import Filters
 from sessionferry.progress import Progress
-from sessionferry.reports.evidence.analyze import analyze
+from sessionferry.reports.evidence.analyze import analyze, needs_turns
 
 EXAMPLES = (
     "sessions analyze --include-turns --extract-only --turn-query verify --turn-query check",
@@ -74,5 +73,4 @@ def _refuse_turn_options(arguments: Namespace) -> None:
     for name in ("extract_only", "turn_query", *_TURN_DEFAULTS, *Filters.__struct_fields__):
         value = getattr(arguments, name)
         if name != "provider" and value is not None and value is not False:
-            hint = "Add it. Without it, all conversations are analysed by their titles and first prompts."
-            raise SessionsError(Code.USAGE, f"--{name.replace('_', '-')} needs --include-turns.", hint)
+            raise needs_turns("--" + name.replace("_", "-"))

@@ -7,9 +7,10 @@ from sessionferry.agents import AGENTS
 from sessionferry.agents.program import Finding
 from sessionferry.cli import options
 from sessionferry.cli.terminal import Style, Terminal
+from sessionferry.find.selection import Filters
 from sessionferry.progress import Progress
 from sessionferry.render.plain import age, counted, from_home, one_line
-from sessionferry.reports.doctor.report import AgentReport, DoctorReport, diagnose
+from sessionferry.reports.doctor.report import AgentReport, DoctorReport, doctor
 from sessionferry.reports.doctor.stranded import StrandedWorkspace
 
 EXAMPLES = ("sessions doctor", "sessions doctor --json")
@@ -21,10 +22,11 @@ _MOST_OF_A_KIND = 10
 
 def configure(parser: ArgumentParser) -> None:
     options.add_format(parser)
+    options.add_provider(parser)
 
 
 def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
-    report = diagnose(terminal.env, progress)
+    report = doctor(Filters(provider=arguments.provider), env=terminal.env, progress=progress)
     if terminal.wants_json:
         terminal.json(report)
         return

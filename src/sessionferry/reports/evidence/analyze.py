@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.find.copies import once_each
 from sessionferry.find.masking import shown_text
 from sessionferry.find.selection import Filters, Selection, with_selection
 from sessionferry.index.records import TurnRef
 from sessionferry.progress import SILENT, Progress
 from sessionferry.reports.evidence.artifacts import artifacts_of, by_type
-from sessionferry.reports.evidence.citing import Citations
-from sessionferry.reports.evidence.matching import Term, terms_of
+from sessionferry.reports.evidence.matching import Citations, Term, terms_of
 from sessionferry.reports.evidence.results import Analysis, Artifact, Evidence, Extraction, Match
 
 if TYPE_CHECKING:
@@ -53,7 +52,7 @@ def analyze(
     filters = filters or Filters()
     terms = terms_of([turn_queries] if isinstance(turn_queries, str) else turn_queries)
     if (terms or extract_only) and not include_turns:
-        raise SessionsError(Code.USAGE, "--turn-query and --extract-only need --include-turns.", "Add it.")
+        raise needs_turns("--turn-query" if terms else "--extract-only")
     is_narrowed = terms or filters.days is not None or filters.workspace or filters.query or filters.session_id
 
     def evidence_in(selection: Selection) -> Evidence:
@@ -85,6 +84,11 @@ def analyze(
         return analysis
 
     return with_selection(env or Environment.current(), filters, query, progress)
+
+
+def needs_turns(option: str) -> SessionsError:
+    hint = "Add it. Without it, all conversations are analysed by their titles and first prompts."
+    return failure(Code.USAGE, "needs_include_turns", "{option} needs --include-turns.", hint, option=option)
 
 
 def _prompts(selection: Selection, terms: list[Term]) -> list[_Prompt]:

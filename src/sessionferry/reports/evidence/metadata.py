@@ -11,12 +11,13 @@ from typing import Any, cast
 import msgspec
 from msgspec import Struct
 
+from sessionferry.agents import AGENTS
 from sessionferry.find.copies import once_each
 from sessionferry.find.masking import shown_session
 from sessionferry.find.selection import Filters, limited
 from sessionferry.find.snippets import snippet
 from sessionferry.index.database import Hit, Index
-from sessionferry.index.records import Entry, Session
+from sessionferry.index.records import Entry, Session, attribute_of
 from sessionferry.reports.evidence.keywords import NOISE, PREFERENCE, keywords_in
 from sessionferry.reports.evidence.matching import normalised
 from sessionferry.reports.evidence.results import Analysis, Diagnostics, MetadataGap, PhraseCount, Sample, Samples, Tops
@@ -139,8 +140,9 @@ def _diagnostics(openings: list[_Opening], limit: int) -> Diagnostics:
 
 
 def _has_database(session: Session) -> bool:
+    keys = (key for key in AGENTS[session.provider].session_keys if key.endswith("DbPath"))
     sources = (session.workspace_path_source, session.title_source)
-    return bool(session.store_db_path or session.state_db_path) or "store-db" in sources
+    return "store-db" in sources or any(getattr(session, attribute_of(key)) for key in keys)
 
 
 def _sample(opening: _Opening, reason: str) -> Sample:

@@ -12,8 +12,8 @@ from sessionferry.find.copies import Placed
 from sessionferry.find.selection import limited
 from sessionferry.find.snippets import cut_around
 from sessionferry.reports.evidence.artifacts import URL
-from sessionferry.reports.evidence.citing import Citations
 from sessionferry.reports.evidence.keywords import BUCKETS, NOISE, keywords_in
+from sessionferry.reports.evidence.matching import Citations
 from sessionferry.reports.evidence.results import Artifact, Example, Pattern
 from sessionferry.reports.evidence.wording import CJK, alike, gist
 

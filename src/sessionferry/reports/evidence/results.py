@@ -147,6 +147,8 @@ class SkillExample(Example, kw_only=True):
 
 
 class Installation(Struct, rename="camel"):
+    """One file of a skill or slash command, and the agents that read it."""
+
     kind: str
     """`skill` or `command`."""
     scope: str
@@ -156,6 +158,8 @@ class Installation(Struct, rename="camel"):
 
 
 class SkillUsage(Struct, kw_only=True, rename="camel"):
+    """How often the person typed a skill or slash command, and how often a model loaded it."""
+
     name: str
     typed: int
     loaded: int
@@ -172,6 +176,8 @@ class SkillUsage(Struct, kw_only=True, rename="camel"):
 
 
 class Audit(Struct, kw_only=True, rename="camel"):
+    """Every skill and slash command that is installed or was used."""
+
     provider: str
     scanned_sessions: int
     skills: list[SkillUsage]

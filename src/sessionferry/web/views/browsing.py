@@ -9,11 +9,10 @@ from unicodedata import east_asian_width
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from sessionferry.find.listing import list_sessions
+from sessionferry.find.listing import list_sessions, list_workspaces
 from sessionferry.find.search import DEFAULT_ROLES, SearchMatch, search
 from sessionferry.find.selection import Filters
 from sessionferry.find.snippets import cut_around, spans
-from sessionferry.find.workspaces import list_workspaces
 from sessionferry.web.context import RequestContext
 
 ROWS_AT_A_TIME = 60

@@ -7,7 +7,7 @@ from collections import Counter
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from sessionferry.find.workspaces import list_workspaces
+from sessionferry.find.listing import list_workspaces
 from sessionferry.reports.activity import activity
 from sessionferry.reports.evidence.analyze import analyze
 from sessionferry.reports.evidence.audit import audit

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from sessionferry.agents.workbuddy import read
-from sessionferry.model import Edit, Kind, Read, Shell, Write
+from sessionferry.model import Edit, Kind, Read, Shell, Usage, Write
+from sessionferry.storage import jsonl
 
 from .support import (
     COMPACTED,
@@ -54,7 +55,6 @@ def test_subagent_spilled_output_and_failures(env, root):
     delegated, spilled, exited, missing = of_kind(opened(env, DELETED).history(), Kind.TOOL_RESULT)
     assert delegated.subagent_id == SUBAGENT
     assert spilled.text.split()[-1] == "9000"
-    assert b"\n8999" in b"".join(read.stored_bytes(sources(env)[DELETED]))
     assert [turn.failed for turn in (spilled, exited, missing)] == [False, True, True]
     assert missing.text == "File does not exist."
     child = opened(env, SUBAGENT)
@@ -109,11 +109,11 @@ def test_only_typed_text_is_the_users(env, root, text, data, expected):
     assert said(opened(env, "s").history()) == [("user", expected) if expected else ("injected", text)]
 
 
-def test_skills_are_named_in_brief_too(env, root):
+def test_skills_are_named(env, root):
     calls = [("Skill", {"skill": "pdf"}), ("Read", {"file_path": r"c:\u\skills\xlsx\SKILL.md"}), ("Read", {})]
     records = [{"type": "function_call", "name": name, "arguments": json.dumps(given)} for name, given in calls]
     save(root, "s", [message("a", None, "user", "/review the diff"), *records])
-    assert [turn.skill for turn in opened(env, "s").history(brief=True)] == ["review", "pdf", "xlsx", None]
+    assert [turn.skill for turn in opened(env, "s").history()] == ["review", "pdf", "xlsx", None]
 
 
 START = [message("a", None, "user", "A"), message("b", "a", "assistant", "B"), message("c", "b", "user", "C")]
@@ -178,13 +178,13 @@ def read_in_two_parts(env, session_id):
     for count in range(3, len(lines) + 1):
         path.write_bytes(b"".join(lines[:count]))
         early = read.open(source)
-        turns, bookmark = list(early.history(brief=True)), early.bookmark()
+        turns, bookmark = list(early.history()), early.bookmark()
         path.write_bytes(b"".join(lines))
         rest = bookmark and read.open_after(source, bookmark)
         went_on.append(bool(rest))
         if rest:
             whole = read.open(source)
-            assert turns + list(rest.history(brief=True)) == list(whole.history(brief=True))
+            assert turns + list(rest.history()) == list(whole.history())
             assert rest.info == whole.info
     return went_on
 
@@ -206,3 +206,35 @@ def test_a_transcript_outside_the_store_is_identified(env, root, home):
     assert read.open(read.identify(env, copy)).info.workspace == REPORTS
     (home / "other.jsonl").write_text('{"type":"message","role":"user","content":[]}\n[]\n')
     assert read.identify(env, str(home / "other.jsonl")) is None
+
+
+def test_each_reply_has_its_model_and_its_usage_once(env, root):
+    turns = list(opened(env, ENVELOPED).history())
+    assert [(turn.kind, turn.model, turn.usage) for turn in turns if turn.usage] == [
+        (Kind.ASSISTANT, "mock-model", Usage(1200, 30)),
+        (Kind.TOOL_CALL, "mock-model", Usage(195_000, 30)),
+        (Kind.ASSISTANT, "mock-model", Usage(1200, 30)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("details", "vendor", "expected"),
+    [
+        ([{"cached_tokens": 70}], {}, Usage(30, 5, 70)),
+        ([], {"prompt_cache_hit_tokens": 70, "prompt_cache_miss_tokens": 30}, Usage(30, 5, 70)),
+        ([], {"cache_read_input_tokens": 70, "cache_creation_input_tokens": 20}, Usage(10, 5, 70, 20)),
+    ],
+)
+def test_cached_tokens_are_no_input(env, root, details, vendor, expected):
+    data = {"usage": {"inputTokens": 100, "outputTokens": 5, "inputTokensDetails": details}, "rawUsage": vendor}
+    save(root, "s", [message("a", None, "assistant", "A", providerData=data)])
+    assert [turn.usage for turn in opened(env, "s").history()] == [expected]
+
+
+def test_a_transcript_that_vanishes_in_mid_read_raises(env, root, monkeypatch):
+    monkeypatch.setattr(jsonl, "KEEP_RECORDS_BELOW_BYTES", 0)
+    path = save(root, "s", START)
+    conversation = opened(env, "s")
+    path.unlink()
+    with pytest.raises(FileNotFoundError):
+        list(conversation.history())

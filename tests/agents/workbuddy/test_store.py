@@ -68,3 +68,17 @@ def test_variables_name_other_roots(home, root):
 )
 def test_project_ids(workspace, name):
     assert layout.project_id(workspace) == name
+
+
+def test_a_linked_project_folder_is_listed_once_under_its_own_name(env, root, home):
+    before = sorted(source.path for source in store.discover(env, DiscoveryCache()))
+    (root / "projects" / "a-link").symlink_to("home-dev-code-shop-api")
+    (home / ".codebuddy").mkdir()
+    (home / ".codebuddy" / "projects").symlink_to(root / "projects")
+    assert sorted(source.path for source in store.discover(env, DiscoveryCache())) == before
+
+
+def test_locations_cover_every_edition_wherever_a_variable_points(home):
+    env = Environment(home=str(home), variables={"WORKBUDDY_CONFIG_DIR": "~/data"})
+    expected = ["data", ".workbuddy", ".workbuddy-ai", ".codebuddy", ".codebuddy.json"]
+    assert set(store.locations(env)) == {str(home / name) for name in expected}

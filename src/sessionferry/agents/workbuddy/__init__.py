@@ -1,4 +1,4 @@
-"""WorkBuddy."""
+"""WorkBuddy, and its engine CodeBuddy Code. To learn how an agent is read, go from `store` to `records` to `read`."""
 
 from sessionferry.agents.interface import Agent
 
@@ -6,6 +6,6 @@ AGENT = Agent(
     name="workbuddy",
     label="WorkBuddy",
     package=__name__,
-    parser_version=1,
+    parser_version=2,
     tested_versions=("2.163.0",),
 )

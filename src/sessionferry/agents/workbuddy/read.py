@@ -1,72 +1,95 @@
-"""Opening a transcript as a conversation."""
+"""Opening a transcript as a conversation: one pass to learn its shape, then one for each stream of turns."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
+from sessionferry.agents.interface import Conversation
 from sessionferry.agents.kit.times import parse_ms
-from sessionferry.agents.skimming import Skim
-from sessionferry.agents.workbuddy import attachments, layout
-from sessionferry.agents.workbuddy.outline import Header, Outline, Tip
-from sessionferry.agents.workbuddy.records import RECORD, text_at
-from sessionferry.agents.workbuddy.store import NAME, SUFFIX
-from sessionferry.agents.workbuddy.turns import TurnReader
+from sessionferry.agents.workbuddy import layout
+from sessionferry.agents.workbuddy.chain import Chain, Tip
+from sessionferry.agents.workbuddy.records import CHAINED, RECORD, Record
+from sessionferry.agents.workbuddy.store import NAME, SUFFIX, Task
+from sessionferry.agents.workbuddy.turns import turn_of
 from sessionferry.environment import Environment
 from sessionferry.model import Info, Source, Turn
 from sessionferry.storage import files
-from sessionferry.storage.decoding import ANY, Damage
-from sessionferry.storage.jsonl import Position, RecordFile, lines
+from sessionferry.storage.decoding import ANY, BadRecord, Damage, text_at
+from sessionferry.storage.jsonl import Position, RecordFile, first_lines
 
 _LINES_TO_IDENTIFY = 20
 
 
-class _Bookmark(msgspec.Struct, array_like=True):
+class _Header(Struct, array_like=True):
+    """What the records say of the conversation as a whole."""
+
+    cwd: str = ""
+    titles: dict[str, str] = {}
+    """The latest of each record type."""
+    first_ms: int | None = None
+    last_ms: int | None = None
+    model: str = ""
+    copied_from: str = ""
+
+    def add(self, record: Record) -> None:
+        self.cwd = self.cwd or record.cwd or text_at(record.meta, "cwd")
+        title = text_at(record.custom_title or record.ai_title or record.summary).strip()
+        if record.type in CHAINED:
+            self.model = text_at(record.data.model) or self.model
+            self.copied_from = self.copied_from or text_at(record.copied_from)
+            if time_ms := parse_ms(record.timestamp):
+                self.first_ms = min(self.first_ms or time_ms, time_ms)
+                self.last_ms = max(self.last_ms or time_ms, time_ms)
+        elif forked_from := text_at(record.meta, "forkedFrom"):
+            self.copied_from = f"{NAME}:{forked_from}"
+        elif title and record.data.source != "initial-user-message":  # That is only the start of the first prompt.
+            self.titles[record.type] = title
+
+
+class _Bookmark(Struct, array_like=True):
     position: Position
-    header: Header
+    header: _Header
     tip: Tip
 
 
-class Transcript:
+class Transcript(Conversation):
     def __init__(self, source: Source, after: _Bookmark | None = None) -> None:
         self.damage = Damage()
+        self.chain = Chain(source.id, after.tip if after else Tip())
         self._source = source
+        self._header = after.header if after else _Header()
         self._file = RecordFile(source.path, RECORD, self.damage)
-        header, tip = (after.header, after.tip) if after else (Header(), Tip())
-        self.outline = Outline(source.id, header, tip)
         for offset, record in self._file.scan(after.position.offset if after else 0):
-            self.outline.add(offset, record)
+            self._header.add(record)
+            self.chain.add(offset, record)
             self._file.keep(offset, record)
-        self._branch = self.outline.branch()
-        self.info = _info(source, header)
+        self.info = _info(source, self._header)
 
-    def history(self, brief: bool = False) -> Iterator[Turn]:
-        return self._turns(self._branch, brief)
-
-    def skim(self, skim: Skim = Skim(brief=True)) -> Iterator[Turn]:
-        return self.context() if skim.of_context else self.history(skim.brief)
+    def history(self) -> Iterator[Turn]:
+        return self._turns(self.chain.branch())
 
     def context(self) -> Iterator[Turn]:
-        starts = (at for at, place in enumerate(self._branch) if place in self.outline.context_starts)
-        return self._turns(self._branch[max(starts, default=0) :], brief=False)
+        branch = self.chain.branch()
+        starts = (at for at, place in enumerate(branch) if place in self.chain.context_starts)
+        return self._turns(branch[max(starts, default=0) :])
 
     def bookmark(self) -> bytes | None:
         position = self._file.position()
-        return msgspec.msgpack.encode(_Bookmark(position, self.outline.header, self.outline.tip)) if position else None
+        return msgspec.msgpack.encode(_Bookmark(position, self._header, self.chain.tip)) if position else None
 
-    def _turns(self, places: Sequence[int], brief: bool) -> Iterator[Turn]:
-        reader, offsets = TurnReader(self._source, self.damage, brief), self.outline.offsets
-        try:
-            for place, record in zip(places, self._file.fetch(offsets[place] for place in places), strict=True):
-                if turn := reader.read(offsets[place], record, self.outline.turn_id(place, record)):
+    def _turns(self, places: Sequence[int]) -> Iterator[Turn]:
+        offsets = self.chain.offsets
+        for place, record in zip(places, self._file.fetch(offsets[place] for place in places), strict=True):
+            try:
+                if turn := turn_of(record, self.chain.turn_id(place, record), self._source):
                     yield turn
-        except OSError as error:
-            self.damage.add(self._source.path, f"the rest of the file ({error})")
+            except BadRecord as reason:
+                self.damage.add(f"{self._source.path} at byte {offsets[place]}", reason)
 
 
 def open(source: Source) -> Transcript:
@@ -74,35 +97,19 @@ def open(source: Source) -> Transcript:
 
 
 def open_after(source: Source, bookmark: bytes) -> Transcript | None:
-    try:
-        after = msgspec.msgpack.decode(bookmark, type=_Bookmark)
-    except msgspec.DecodeError:
-        return None
+    after = msgspec.msgpack.decode(bookmark, type=_Bookmark)
     if not after.position.still_holds(source.path):
         return None
     transcript = Transcript(source, after)
-    return transcript if transcript.outline.is_certain else None
-
-
-def stored_bytes(source: Source) -> Iterator[bytes]:
-    yield from files.blocks(source.path)
-    with suppress(OSError):
-        for entry in files.entries(attachments.spill_folder(source.path)):
-            if entry.is_file(follow_symlinks=False):
-                yield b"\n"
-                with suppress(OSError):
-                    yield from files.blocks(entry.path)
+    return transcript if transcript.chain.is_certain else None
 
 
 def identify(env: Environment, path: str) -> Source | None:
-    try:
-        if not any(_is_native(ANY.decode_or(line)) for _, line in islice(lines(path, Damage()), _LINES_TO_IDENTIFY)):
-            return None
-        status = os.stat(path)
-    except OSError:
+    if not any(_is_native(ANY.decode_or(line)) for line in first_lines(path, _LINES_TO_IDENTIFY)):
         return None
+    root = path.rpartition(f"{os.sep}projects{os.sep}")[0] or os.path.dirname(path)
     session_id = os.path.basename(path).removesuffix(SUFFIX)
-    return Source(NAME, session_id, path, _root_around(path), files.stamp_of(status), status.st_size)
+    return Source(NAME, session_id, path, root, files.stamp(path), os.path.getsize(path))
 
 
 def _is_native(record: Any) -> bool:
@@ -111,39 +118,34 @@ def _is_native(record: Any) -> bool:
     return kind == "session-meta" or (kind == "message" and not {"timestamp", "parentId"}.isdisjoint(record))
 
 
-def _root_around(path: str) -> str:
-    root, found, _ = path.rpartition(f"{os.sep}projects{os.sep}")
-    return root if found else os.path.dirname(path)
-
-
-def _info(source: Source, header: Header) -> Info:
-    row = source.facts or {}
+def _info(source: Source, header: _Header) -> Info:
+    task = source.facts_as(Task)
     recorded = header.cwd or text_at(ANY.read_or(layout.meta_path(source.path)), "cwd")
-    workspace = layout.workspace_of(source.path, recorded, row.get("cwd", ""))
-    title_source, title = _title(header, row)
-    updated_ms = header.last_ms or parse_ms(row.get("updated_at")) or os.stat(source.path).st_mtime_ns // 1_000_000
+    workspace = layout.workspace_of(source.path, recorded, task.cwd)
+    title_source, title = _title(header, task)
+    updated_ms = header.last_ms or parse_ms(task.updated_at) or os.stat(source.path).st_mtime_ns // 1_000_000
     parent_id = layout.parent_id(source.path)
     return Info(
         workspace=workspace,
         workspace_source="transcript" if workspace == recorded else "store-db",
         title=title,
         title_source=title_source,
-        created_ms=header.first_ms or parse_ms(row.get("created_at")) or updated_ms,
+        created_ms=header.first_ms or parse_ms(task.created_at) or updated_ms,
         updated_ms=updated_ms,
-        model=header.model or row.get("model"),
+        model=header.model or task.model or None,
         parent_id=parent_id,
         copied_from=header.copied_from or None,
         is_subagent=parent_id is not None,
-        is_automation=row.get("automation", False),
-        is_archived=row.get("archived", False),
+        is_automation=task.is_automation,
+        is_archived=task.is_archived,
     )
 
 
-def _title(header: Header, row: dict[str, Any]) -> tuple[str | None, str | None]:
+def _title(header: _Header, task: Task) -> tuple[str | None, str | None]:
     best_first = [
-        ("store-db", row.get("custom_title")),
+        ("store-db", task.custom_title),
         ("custom-title", header.titles.get("custom-title")),
-        ("store-db", row.get("title")),
+        ("store-db", task.title),
         ("ai-title", header.titles.get("ai-title")),
         ("summary", header.titles.get("summary")),
     ]

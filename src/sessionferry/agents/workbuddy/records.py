@@ -1,4 +1,4 @@
-"""The shape of a transcript's lines, as far as it is read. `Any` marks what varies between versions."""
+"""The engine's records and tools, as far as they are used. `Any` marks what varies between versions."""
 
 from __future__ import annotations
 
@@ -7,7 +7,12 @@ from typing import Any
 from msgspec import Raw, Struct, field
 
 from sessionferry.agents.kit import provenance
+from sessionferry.agents.kit.tools import Tool, ToolTable
+from sessionferry.agents.workbuddy import layout
+from sessionferry.environment import Environment
+from sessionferry.model import Edit, Read, Shell, ToolKind, Write
 from sessionferry.storage.decoding import Decoder
+from sessionferry.storage.decoding import text_at as text_at
 
 CHAINED = frozenset({"message", "reasoning", "function_call", "function_call_result"})
 """The record types that are linked by `parentId`; the rest is bookkeeping."""
@@ -15,8 +20,24 @@ CHAINED = frozenset({"message", "reasoning", "function_call", "function_call_res
 COPIED_FROM = f"{provenance.KEY}CopiedFrom"
 """The extra key on the first record of a hand-off."""
 
+_EDIT_KEYS: dict[str, Any] = {"path": "file_path", "old": "old_string", "new": "new_string"}
+TOOLS = ToolTable(
+    Tool("Bash PowerShell", Shell, command="command", description="description"),
+    Tool("Read", Read, path="file_path", first_line="offset", line_count="limit"),
+    Tool("Write", Write, path="file_path", content="content"),
+    Tool("Edit", Edit, **_EDIT_KEYS, replace_all="replace_all"),
+    Tool("MultiEdit", Edit, **_EDIT_KEYS, replace_all="replace_all", each="edits"),
+    Tool("NotebookEdit", ToolKind.EDIT, path="notebook_path"),
+    Tool("Glob Grep", ToolKind.SEARCH),
+    Tool("WebFetch WebSearch", ToolKind.WEB),
+    Tool("Skill SlashCommand", ToolKind.SKILL, skill="skill command"),
+    Tool("Agent Task", ToolKind.SUBAGENT),
+)
+
 
 class ProviderData(Struct, gc=False, frozen=True, rename="camel"):
+    """The engine's own notes on a record."""
+
     agent: Any = None
     model: Any = None
     message_id: Any = None
@@ -30,13 +51,28 @@ class ProviderData(Struct, gc=False, frozen=True, rename="camel"):
     is_compacted: Any = None
     is_summary: Any = None
     is_session_separator: Any = None
+    usage: Raw = Raw()
+    raw_usage: Raw = Raw()
     tool_result: Raw = Raw()
 
 
-_NO_DATA = ProviderData()
+class Block(Struct, gc=False):
+    """One piece of a message or of a tool's output: text, or an image."""
+
+    type: str = ""
+    text: str | None = None
+    image: Any = None
+    blob_id: Any = None
+    mime: Any = None
+
+    @property
+    def is_image(self) -> bool:
+        return self.type in ("input_image", "image", "image_blob_ref")
 
 
 class Record(Struct, gc=False, rename="camel"):
+    """One line of a transcript. A `Raw` field stays undecoded until a turn is made of the record."""
+
     type: str
     id: str | None = None
     parent_id: str | None = None
@@ -65,43 +101,34 @@ class Record(Struct, gc=False, rename="camel"):
 
     @property
     def is_summary(self) -> bool:
-        data = self.data
-        return bool(data.is_compacted or data.is_summary)
+        return bool(self.data.is_compacted or self.data.is_summary)
 
     @property
-    def starts_context(self) -> bool:
-        """Nothing before a summary or a `/clear` is sent to the model."""
-        return self.is_summary or bool(self.data.is_session_separator)
+    def is_internal(self) -> bool:
+        """Whether the engine says that it wrote this message for its own ends."""
+        data = self.data
+        flags = data.is_compact_internal, data.is_meta, data.is_additional_data, data.teammate_message
+        return data.agent == "compact" or any(flags)
 
 
-class Block(Struct, gc=False):
-    type: str = ""
-    text: str | None = None
-    image: Any = None
-    blob_id: Any = None
-    mime: Any = None
-
-
-class ToolResult(Struct, gc=False, rename="camel"):
-    content: Any = None
-    raw_response: Any = None
-    sub_agent: Any = None
-
-
+_NO_DATA = ProviderData()
 RECORD: Decoder[Record] = Decoder(Record)
-CONTENT: Decoder[str | Block | list[Block] | None] = Decoder(str | Block | list[Block] | None)
 BLOCKS: Decoder[list[Block]] = Decoder(list[Block])
-TOOL_RESULT: Decoder[ToolResult] = Decoder(ToolResult)
+_CONTENT: Decoder[str | Block | list[Block] | None] = Decoder(str | Block | list[Block] | None)
 
 
 def blocks_of(content: Raw) -> list[Block]:
     """Raises BadRecord."""
-    value = CONTENT.decode(content) if content else None
+    value = _CONTENT.decode(content) if content else None
     if isinstance(value, str):
         return [Block("text", value)]
     return [value] if isinstance(value, Block) else value or []
 
 
-def text_at(value: Any, key: str) -> str:
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, str) else ""
+def text_of(blocks: list[Block]) -> str:
+    return "\n".join([block.text for block in blocks if block.text])
+
+
+def title_record(env: Environment, session_id: str, workspace: str, title: str) -> dict[str, Any]:
+    stamp = {"id": env.new_uuid(), "timestamp": env.now_ms(), "sessionId": session_id}
+    return {"type": "custom-title", "customTitle": title, **stamp, "cwd": layout.engine_spelling(workspace)}

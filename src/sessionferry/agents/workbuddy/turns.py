@@ -1,125 +1,136 @@
-"""Making one turn of one record."""
+"""Making a turn of a record.
+
+Images and long output lie in other files. They are looked for in the store itself, never at the absolute path that a
+record names.
+"""
 
 from __future__ import annotations
 
+import os
+import re
+from base64 import b64encode
+
 from sessionferry.agents.kit import provenance
+from sessionferry.agents.kit.prompts import inside
 from sessionferry.agents.kit.times import parse_ms
-from sessionferry.agents.workbuddy import attachments, layout, prompts, tools
-from sessionferry.agents.workbuddy.records import BLOCKS, TOOL_RESULT, Block, Record, ToolResult, blocks_of, text_at
-from sessionferry.model import Kind, Source, ToolKind, Turn
-from sessionferry.storage.decoding import BadRecord, Damage
+from sessionferry.agents.workbuddy import layout, prompts
+from sessionferry.agents.workbuddy.records import BLOCKS, TOOLS, Block, Record, blocks_of, text_of
+from sessionferry.model import Image, Kind, Source, Turn, Usage
+from sessionferry.storage.decoding import ANY, dig, list_at, number_at, text_at
 
-_INTERRUPTED = "Interrupted by user"
-
-
-class TurnReader:
-    def __init__(self, source: Source, damage: Damage, brief: bool) -> None:
-        self._source = source
-        self._damage = damage
-        self._brief = brief
-        self._prompt_kind = Kind.DELEGATION if layout.parent_id(source.path) else Kind.USER
-
-    def read(self, offset: int, record: Record, turn_id: str) -> Turn | None:
-        turn = Turn(Kind.INJECTED, turn_id, time_ms=parse_ms(record.timestamp))
-        try:
-            if record.type == "function_call":
-                self._fill_call(turn, record)
-            elif record.type == "function_call_result":
-                self._fill_result(turn, record)
-            elif not (self._fill_message if record.type == "message" else self._fill_reasoning)(turn, record):
-                return None
-        except BadRecord as reason:
-            self._damage.add(f"{self._source.path} at byte {offset}", reason)
-            # A brief reading does not look at the output, and both must number the turns alike.
-            if turn.kind is not Kind.TOOL_RESULT:
-                return None
-        if record.mark is not None and _may_carry(turn, record.mark):
-            provenance.restore(turn, record.mark)
-        return turn
-
-    def _fill_reasoning(self, turn: Turn, record: Record) -> bool:
-        if self._brief:
-            return False
-        turn.kind = Kind.REASONING
-        turn.text = _text(blocks_of(record.raw_content)) or _text(blocks_of(record.content))
-        return bool(turn.text.strip())
-
-    def _fill_message(self, turn: Turn, record: Record) -> bool:
-        blocks = blocks_of(record.content)
-        stored = turn.text = _text(blocks)
-        has_images = any(map(attachments.is_image, blocks))
-        if not has_images and not stored.strip():
-            return False
-        if has_images and not self._brief:
-            turn.images = attachments.images_in(blocks, self._source.root)
-        if record.mark is not None:
-            turn.kind = Kind.ASSISTANT if record.role == "assistant" else Kind.USER
-        elif record.is_summary:
-            turn.kind, turn.text = Kind.COMPACTION, prompts.summary_in(stored)
-        elif record.role == "user":
-            self._find_prompt(turn, record, blocks, has_images)
-        elif record.role == "assistant" and not _is_internal(record) and not record.data.skip_run:
-            turn.kind = Kind.INJECTED if stored == _INTERRUPTED else Kind.ASSISTANT
-        if turn.text != stored:
-            turn.raw_text = stored
-        return True
-
-    def _find_prompt(self, turn: Turn, record: Record, blocks: list[Block], has_images: bool) -> None:
-        if _is_internal(record):
-            return
-        typed = prompts.typed_in([block.text for block in blocks if block.text])
-        if typed.is_command or ((typed.text or has_images) and not record.data.skip_run):
-            turn.kind, turn.text = self._prompt_kind, typed.text
-            turn.skill = typed.command if turn.kind is Kind.USER else None
-            turn.is_local = bool(typed.command and record.data.skip_run)
-
-    def _fill_call(self, turn: Turn, record: Record) -> None:
-        name = record.name or "unknown"
-        turn.kind, turn.call_id = Kind.TOOL_CALL, record.call_id or ""
-        turn.skill = tools.skill_loaded(name, record.arguments)
-        if not self._brief:
-            turn.call = tools.read_call(name, record.arguments)
-
-    def _fill_result(self, turn: Turn, record: Record) -> None:
-        turn.kind, turn.call_id = Kind.TOOL_RESULT, record.call_id or ""
-        if tools.kind_of(record.name or "") is ToolKind.SUBAGENT:
-            turn.subagent_id = text_at(_details(record).sub_agent, "sessionId") or None
-        if self._brief:
-            return
-        details = _details(record)
-        response = details.raw_response
-        turn.failed = record.status == "incomplete" or (isinstance(response, dict) and bool(response.get("is_error")))
-        blocks = blocks_of(record.output)
-        turn.text = _text(blocks)
-        # An output with images is a list of blocks, stored as JSON text. Marked text only looks like one.
-        if '"image_blob_ref"' in turn.text and (record.mark is None or isinstance(details.content, list)):
-            listed = BLOCKS.decode_or(turn.text, [])
-            if any(map(attachments.is_image, listed)):
-                blocks, turn.text = listed, _text(listed)
-        turn.images = attachments.images_in(blocks, self._source.root)
-        if record.mark is None and (output := self._unwrapped_output(turn.text)):
-            turn.text, turn.raw_text = output, turn.text
-
-    def _unwrapped_output(self, text: str) -> str | None:
-        if text.startswith("<tool_use_error>") and text.endswith("</tool_use_error>"):
-            return prompts.inside("tool_use_error", text)
-        return attachments.spilled_output(text, self._source.path)
+_LARGEST_FILE_BYTES = 64 << 20
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+_DATA_URL = re.compile(r"data:([\w/+.-]+);base64,")
+_SPILLED = re.compile(r"<persisted-output>\n[^\n]*[\\/]tool-results[\\/]([\w.-]+)\n")
 
 
-def _text(blocks: list[Block]) -> str:
-    return "\n".join([block.text for block in blocks if block.text])
+def turn_of(record: Record, turn_id: str, source: Source) -> Turn | None:
+    """None if the record says nothing. Raises BadRecord."""
+    match record.type:
+        case "function_call":
+            turn = _call(record)
+        case "function_call_result":
+            turn = _result(record, source)
+        case "reasoning":
+            turn = Turn(Kind.REASONING, "", text_of(blocks_of(record.raw_content) or blocks_of(record.content)))
+        case _:
+            turn = _message(record, source)
+    if not (turn.text.strip() or turn.images or turn.kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT)):
+        return None
+    turn.id, turn.time_ms = turn_id, parse_ms(record.timestamp)
+    if record.mark is not None:
+        return provenance.restore(turn, record.mark) if _may_carry(turn, record.mark) else turn
+    if record.role == "assistant" or turn.kind in (Kind.TOOL_CALL, Kind.REASONING):
+        turn.model, turn.usage = text_at(record.data.model) or None, _usage(record)
+    return turn
 
 
-def _details(record: Record) -> ToolResult:
-    details: ToolResult = TOOL_RESULT.decode_or(record.data.tool_result, ToolResult())
-    return details
+def _message(record: Record, source: Source) -> Turn:
+    blocks = blocks_of(record.content)
+    stored = text_of(blocks)
+    turn = Turn(Kind.INJECTED, "", stored, images=_images(blocks, source.root))
+    if record.mark is not None:  # A hand-off's copy is taken as it stands.
+        turn.kind = Kind.ASSISTANT if record.role == "assistant" else Kind.USER
+    elif record.is_summary:
+        turn.kind, turn.text = Kind.COMPACTION, prompts.summary_in(stored)
+    elif record.role == "assistant":
+        if not (record.is_internal or record.data.skip_run or stored == "Interrupted by user"):
+            turn.kind = Kind.ASSISTANT
+    elif record.role == "user" and (typed := prompts.typed_in(record, blocks)):
+        turn.kind, turn.text, turn.skill, turn.is_local = Kind.USER, typed.text, typed.skill, typed.is_local
+        if layout.parent_id(source.path):
+            turn.kind, turn.skill = Kind.DELEGATION, None
+    turn.raw_text = stored if turn.text != stored else None
+    return turn
 
 
-def _is_internal(record: Record) -> bool:
-    data = record.data
-    return data.agent == "compact" or bool(
-        data.is_compact_internal or data.is_meta or data.is_additional_data or data.teammate_message
+def _call(record: Record) -> Turn:
+    arguments = record.arguments
+    given = ANY.decode_or(arguments, arguments) if isinstance(arguments, str) else arguments
+    return TOOLS.turn(TOOLS.call(record.name or "", given), record.call_id or "")
+
+
+def _result(record: Record, source: Source) -> Turn:
+    details, blocks = ANY.decode_or(record.data.tool_result), blocks_of(record.output)
+    stored = text_of(blocks)
+    # An output with images is a list of blocks, stored as JSON text. A copy's text may only look like one.
+    if '"image_blob_ref"' in stored and (record.mark is None or list_at(details, "content")):
+        listed = BLOCKS.decode_or(stored, [])
+        if any(block.is_image for block in listed):
+            blocks, stored = listed, text_of(listed)
+    text = _whole_output(stored, source.path) if record.mark is None else stored
+    return Turn(
+        Kind.TOOL_RESULT,
+        "",
+        text,
+        raw_text=stored if text != stored else None,
+        images=_images(blocks, source.root),
+        call_id=record.call_id or "",
+        failed=record.status == "incomplete" or bool(dig(details, "rawResponse", "is_error")),
+        subagent_id=text_at(details, "subAgent", "sessionId") or None,
     )
+
+
+def _whole_output(stored: str, transcript: str) -> str:
+    """Without an error's wrapper, and in full if the record has only a preview and the file is still there."""
+    if stored.startswith("<tool_use_error>") and stored.endswith("</tool_use_error>"):
+        return inside("tool_use_error", stored) or stored
+    cited = _SPILLED.match(stored)
+    content = _content(os.path.join(layout.side_folder(transcript), "tool-results", cited[1])) if cited else b""
+    return content.decode(errors="replace") or stored
+
+
+def _images(blocks: list[Block], root: str) -> tuple[Image, ...]:
+    return tuple(_image(block, root) for block in blocks if block.is_image)
+
+
+def _image(block: Block, root: str) -> Image:
+    if isinstance(block.image, str) and (inline := _DATA_URL.match(block.image)):
+        return Image(inline[1], block.image[inline.end() :])
+    reference = block.image or {"blob_id": block.blob_id, "mime": block.mime}
+    digest, media_type = text_at(reference, "blob_id"), text_at(reference, "mime") or "image/png"
+    content = _content(layout.blob_path(root, digest, media_type)) if _DIGEST.fullmatch(digest) else b""
+    return Image(media_type, b64encode(content).decode())
+
+
+def _content(path: str) -> bytes:
+    """Empty if the file is gone, is huge, or is a link, which could lead out of the store."""
+    if os.path.islink(path) or not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_FILE_BYTES:
+        return b""
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def _usage(record: Record) -> Usage | None:
+    """Only the last record of a reply has it. Its input includes the cached tokens, which each vendor names its way."""
+    if not (usage := ANY.decode_or(record.data.usage)):
+        return None
+    vendor = ANY.decode_or(record.data.raw_usage)
+    cached = sum(number_at(each, "cached_tokens") for each in list_at(usage, "inputTokensDetails"))
+    read = max(cached, number_at(vendor, "cache_read_input_tokens"), number_at(vendor, "prompt_cache_hit_tokens"))
+    written = number_at(vendor, "cache_creation_input_tokens") or number_at(vendor, "prompt_cache_write_tokens")
+    fresh = max(0, number_at(usage, "inputTokens") - read - written)
+    return Usage(fresh, number_at(usage, "outputTokens"), read, written)
 
 
 def _may_carry(turn: Turn, mark: object) -> bool:

@@ -1,55 +1,71 @@
-"""Planning a hand-off: the transcript and its images, then the app's rows."""
+"""Planning a hand-off: the images, the transcript, then the rows by which the app lists it."""
 
 from __future__ import annotations
 
 import os
+from base64 import b64decode
+from hashlib import sha256
+from typing import Any
 
-from sessionferry.agents.workbuddy import layout, read, store
+import msgspec
+
+from sessionferry.agents.kit import provenance
+from sessionferry.agents.workbuddy import layout, read
 from sessionferry.agents.workbuddy.editions import DATABASE, edition_of
-from sessionferry.agents.workbuddy.encode import Speller, title_record
-from sessionferry.agents.workbuddy.records import COPIED_FROM
+from sessionferry.agents.workbuddy.records import COPIED_FROM, TOOLS, title_record
 from sessionferry.agents.workbuddy.registration import registry_of
-from sessionferry.agents.writing import Destination, Draft, Written, room_in
+from sessionferry.agents.workbuddy.store import NAME, roots
+from sessionferry.agents.writing import Destination, Draft, Prompt, Reply, ToolUse, Written, room_in
 from sessionferry.engine.plan import Changes, Touched
-from sessionferry.engine.steps import AppendToFile, ChangeRows, CreateFile, Step
+from sessionferry.engine.steps import AppendToFile, CreateFile, Step
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
-from sessionferry.model import Source
+from sessionferry.errors import Code, failure
+from sessionferry.model import Image, Source, Turn
+from sessionferry.notices import notice
 from sessionferry.storage import files
-from sessionferry.storage.jsonl import encode_lines
+from sessionferry.storage.jsonl import encode_lines, line_break_after
+
+Json = dict[str, Any]
 
 MAX_TURNS = 900
 """The engine loads the last 1,000 records or so, and its own bookkeeping counts among them."""
-DEFAULT_CONTEXT_TOKENS = room_in(128_000)
 
 
 def destination(env: Environment, workspace: str, store: str | None, model: str | None) -> Destination:
     root = _chosen_root(env, store)
-    found = Destination(
-        root=root,
-        model=model,
-        default_context_tokens=DEFAULT_CONTEXT_TOKENS,
-        max_turns=MAX_TURNS,
-    )
+    found = Destination(root=root, model=model, default_context_tokens=room_in(128_000), max_turns=MAX_TURNS)
     with registry_of(root) as registry:
         if registry:
             found.model = model or registry.account().get("model")
         elif edition_of(env, root).is_app:
-            found.warnings.append(f"{root} has no {DATABASE}, so the app may not list the conversation.")
+            found.warnings.append(
+                notice(
+                    "workbuddy_no_database",
+                    "{root} has no {database}, so the app may not list the conversation.",
+                    root=root,
+                    database=DATABASE,
+                )
+            )
     return found
 
 
 def _chosen_root(env: Environment, chosen: str | None) -> str:
-    roots = store.roots(env)
-    if not roots:
+    if not (existing := roots(env)):
         hint = "Start one task in WorkBuddy or CodeBuddy, then run the same command again."
-        raise SessionsError(Code.STORE_MISSING, "WorkBuddy has never run here.", hint)
+        raise failure(Code.STORE_MISSING, "workbuddy_never_ran", "WorkBuddy has never run here.", hint)
     if chosen is None:
-        return max(roots, key=_last_used)
-    for root in roots:
+        return max(existing, key=_last_used)
+    for root in existing:
         if os.path.realpath(root) == os.path.realpath(env.absolute(chosen)):
             return root
-    raise SessionsError(Code.STORE_MISSING, f"{chosen} is not a WorkBuddy store.", f"Choose from {', '.join(roots)}")
+    raise failure(
+        Code.STORE_MISSING,
+        "workbuddy_unknown_store",
+        "{store} is not a WorkBuddy store.",
+        "Choose from {stores}",
+        store=chosen,
+        stores=existing,
+    )
 
 
 def _last_used(root: str) -> float:
@@ -59,60 +75,38 @@ def _last_used(root: str) -> float:
 
 
 def plan_new(env: Environment, destination: Destination, draft: Draft) -> Written:
-    root, session_id = destination.root, env.new_uuid()
     # The engine files a conversation under its folder's real path.
     workspace = os.path.realpath(draft.workspace) if os.path.isdir(draft.workspace) else draft.workspace
-    speller = _spelled(draft, Speller(env, root, session_id, workspace, None))
+    session_id, app = env.new_uuid(), edition_of(env, destination.root).label
+    encoded = _Encoded(env, destination.root, session_id, workspace, None, draft)
     if draft.copied_from:
-        speller.records[0][COPIED_FROM] = draft.copied_from
-    title = [title_record(env, session_id, workspace, draft.title)] if draft.title else []
-    path = layout.transcript_path(root, workspace, session_id)
-    transcript = CreateFile(path, encode_lines(speller.records + title))
+        encoded.records[0][COPIED_FROM] = draft.copied_from
+    if draft.title:
+        encoded.records.append(title_record(env, session_id, workspace, draft.title))
+    path = layout.transcript_path(destination.root, workspace, session_id)
+    transcript = CreateFile(path, encode_lines(encoded.records))
     changes = Changes(
-        steps=[*_new_blobs(speller, root), transcript, *_registered(env, destination, session_id, workspace, draft)],
-        touched=[Touched(agent=store.NAME, root=root, id=session_id, workspace=workspace, is_new=True)],
-        summary=[f"{edition_of(env, root).label}: create a conversation in {workspace}"],
+        steps=[*encoded.blobs.values(), transcript, *_rows(env, destination, session_id, workspace, draft)],
+        touched=[Touched(agent=NAME, root=destination.root, id=session_id, workspace=workspace, is_new=True)],
+        summary=[notice("workbuddy_create", "{app}: create a conversation in {folder}", app=app, folder=workspace)],
     )
     return Written(id=session_id, path=path, changes=changes)
 
 
 def plan_append(env: Environment, destination: Destination, target: Source, draft: Draft) -> Written:
-    size, ends_with_newline = _ending(target.path)
-    existing = read.open(target)
-    workspace = existing.info.workspace or draft.workspace
-    speller = _spelled(draft, Speller(env, target.root, target.id, workspace, existing.outline.tip.id))
-    addition = AppendToFile(target.path, size, (b"" if ends_with_newline else b"\n") + encode_lines(speller.records))
-    rows = _registered(env, destination, target.id, workspace, draft)
+    size, existing = os.path.getsize(target.path), read.open(target)
+    workspace, app = existing.info.workspace or draft.workspace, edition_of(env, target.root).label
+    encoded = _Encoded(env, target.root, target.id, workspace, existing.chain.tip.id, draft)
+    addition = AppendToFile(target.path, size, line_break_after(target.path, size) + encode_lines(encoded.records))
     changes = Changes(
-        steps=[*_new_blobs(speller, target.root), addition, *rows],
-        touched=[Touched(agent=store.NAME, root=target.root, id=target.id, workspace=workspace)],
-        summary=[f"{edition_of(env, target.root).label}: add the missing turns to {target.id}"],
+        steps=[*encoded.blobs.values(), addition, *_rows(env, destination, target.id, workspace, draft)],
+        touched=[Touched(agent=NAME, root=target.root, id=target.id, workspace=workspace)],
+        summary=[notice("workbuddy_append", "{app}: add the missing turns to {id}", app=app, id=target.id)],
     )
     return Written(id=target.id, path=target.path, changes=changes)
 
 
-def _spelled(draft: Draft, speller: Speller) -> Speller:
-    for message in draft.messages:
-        speller.add(message)
-    return speller
-
-
-def _new_blobs(speller: Speller, root: str) -> list[Step]:
-    """An image is stored once, under its hash, for all conversations."""
-    missing = {path: content for path, content in speller.blobs.items() if not os.path.exists(path)}
-    return [CreateFile(path, content, cited_in=os.path.join(root, "projects")) for path, content in missing.items()]
-
-
-def _ending(path: str) -> tuple[int, bool]:
-    with open(path, "rb") as file:
-        size = file.seek(0, os.SEEK_END)
-        file.seek(max(0, size - 1))
-        return size, file.read(1) in (b"", b"\n")
-
-
-def _registered(
-    env: Environment, destination: Destination, session_id: str, workspace: str, draft: Draft
-) -> list[ChangeRows]:
+def _rows(env: Environment, destination: Destination, session_id: str, workspace: str, draft: Draft) -> list[Step]:
     times = [turn.time_ms for message in draft.messages for turn in message.turns() if turn.time_ms] or [env.now_ms()]
     with registry_of(destination.root) as registry:
         if not registry:
@@ -124,4 +118,72 @@ def _registered(
             values = {"title": title, "custom_title": title, "model": destination.model}
             dates = {"created_at": times[0], "updated_at": times[-1], "last_activity_at": times[-1]}
             registry.add_session(session_id, workspace, values | dates)
-        return registry.steps()
+        return [*registry.steps()]
+
+
+class _Encoded:
+    """A draft as records, each linked to the one before: the engine silently drops all that precedes a broken link."""
+
+    def __init__(
+        self, env: Environment, root: str, session_id: str, workspace: str, parent_id: str | None, draft: Draft
+    ) -> None:
+        self.records: list[Json] = []
+        self.blobs: dict[str, CreateFile] = {}
+        """The images that the store lacks. It keeps each once, under its hash, for all conversations."""
+        self._env, self._root, self._workspace, self._parent_id = env, root, workspace, parent_id
+        self._place = {"sessionId": session_id, "cwd": layout.engine_spelling(workspace)}
+        for message in draft.messages:
+            if isinstance(message, Prompt):
+                self._add_prompt(message.turn)
+            else:
+                self._add_reply(message)
+
+    def _add_prompt(self, turn: Turn) -> None:
+        content: list[Json] = [{"type": "input_text", "text": turn.text}] if turn.text else []
+        content += [{"type": "input_image", "image": self._blob(image)} for image in turn.images]
+        self._add(turn, "message", {"startsNewUserRequest": True}, role="user", content=content)
+
+    def _add_reply(self, reply: Reply) -> None:
+        step = {"messageId": self._env.random_bytes(16).hex()}
+        if reply.text:
+            content = [{"type": "output_text", "text": reply.text.text}]
+            self._add(reply.text, "message", step, role="assistant", status="completed", content=content)
+        names = [self._add_call(use.call, step) for use in reply.uses]
+        for use, name in zip(reply.uses, names, strict=True):
+            self._add_result(use, name, step)
+
+    def _add_call(self, turn: Turn, step: Json) -> str:
+        """Returns the tool's name. A call that the engine has no tool for stays as it is."""
+        assert turn.call
+        name, given = TOOLS.encode(turn.call, self._workspace) or (turn.call.name, turn.call.input)
+        arguments = msgspec.json.encode(given).decode()
+        self._add(turn, "function_call", step, callId=turn.call_id, name=name, arguments=arguments)
+        return name
+
+    def _add_result(self, use: ToolUse, name: str, step: Json) -> None:
+        text = use.result.text
+        details: Json = {"content": text}
+        if use.result.images:
+            blocks = [{"type": "text", "text": text}] * bool(text) + [self._blob(image) for image in use.result.images]
+            details["content"], text = blocks, msgspec.json.encode(blocks).decode()
+        if use.result.failed:
+            details["rawResponse"] = {"is_error": True}
+        payload = {"callId": use.call.call_id, "name": name, "status": "completed"}
+        output = {"type": "text", "text": text}
+        self._add(use.result, "function_call_result", step | {"toolResult": details}, **payload, output=output)
+
+    def _add(self, turn: Turn, record_type: str, data: Json, **payload: Any) -> None:
+        record: Json = {"id": self._env.new_uuid(), "parentId": self._parent_id, "timestamp": turn.time_ms}
+        record |= {"type": record_type, **payload, "providerData": {"agent": "cli", **data}, **self._place}
+        record[provenance.KEY] = provenance.mark(turn)
+        self.records.append({key: value for key, value in record.items() if value is not None})
+        self._parent_id = record["id"]
+
+    def _blob(self, image: Image) -> Json:
+        content = b64decode(image.base64)
+        digest = sha256(content).hexdigest()
+        path = layout.blob_path(self._root, digest, image.media_type)
+        if not os.path.exists(path):
+            self.blobs[path] = CreateFile(path, content, cited_in=os.path.join(self._root, "projects"))
+        reference = {"blob_id": digest, "mime": image.media_type, "size": len(content), "blob_path": path}
+        return {"type": "image_blob_ref", **reference}

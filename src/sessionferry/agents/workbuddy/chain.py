@@ -1,4 +1,4 @@
-"""The first pass over a transcript: which records are on the live branch, and what they say of the whole."""
+"""How a transcript's records hang together by their `parentId`s, and the ids of their turns."""
 
 from __future__ import annotations
 
@@ -6,45 +6,15 @@ from array import array
 
 from msgspec import Struct
 
-from sessionferry.agents.kit.times import parse_ms
-from sessionferry.agents.workbuddy.records import CHAINED, Record, text_at
+from sessionferry.agents.workbuddy.records import CHAINED, Record
 
 _GLOBAL_ID_LENGTH = 16
 _REMEMBERED_KEYS = 32
 _START = -1
 
 
-class Header(Struct, array_like=True):
-    cwd: str = ""
-    titles: dict[str, str] = {}
-    """By record type."""
-    first_ms: int | None = None
-    last_ms: int | None = None
-    model: str = ""
-    copied_from: str = ""
-
-    def note_turn(self, record: Record) -> None:
-        if time_ms := parse_ms(record.timestamp):
-            self.first_ms = min(self.first_ms or time_ms, time_ms)
-            self.last_ms = max(self.last_ms or time_ms, time_ms)
-        if isinstance(model := record.data.model, str):
-            self.model = model
-        if isinstance(record.copied_from, str):
-            self.copied_from = self.copied_from or record.copied_from
-
-    def note_bookkeeping(self, record: Record) -> None:
-        title = record.custom_title or record.ai_title or record.summary
-        # The engine also files the start of the first prompt as a summary, which is no title.
-        if isinstance(title, str) and title.strip() and record.data.source != "initial-user-message":
-            self.titles[record.type] = title.strip()
-        if record.type == "session-meta":
-            self.cwd = self.cwd or text_at(record.meta, "cwd")
-            if forked_from := text_at(record.meta, "forkedFrom"):
-                self.copied_from = f"workbuddy:{forked_from}"
-
-
 class Tip(Struct, array_like=True):
-    """The end of the live branch: with the header, all that reading on from there needs."""
+    """The end of the live branch: what reading on from there needs to know of the records before."""
 
     id: str | None = None
     has_parent_id: bool = False
@@ -52,11 +22,10 @@ class Tip(Struct, array_like=True):
     """How often each has occurred, the latest last."""
 
 
-class Outline:
+class Chain:
     """A few numbers per chained record, by its place. A parent is always earlier, so there can be no cycle."""
 
-    def __init__(self, session_id: str, header: Header, tip: Tip) -> None:
-        self.header = header
+    def __init__(self, session_id: str, tip: Tip) -> None:
         self.tip = tip
         self.offsets = array("q")
         self.context_starts: set[int] = set()
@@ -70,17 +39,12 @@ class Outline:
         self._places: dict[int, int] = {}
 
     def add(self, offset: int, record: Record) -> None:
-        if record.cwd and not self.header.cwd:
-            self.header.cwd = record.cwd
         if record.type in CHAINED:
-            self.header.note_turn(record)
             self._link(offset, record)
         elif record.type == "resend-fork-notice":
             self.is_certain = False
             self._head = self._places[hash(record.id)] = self._find(record.parent_id) if record.parent_id else _START
             self.tip.id = record.parent_id
-        else:
-            self.header.note_bookkeeping(record)
 
     def branch(self) -> array[int]:
         places, place = array("q"), self._head
@@ -102,7 +66,7 @@ class Outline:
         self._head = self._places[hash(record.id)] = len(self.offsets)
         self.offsets.append(offset)
         self.tip.id, self.tip.has_parent_id = record.id or self.tip.id, bool(parent_id)
-        if record.starts_context:
+        if record.is_summary or record.data.is_session_separator:
             self.context_starts.add(self._head)
 
     def _parent(self, record: Record, parent_id: str | None) -> int:

@@ -1,0 +1,21 @@
+"""Listing a store's project folders when some are links, as people make them after moving a workspace."""
+
+from __future__ import annotations
+
+import os
+
+from sessionferry.agents.kit.discovery import DiscoveryCache
+
+
+def subfolders(cache: DiscoveryCache, *parents: str) -> list[tuple[str, str]]:
+    """Parent and path of each entry, sorted. A folder that has several names comes once, under its own if it can."""
+    own: dict[str, tuple[str, str]] = {}
+    linked: dict[str, tuple[str, str]] = {}
+    for parent in parents:
+        real_parent = os.path.realpath(parent)
+        for entry in sorted(cache.entries(parent), key=lambda entry: entry.name):
+            if entry.is_symlink():
+                linked.setdefault(os.path.realpath(entry.path), (parent, entry.path))
+            else:
+                own.setdefault(real_parent + os.sep + entry.name, (parent, entry.path))
+    return [*own.values(), *(found for real, found in linked.items() if real not in own)]

@@ -103,8 +103,13 @@ class Exclusions(Struct, frozen=True):
         return tuple(place.base for place in self.places if not place.pattern)
 
     def cover(self, source: Source, info: Info) -> bool:
-        """Whether an entry names this conversation, its transcript or its workspace."""
-        return self.names(source.reference) or self._holds_transcript(source) or self.holds(info.workspace)
+        """Whether an entry names this conversation, its transcript, its workspace or the one that it came from."""
+        references = (source.reference, info.parent_id and f"{source.agent}:{info.parent_id}", info.copied_from)
+        return (
+            any(map(self.names, filter(None, references)))
+            or self._holds_transcript(source)
+            or self.holds(info.workspace)
+        )
 
     def names(self, reference: str) -> bool:
         """By an id, or by a transcript's name, which outlasts a move of the file."""

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from sessionferry.agents.moving import Migration, Rename
-from sessionferry.agents.workbuddy import move, program, write
+from sessionferry.agents.workbuddy import AGENT, move, program, write
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.model import Kind, Shell
@@ -64,7 +64,7 @@ def test_an_open_engine_blocks_and_its_branch_shares_turn_ids(env, sandbox, work
     touched = [Touched(agent="workbuddy", root=sources(env)[session_id].root, id=session_id, workspace=str(shop))]
     with workbuddy.kept_open(session_id, shop) as engine:
         assert program.blocker(env, touched).holders
-        assert program.version(env) in program.TESTED_VERSIONS
+        assert program.version(env) in AGENT.tested_versions
         engine.call("session/prompt", sessionId=session_id, prompt=[{"type": "text", "text": "/branch"}])
     assert program.blocker(env, touched) is None
 

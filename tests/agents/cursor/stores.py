@@ -9,7 +9,6 @@ import msgspec
 
 from sessionferry.agents.cursor import read, store
 from sessionferry.agents.kit.discovery import DiscoveryCache
-from sessionferry.model import Source
 
 USER_FOLDER = ".config/Cursor/User"
 GLOBAL_DATABASE = f"{USER_FOLDER}/globalStorage/state.vscdb"
@@ -30,12 +29,12 @@ class IndexedCache(DiscoveryCache):
         super().__init__()
         self.memory = {}
 
-    def remembered(self, key, stamp, find, has_titles=True):
-        old_stamp, encoded = self.memory.get(key, (None, b"[]"))
+    def recall(self, key, stamp, shape, find, has_titles=True):
+        old_stamp, encoded = self.memory.get(key, (None, b"null"))
         if stamp != old_stamp:
-            encoded = msgspec.json.encode(find(msgspec.json.decode(encoded, type=list[Source])))
+            encoded = msgspec.json.encode(find(msgspec.json.decode(encoded, type=shape | None)))
             self.memory[key] = stamp, encoded
-        return msgspec.json.decode(encoded, type=list[Source])
+        return msgspec.json.decode(encoded, type=shape)
 
 
 def sources(env, cache=None):

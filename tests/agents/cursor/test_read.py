@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sessionferry.agents.cursor import copies, read
+from sessionferry.agents.cursor import read
 from sessionferry.agents.cursor.prompts import wrapped_prompt
 from sessionferry.agents.cursor.tools import call_turn
 from sessionferry.environment import Environment
 from sessionferry.errors import SessionsError
-from sessionferry.model import Edit, Image, Kind, Read, Shell, ToolKind, Write
+from sessionferry.model import Delete, Edit, Image, Kind, Read, Shell, ToolKind, Usage, Write
 from tests.agents.cursor.stores import (
     BlobStore,
     call,
@@ -78,6 +78,9 @@ def test_timestamps(text, minutes):
         ("StrReplace", {"path": "a", "old_string": "x", "new_string": ""}, ToolKind.EDIT, (Edit("a", "x", ""),)),
         ("MultiEdit", {"file_path": "a", "edits": [{"old_string": "x", "new_string": "y"}, {}]}, ToolKind.EDIT, ()),
         ("ApplyPatch", "*** Begin Patch", ToolKind.EDIT, ()),
+        ("ApplyPatch", "*** Begin Patch\n*** Add File: a\n+x\n*** End Patch", ToolKind.EDIT, (Write("a", "x\n"),)),
+        ("delete_file", {"target_file": "a"}, ToolKind.EDIT, (Delete("a"),)),
+        ("edit_file", {"target_file": "a", "code_edit": "x"}, ToolKind.EDIT, ()),
         ("mcp_db_query", None, ToolKind.OTHER, ()),
     ],
 )
@@ -88,7 +91,7 @@ def test_tools(name, arguments, kind, actions):
 
 def test_reading_a_skill_file_loads_the_skill(home, env):
     transcript(home, [call("Read", path="C:\\skills\\tidy\\SKILL.md"), call("Write", path="/x/new/SKILL.md")])
-    assert [turn.skill for turn in opened(env).history(brief=True)] == ["tidy", None]
+    assert [turn.skill for turn in opened(env).history()] == ["tidy", None]
 
 
 def test_a_repeated_prompt_has_its_own_id_and_a_changed_one_another(home, env):
@@ -130,13 +133,13 @@ def test_a_text_transcript(home, env):
 
 
 def test_a_long_conversation_is_read_again_rather_than_kept(home, env, monkeypatch):
-    monkeypatch.setattr(copies, "_KEPT_CHARS", 0)
+    monkeypatch.setattr(read, "_KEPT_BYTES", 0)
     path = transcript(home, [line("user", "hello")])
     conversation = opened(env)
-    assert said(conversation.history(brief=True)) == [("user", "hello")]
+    assert said(conversation.history()) == [("user", "hello")]
     path.unlink()
-    assert list(conversation.history(brief=True)) == []
-    assert "can no longer be read" in conversation.damage.notes[0]
+    with pytest.raises(FileNotFoundError):
+        list(conversation.history())
 
 
 def test_a_database_that_fell_behind_yields_to_the_transcript(home, env):
@@ -164,7 +167,17 @@ def test_the_editors_tool_results(home, env):
     results = [(turn.text, turn.failed) for turn in turns if not turn.call]
     assert results == [('say "hi"', True), ("files:\nname: a\\b\nlines: 3", False), ("no such file", True)]
     assert turns[0].call_id == turns[1].call_id != turns[2].call_id
-    assert b'say "hi"' in b"".join(read.stored_bytes(sources(env)["chat"]))
+
+
+def test_a_reply_has_the_model_of_its_prompt_and_tokens_only_where_they_were_counted(home, env):
+    bubbles = [
+        {"type": 1, "text": "go", "modelInfo": {"modelName": "big"}},
+        {"type": 2, "text": "a", "tokenCount": {"inputTokens": 0, "outputTokens": 0}},
+        {"type": 2, "text": "b", "tokenCount": {"inputTokens": 7, "outputTokens": 2}},
+    ]
+    composer(home, bubbles)
+    costs = [(turn.model, turn.usage) for turn in opened(env).history()]
+    assert costs == [(None, None), ("big", None), ("big", Usage(7, 2))]
 
 
 def test_the_editors_summary_follows_the_last_bubble_it_covers(home, env):

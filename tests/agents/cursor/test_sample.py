@@ -1,12 +1,16 @@
 """The fixture home, in which every store and generation occurs."""
 
+from pathlib import Path
+from unittest.mock import Mock
+
+import apsw
 import pytest
 
-from sessionferry.agents.cursor import program, read, store
+from sessionferry.agents.cursor import parts, program, read, store
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import UNNUMBERED, Kind, Shell
 from tests.agents.cursor.stores import GLOBAL_DATABASE, execute, opened, said, sample_id, sources
-from tests.support.homes import restore, snapshot
+from tests.support.homes import query, restore, snapshot
 
 SHOP, SITE, BLOG = "/home/dev/code/shop-api", "/home/dev/code/my_site.v2", "/home/dev/code/team blog"
 EXPECTED = {
@@ -53,13 +57,6 @@ def test_reading(env, number):
     prompts = [turn.text for turn in turns if turn.kind is (Kind.DELEGATION if parent else Kind.USER)]
     assert [text[: len(start)] for text, start in zip(prompts, beginnings, strict=True)] == beginnings
     assert bool(conversation.damage.notes) == (number == 8)
-
-    def outline(view):
-        return [(turn.id, turn.kind, turn.subagent_id) for turn in view if turn.kind not in UNNUMBERED]
-
-    assert outline(conversation.history(brief=True)) == outline(turns)
-    stored = b"".join(read.stored_bytes(source)).decode()
-    assert all(turn.body in stored for turn in turns)
 
 
 def test_the_workspace_says_how_it_was_found(env):
@@ -129,3 +126,60 @@ def test_files_are_identified_by_their_content(home, env):
     restore(home, "claude", "codex", "workbuddy")
     others = [path for path in home.rglob("*") if path.is_file() and ".cursor" not in path.parts]
     assert not any(read.identify(env, str(path)) for path in others)
+
+
+def test_the_branch_is_the_editors(env):
+    assert opened(env, sample_id(4)).info.branch == "fix/navbar"
+
+
+def test_the_parts_of_a_chat_of_the_cli(home, env):
+    found = parts.parts(env, sources(env)[sample_id(1)])
+    assert [each.id for each in found.conversations] == [sample_id(1), sample_id(2)]
+    transcripts = home / ".cursor/projects/home-dev-code-shop-api/agent-transcripts" / sample_id(1)
+    assert (list(map(found.absolute, found.files)), found.rows) == (
+        [str(blob_store(home, 1).parent), str(transcripts)],
+        [],
+    )
+
+
+def test_the_parts_of_a_chat_of_the_editor(home, env):
+    found = parts.parts(env, sources(env)[sample_id(4)])
+    family = [sample_id(4), sample_id(9)]
+    assert [each.id for each in found.conversations] == family
+    keys = query(home / GLOBAL_DATABASE, "SELECT key FROM cursorDiskKV UNION SELECT composerId FROM composerHeaders")
+    expected = [key for (key,) in keys if any(chat in key for chat in family)]
+    assert sorted(value for row in found.rows for value in row.key.values()) == sorted(expected)
+    assert [(home / ".cursor") in Path(found.absolute(file)).parents for file in found.files] == [True]
+
+
+def test_a_tab_cannot_go_by_itself(env):
+    (tab,) = (source for source in sources(env).values() if "workspaceStorage" in source.path)
+    with pytest.raises(SessionsError) as raised:
+        parts.parts(env, tab)
+    assert raised.value.code is Code.UNSUPPORTED
+
+
+def test_locations_cover_all_that_cursor_keeps(home, env):
+    assert all(any(map(path.is_relative_to, store.locations(env))) for path in home.rglob("*") if path.is_file())
+
+
+def test_a_linked_folder_adds_nothing(home, env):
+    before = sources(env)
+    for parent in (".cursor/projects", ".cursor/chats", ".config/Cursor/User/workspaceStorage"):
+        for folder in list((home / parent).iterdir()):
+            folder.with_name(f"0-link-{folder.name}").symlink_to(folder)
+    assert sources(env) == before
+
+
+@pytest.mark.parametrize("fault", [apsw.BusyError, apsw.IOError, apsw.CantOpenError])
+def test_no_poorer_copy_stands_in_for_one_that_fails_in_passing(env, monkeypatch, fault):
+    source = sources(env)[sample_id(1)]
+    monkeypatch.setattr(apsw, "Connection", Mock(side_effect=fault))
+    with pytest.raises(SessionsError):
+        read.open(source)
+
+
+def test_a_chat_that_was_listed_without_its_database_is_read_again(env, monkeypatch):
+    whole = sources(env)[sample_id(4)]
+    monkeypatch.setattr(apsw, "Connection", Mock(side_effect=apsw.BusyError))
+    assert sources(env)[sample_id(4)].stamp != whole.stamp

@@ -7,7 +7,7 @@ import sys
 import apsw
 import pytest
 
-from sessionferry.agents.cursor import catalogs, locations, program, read, store
+from sessionferry.agents.cursor import editor, program, read, records, store
 from sessionferry.environment import Environment
 from tests.agents.cursor.stores import (
     GLOBAL_DATABASE,
@@ -41,9 +41,9 @@ def test_an_absent_cursor_has_nothing(env):
 
 
 def test_discovery_imports_no_reader():
-    script = "import sys, sessionferry.agents.cursor; print(*sorted(m for m in sys.modules if '.cursor.' in m))"
+    script = "import sys, sessionferry.agents.cursor.store; print(*sorted(m for m in sys.modules if '.cursor.' in m))"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert [name.rpartition(".")[2] for name in modules] == ["locations", "store"]
+    assert [name.rpartition(".")[2] for name in modules] == ["records", "store"]
 
 
 @pytest.mark.parametrize(
@@ -122,8 +122,8 @@ def test_a_change_touches_one_stamp_and_parses_no_other_chat(home, env, monkeypa
     cache = IndexedCache()
     before = sources(env, cache)
     execute(home / GLOBAL_DATABASE, change)
-    parsed, parse = [], catalogs._composer_facts
-    monkeypatch.setattr(catalogs, "_composer_facts", lambda *arguments: parsed.append(1) or parse(*arguments))
+    parsed, parse = [], editor._composer_head
+    monkeypatch.setattr(editor, "_composer_head", lambda *arguments: parsed.append(1) or parse(*arguments))
     after = sources(env, cache)
     assert [chat for chat in before if before[chat].stamp != after[chat].stamp] == [sample_id(4)]
     assert len(parsed) <= 1
@@ -213,7 +213,7 @@ def test_every_generation_of_workspace_link(home, env):
     ],
 )
 def test_paths_of_uris(uri, path):
-    assert locations.path_of(uri) == path
+    assert records.path_of(uri) == path
 
 
 @pytest.mark.parametrize(
@@ -238,7 +238,7 @@ def test_a_slug_is_matched_and_never_decoded(home, env, slug, known, file_read, 
 
 def test_a_slug_is_looked_for_under_the_home(home, env):
     (home / "code/my_site.v2").mkdir(parents=True)
-    transcript(home, [line("user", "hello")], locations.slug(str(home / "code/my_site.v2")))
+    transcript(home, [line("user", "hello")], records.slug(str(home / "code/my_site.v2")))
     assert opened(env).info.workspace == str(home / "code/my_site.v2")
     (home / "code/my-site/v2").mkdir(parents=True)
     assert opened(env).info.workspace == ""
@@ -259,8 +259,8 @@ def test_a_vanished_transcript_is_a_warning(home, env):
 
 
 def test_the_version_is_the_clis(home):
-    program = home / "versions/2026.09.1-abc/cursor-agent"
-    program.parent.mkdir(parents=True)
-    program.touch(0o755)
-    (home / "cursor-agent").symlink_to(program)
+    binary = home / "versions/2026.09.1-abc/cursor-agent"
+    binary.parent.mkdir(parents=True)
+    binary.touch(0o755)
+    (home / "cursor-agent").symlink_to(binary)
     assert program.version(Environment(home=str(home), variables={"PATH": str(home)})) == "2026.09.1-abc"

@@ -1,24 +1,20 @@
-"""Cursor as a program on this machine: whether it runs, how to start it, and how it is set up."""
+"""Cursor as a program on this machine: how to start it, and how it is set up.
+
+It names no endpoint, and so is never local: each request passes through Cursor's servers, whichever model answers.
+"""
 
 from __future__ import annotations
 
 import os
 import re
 import shutil
-from collections.abc import Sequence
 
-from sessionferry.agents.cursor import locations, store
-from sessionferry.agents.cursor.locations import TRANSCRIPT
+from sessionferry.agents.cursor import store
+from sessionferry.agents.cursor.records import Chat
 from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.agents.program import Finding, Resume
-from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
-from sessionferry.errors import SessionsError
 from sessionferry.model import Source
-
-
-def blocker(env: Environment, touched: Sequence[Touched]) -> SessionsError | None:
-    return None
 
 
 def resume(env: Environment, source: Source, model: str | None) -> Resume | None:
@@ -30,11 +26,6 @@ def resume(env: Environment, source: Source, model: str | None) -> Resume | None
         default_root = os.path.join(env.folder("XDG_CONFIG_HOME"), "cursor")
     is_found = source.root == env.folder("CURSOR_CONFIG_DIR", default_root)
     return Resume(["cursor-agent", "--resume", source.id], {} if is_found else {"CURSOR_CONFIG_DIR": source.root})
-
-
-def is_local_model(env: Environment, workspace: str, model: str | None) -> bool:
-    """Every request passes through Cursor's servers, whichever model answers it."""
-    return False
 
 
 def version(env: Environment) -> str | None:
@@ -50,7 +41,7 @@ def skill_folders(env: Environment, workspace: str | None) -> list[str]:
 
 
 def skill_install_folders(env: Environment) -> list[str]:
-    is_installed = locations.cli_folders(env) or store.roots(env)
+    is_installed = any(map(os.path.isdir, store.locations(env)))
     return skill_folders(env, None)[:1] if is_installed else []
 
 
@@ -63,7 +54,7 @@ def findings(env: Environment) -> list[Finding]:
     sources = store.discover(env, cache)
     hint = "Check its permissions, and that Cursor itself still shows those chats."
     found = [Finding(level="warning", code="unreadable_store", message=text, hint=hint) for text in cache.warnings]
-    if count := sum(source.facts["stores"][0][0] == TRANSCRIPT for source in sources):
+    if count := sum(source.facts_as(Chat).copies[0].form == "transcript" for source in sources):
         message = f"Cursor conversations that exist only as a transcript, which holds no tool output: {count}."
         found.append(Finding(level="note", code="transcript_only", message=message))
     return found

@@ -1,106 +1,242 @@
-"""One conversation out of all the stores that hold it."""
+"""One conversation out of all the stores that hold a copy of it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import suppress
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from copy import copy as duplicate
 from functools import cached_property
-from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
-from sessionferry.agents.cursor import catalogs, transcript
-from sessionferry.agents.cursor.copies import fullest, open_copies, stored_turns
-from sessionferry.agents.cursor.info import describe
-from sessionferry.agents.cursor.locations import AGENT, TRANSCRIPT, slug
-from sessionferry.agents.cursor.values import dig, string
-from sessionferry.agents.skimming import Skim
+import apsw
+import msgspec
+
+from sessionferry.agents.cursor import blobs, editor, tools, transcript, workspace
+from sessionferry.agents.cursor.records import Chat, Copy, Project, meta_path, slug
+from sessionferry.agents.cursor.store import source_of
+from sessionferry.agents.interface import Conversation
 from sessionferry.environment import Environment
-from sessionferry.errors import SessionsError
+from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Info, Kind, Source, ToolKind, Turn
 from sessionferry.storage import files, jsonl, sqlite
-from sessionferry.storage.decoding import ANY, Damage
+from sessionferry.storage.decoding import ANY, Damage, dig, text_at
+
+_KEPT_BYTES = 8 << 20
+_MAX_FOLDERS = 200
+_DEFAULT_TITLES = ("New Agent", "New Chat")
+_ID_LETTERS = {
+    Kind.ASSISTANT: "a",
+    Kind.TOOL_CALL: "c",
+    Kind.TOOL_RESULT: "r",
+    Kind.COMPACTION: "s",
+    Kind.REASONING: "t",
+    Kind.INJECTED: "i",
+}
 
 
-class Conversation:
-    def __init__(self, source: Source) -> None:
-        self._facts: dict[str, Any] = source.facts
-        copies, failures = open_copies(source)
-        self._copy = fullest(copies)
-        self.damage = self._copy.damage
-        for path, error in failures.items():
-            self.damage.add(path, f"this copy of the chat ({error})")
-        self.info = describe(source, copies)
+class _Reading:
+    """One copy, read through once to learn how much of the chat it has. A short one's turns are kept."""
 
-    def history(self, brief: bool = False) -> Iterator[Turn]:
-        for turn in self._copy.turns(brief):
+    def __init__(self, chat: Chat, copy: Copy) -> None:
+        self.copy, self.info, self.damage = copy, Info(), Damage()
+        self.text_hashes: dict[Kind, list[int]] = {Kind.USER: [], Kind.INJECTED: []}
+        self.folders_used: set[str] = set()
+        self.times: list[int] = []
+        self._chat_id = chat.id
+        self._kept: list[Turn] = []
+        self._size = 0
+        for turn in self._read(self.info):
+            if turn.kind in self.text_hashes:
+                self.text_hashes[turn.kind].append(hash(turn.text))
+            if turn.time_ms:
+                self.times.append(turn.time_ms)
+            if turn.call and chat.project and len(self.folders_used) < _MAX_FOLDERS:
+                self.folders_used.update(tools.folders_used(turn.call))
+            if self._size <= _KEPT_BYTES:
+                self._size += len(msgspec.json.encode(turn))
+                self._kept.append(turn)
+
+    def turns(self) -> Iterator[Turn]:
+        return map(duplicate, self._kept) if self._size <= _KEPT_BYTES else self._read(Info())
+
+    def _read(self, info: Info) -> Iterator[Turn]:
+        match self.copy.form:
+            case "composer":
+                turns = editor.composer_turns(self.copy.path, self._chat_id, info, self.damage)
+            case "tab":
+                turns = editor.tab_turns(self.copy.path, self._chat_id, info)
+            case "blobs":
+                turns = blobs.turns(self.copy.path, self.copy.root_blob, info, self.damage)
+            case "transcript":
+                turns = transcript.turns(self.copy.path, self.damage)
+        return _identified(self._chat_id, turns)
+
+
+def _identified(chat: str, turns: Iterable[Turn]) -> Iterator[Turn]:
+    """Drop blank turns and name the others.
+
+    The stores share no ids, and transcripts have none. So a prompt is named after its chat and text, and what follows
+    after that prompt: the same in every store, and different once a rewind has led to another prompt.
+    """
+    repeats: Counter[str] = Counter()
+    counts: dict[Kind, int] = {}
+    anchor, last_call = _digest(chat), ""
+    for turn in turns:
+        if turn.kind is Kind.USER and turn.text:
+            digest = _digest(f"{chat} {turn.text}")
+            repeats[digest] += 1
+            turn.id = anchor = _digest(f"{digest} {repeats[digest]}")
+            counts = {}
+        elif turn.text or turn.kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT):
+            counts[turn.kind] = count = counts.get(turn.kind, 0) + 1
+            turn.id = f"{anchor}-{_ID_LETTERS[turn.kind]}{count}"
+            if turn.kind is Kind.TOOL_CALL:
+                turn.call_id = last_call = turn.call_id or turn.id
+            elif turn.kind is Kind.TOOL_RESULT:
+                turn.call_id = turn.call_id or last_call or turn.id
+        else:
+            continue
+        yield turn
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
+
+
+class CursorConversation(Conversation):
+    def __init__(self, chat: Chat) -> None:
+        self._chat = chat
+        readings: list[_Reading] = []
+        lost: dict[str, SessionsError] = {}
+        for copy in chat.copies:
+            try:
+                readings.append(_Reading(chat, copy))
+            except SessionsError as error:
+                if not _is_lasting(error):
+                    raise
+                lost[copy.path] = error
+        if not readings:
+            raise lost[chat.copies[0].path]
+        self._best = _fullest(readings)
+        self.info, self.damage = _info(chat, readings), self._best.damage
+        for path, reason in lost.items():
+            self.damage.add(path, f"this copy of the chat ({reason})")
+
+    def history(self) -> Iterator[Turn]:
+        for turn in self._best.turns():
             if turn.kind is Kind.USER and self.info.parent_id:
                 turn.kind, turn.skill = Kind.DELEGATION, None
             elif turn.call and turn.call.kind is ToolKind.SUBAGENT and not turn.subagent_id:
-                turn.subagent_id = self._children_by_prompt.get(string(turn.call.input, "prompt").strip())
+                turn.subagent_id = self._subagents_by_prompt.get(text_at(turn.call.input, "prompt").strip())
             yield turn
 
-    def skim(self, skim: Skim = Skim(brief=True)) -> Iterator[Turn]:
-        return self.context() if skim.of_context else self.history(skim.brief)
-
-    def context(self) -> Iterator[Turn]:
-        summary = self._copy.last_summary
-        return dropwhile(lambda turn: summary is not None and turn.id != summary, self.history())
-
-    def bookmark(self) -> bytes | None:
-        return None
-
     @cached_property
-    def _children_by_prompt(self) -> dict[str, str]:
+    def _subagents_by_prompt(self) -> dict[str, str]:
         """Only its prompt ties a subagent's transcript to the call that started it."""
         found = {}
-        for child, path in self._facts.get("children", ()):
-            with suppress(OSError, StopIteration):
-                found[next(turn.text for turn in transcript.turns(path, Damage()) if turn.kind is Kind.USER)] = child
+        for child_id, path in self._chat.subagent_transcripts.items():
+            if prompt := next((turn for turn in transcript.turns(path, Damage()) if turn.kind is Kind.USER), None):
+                found[prompt.text] = child_id
         return found
 
 
-def open(source: Source) -> Conversation:
-    return Conversation(source)
+def _is_lasting(error: SessionsError) -> bool:
+    """Whether the fault is in the copy itself, whose mending changes the stamp. Only then may a poorer one stand in."""
+    is_gone_or_unknown = error.code in (Code.STORE_MISSING, Code.UNKNOWN_SCHEMA)
+    is_corrupt = isinstance(error.__cause__, apsw.CorruptError | apsw.NotADBError)
+    return is_gone_or_unknown or is_corrupt or error.notice.code == "cursor_chat_damaged"
 
 
-def open_after(source: Source, bookmark: bytes) -> Conversation | None:
-    """Never: Cursor rewrites a transcript whole as often as it appends to it."""
-    return None
+def _fullest(readings: list[_Reading]) -> _Reading:
+    """The first, which is the richest, unless a later one has more prompts.
+
+    A transcript does not mark the prompts that Cursor made up, so it gets no credit for those that a database marks.
+    """
+    made_up = {text for each in readings for text in each.text_hashes[Kind.INJECTED]}
+    return max(readings, key=lambda each: sum(text not in made_up for text in each.text_hashes[Kind.USER]))
 
 
-def stored_bytes(source: Source) -> Iterator[bytes]:
-    """Decoded, since the editor stores tool text as JSON within JSON, where a search could not tell it."""
-    block = bytearray()
-    for form, path in source.facts["stores"]:
-        with suppress(OSError, SessionsError):
-            for turn in stored_turns(source, form, path, Info(), Damage(), brief=False):
-                with suppress(RecursionError):
-                    block += turn.body.encode() + b"\n"
-                if len(block) >= files.BLOCK_BYTES:
-                    yield bytes(block)
-                    block.clear()
-    yield bytes(block)
+def _info(chat: Chat, readings: list[_Reading]) -> Info:
+    """What discovery and all the copies say, put together."""
+
+    def first(field: str) -> Any:
+        return next(filter(None, (getattr(each.info, field) for each in readings)), None)
+
+    titles = [title.strip() for title in (chat.title, *(each.info.title for each in readings)) if title]
+    title = next((title for title in titles if title and title not in _DEFAULT_TITLES), None)
+    times = [time for each in readings for time in each.times]
+    recorded = list(filter(None, [chat.updated_ms, first("updated_ms"), *times]))
+    updated_ms = max(recorded) if recorded else _modified_ms(readings[0].copy.path)
+    parent_id = chat.parent_id or first("parent_id")
+    info = Info(
+        title=title,
+        title_source="store-db" if title else None,
+        created_ms=chat.created_ms or first("created_ms") or min(times, default=updated_ms),
+        updated_ms=updated_ms,
+        model=first("model"),
+        branch=first("branch"),
+        parent_id=parent_id,
+        is_subagent=bool(parent_id) or chat.id.startswith("agent-"),
+        is_headless=chat.is_headless,
+        is_archived=chat.is_archived,
+        extra={"chatId": chat.id, **(first("extra") or {})},
+    )
+    for copy in (each.copy for each in readings):
+        info.extra.setdefault("jsonlPath" if copy.form == "transcript" else "storeDbPath", copy.path)
+        if copy.form == "blobs" and os.path.exists(meta_path(copy.path)):
+            info.extra.setdefault("metaJsonPath", meta_path(copy.path))
+    _place(info, chat, readings)
+    return info
+
+
+def _modified_ms(path: str) -> int:
+    # Opening a database creates an empty log, which is no change.
+    log = path + "-wal"
+    return os.stat(log if os.path.exists(log) and os.path.getsize(log) else path).st_mtime_ns // 1_000_000
+
+
+def _place(info: Info, chat: Chat, readings: list[_Reading]) -> None:
+    """Set the workspace: as a store records it, else as the project's slug allows, else as the editor suggests."""
+    placed = [each.info for each in readings if each.info.workspace]
+    stated = [found.workspace for found in placed if found.workspace_confidence == "explicit"]
+    info.workspace, info.workspace_source = chat.workspace or next(iter(stated), ""), "store-db"
+    if info.workspace and not info.workspace.endswith(".code-workspace"):
+        return
+    info.workspace_confidence = "decoded"
+    if info.workspace:  # A window on several folders goes by the folder of the file that lists them.
+        info.workspace = info.workspace[: max(info.workspace.rfind("/"), info.workspace.rfind("\\"), 1)]
+    elif chat.project:
+        used = sorted(folder for each in readings for folder in each.folders_used)
+        info.workspace, info.workspace_source = workspace.recover(chat.project, used), "project-key"
+        if info.workspace and info.workspace == chat.project.trusted:
+            info.workspace_confidence = "explicit"
+    if placed and not info.workspace:
+        info.workspace, info.workspace_source = placed[0].workspace, "store-db"
+
+
+def open(source: Source) -> CursorConversation:
+    return CursorConversation(source.facts_as(Chat))
 
 
 def identify(env: Environment, path: str) -> Source | None:
     file = Path(path)
-    try:
-        if file.name == "store.db":
-            with sqlite.reading(path) as database:
-                is_chat = {"blobs", "meta"} <= sqlite.tables(database)
-            return catalogs.cli_chat(str(file.parent), path, files.database_stamp(path)) if is_chat else None
-        if not _begins_like_a_transcript(path):
-            return None
-    except (OSError, SessionsError):
+    if file.name == "store.db":
+        with sqlite.reading(path) as database:
+            is_chat = {"blobs", "meta"} <= sqlite.tables(database)
+        chat = blobs.cli_chat(str(file.parent), path, files.database_stamp(path)) if is_chat else None
+        return source_of(chat) if chat else None
+    if not _begins_like_a_transcript(path):
         return None
-    facts: dict[str, Any] = {"stores": [[TRANSCRIPT, path]]}
+    chat = Chat(file.stem, [Copy("transcript", path, str(file.parent), files.stamp(path))])
     if file.parent.name == "subagents":
-        facts["parent"] = file.parent.parent.name
+        chat.parent_id = file.parent.parent.name
     for folder in file.parents:
         if folder.name == "agent-transcripts":
-            facts["project"] = [slug(folder.parent.name), "", [], str(env.home)]
-    return Source(AGENT, file.stem, path, str(file.parent), files.stamp(path), facts=facts)
+            chat.project = Project(slug(folder.parent.name), "", [], env.home)
+    return source_of(chat)
 
 
 def _begins_like_a_transcript(path: str) -> bool:

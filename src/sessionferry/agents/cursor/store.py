@@ -1,217 +1,214 @@
-"""Finding Cursor's conversations. One id can be in several stores, and is one conversation.
+"""Finding Cursor's chats. One id can be in several stores, and is one conversation.
 
-A Source's `facts` are a dict of whatever is known of these:
-
-    stores      [format, path] of each copy, the richest first
-    workspace   as a database or `meta.json` records it
-    parent      a subagent's parent
-    children    [id, transcript] of its subagents
-    project     for a workspace that nothing records: [slug, trusted path, known paths with that slug, home]
-    root        an SDK chat's root blob
-    title, created, updated, archived, headless
-
-Discovery's own are `window` (the editor's id of a workspace), `folder` (under `projects`), `subagents` and `row`.
+The modules that open databases are imported only once one of them has changed.
 """
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from operator import attrgetter
-from typing import Any
 
-from sessionferry.agents.cursor import locations
-from sessionferry.agents.cursor.locations import AGENT, TRANSCRIPT, checksum
+import stringzilla
+
+from sessionferry.agents.cursor.records import NAME, Chat, Composers, Copy, Project, Window, meta_path, slug
 from sessionferry.agents.kit.discovery import DiscoveryCache
+from sessionferry.agents.kit.linked_folders import subfolders
 from sessionferry.environment import Environment
-from sessionferry.model import Source
+from sessionferry.model import Source, pack
 from sessionferry.storage import files
+from sessionferry.storage.decoding import ANY, text_at
 
 _MAX_NESTING = 8
-_NAME = attrgetter("name")
 
 
 def roots(env: Environment) -> list[str]:
-    data = locations.data_folder(env)
-    found = [data] if os.path.isdir(f"{data}{os.sep}projects") else []
-    found += [root for root in locations.cli_folders(env) if _has_chats(root)]
-    return list(dict.fromkeys(found + locations.editor_folders(env)))
+    kinds = ("projects", "chats", "acp-sessions")
+    folders = _existing([_data_folder(env), *_cli_folders(env)])
+    with_chats = [root for root in folders if any(os.path.isdir(os.path.join(root, name)) for name in kinds)]
+    return with_chats + _existing(_editor_folders(env))
 
 
-def _has_chats(root: str) -> bool:
-    return any(os.path.isdir(os.path.join(root, name)) for name in ("chats", "acp-sessions"))
+def locations(env: Environment) -> list[str]:
+    editors = map(os.path.dirname, _editor_folders(env))
+    return list(dict.fromkeys([_data_folder(env), *_cli_folders(env), *editors]))
+
+
+def _data_folder(env: Environment) -> str:
+    return env.folder("CURSOR_DATA_DIR", ".cursor")
+
+
+def _cli_folders(env: Environment) -> list[str]:
+    """Builds of the CLI disagree on where their chats go, so all of these are tried."""
+    return [
+        env.folder("CURSOR_CONFIG_DIR", ".cursor"),
+        os.path.join(env.home, ".cursor"),
+        os.path.join(env.folder("XDG_CONFIG_HOME", ".config"), "cursor"),
+        os.path.join(env.home, ".config", "cursor"),
+    ]
+
+
+def _editor_folders(env: Environment) -> list[str]:
+    if env.platform == "win32":
+        parents = [env.folder("APPDATA", "AppData", "Roaming")]
+    elif env.platform == "darwin":
+        parents = [os.path.join(env.home, "Library", "Application Support")]
+    else:
+        parents = [env.folder("XDG_CONFIG_HOME", ".config"), os.path.join(env.home, ".config")]
+    return [os.path.join(parent, "Cursor", "User") for parent in parents]
+
+
+def _existing(folders: list[str]) -> list[str]:
+    """Each folder once, even if it is linked to from another of these places."""
+    found: dict[str, str] = {}
+    for folder in filter(os.path.isdir, dict.fromkeys(folders)):
+        found.setdefault(os.path.realpath(folder), folder)
+    return list(found.values())
 
 
 def discover(env: Environment, cache: DiscoveryCache) -> list[Source]:
-    data = locations.data_folder(env)
-    projects = _entries(os.path.join(data, "projects"), cache)
-    copies: list[Source] = []
-    known_paths: set[str] = set()
-    for root in locations.editor_folders(env):
-        copies += _editor_chats(root, known_paths, cache)
-    for root in locations.cli_folders(env):
-        copies += _cli_chats(root, cache)
-    transcripts: list[tuple[int, Source]] = []
-    for project in projects:
-        copies += _sdk_chats(data, project.path, cache)
-        folder = f"{project.path}{os.sep}agent-transcripts"
-        transcripts += _transcripts(data, folder, {"folder": project.path}, cache)
-    copies += [source for _, source in sorted(transcripts, key=lambda pair: -pair[0])]
-    merged = _merge(copies)
-    _link_subagents(merged)
-    return _with_projects(list(merged.values()), known_paths, env.home)
+    data = _data_folder(env)
+    projects = _subfolders(cache, os.path.join(data, "projects"))
+    workspaces: set[str] = set()
+    found = [chat for root in _existing(_editor_folders(env)) for chat in _editor_chats(root, workspaces, cache)]
+    found += [chat for root in _existing(_cli_folders(env)) for chat in _cli_chats(root, cache)]
+    found += [chat for project in projects for chat in _sdk_chats(data, project, cache)]
+    transcripts = [
+        transcript
+        for project in projects
+        for transcript in _transcripts(data, project, f"{project}{os.sep}agent-transcripts", "", cache)
+    ]
+    found += [chat for _, chat in sorted(transcripts, key=lambda pair: -pair[0])]
+    chats: dict[str, Chat] = {}
+    for chat in found:  # Earlier records outrank later ones.
+        chats[chat.id] = chats[chat.id].learn(chat) if chat.id in chats else chat
+    _link_subagents(chats)
+    _add_projects(list(chats.values()), workspaces, env.home)
+    return [source_of(chat) for chat in chats.values()]
 
 
-def _entries(folder: str, cache: DiscoveryCache) -> list[os.DirEntry[str]]:
-    try:
-        found = files.entries(folder)
-    except OSError as error:
-        cache.warn(f"{folder} cannot be read ({error.strerror}).")
+def source_of(chat: Chat) -> Source:
+    """The facts hold the stamp of each copy, so their hash stands for everything that the reader depends on."""
+    facts, best = pack(chat), chat.copies[0]
+    size = sum(copy.size for copy in chat.copies)
+    return Source(NAME, chat.id, best.path, best.root, str(stringzilla.hash(facts)), size, facts)
+
+
+def _subfolders(cache: DiscoveryCache, *parents: str) -> list[str]:
+    """Cursor's own names are ASCII, and a name that is not even Unicode could not be printed."""
+    return [path for _, path in subfolders(cache, *parents) if os.path.basename(path).isprintable()]
+
+
+def _editor_chats(root: str, workspaces: set[str], cache: DiscoveryCache) -> Iterator[Chat]:
+    """Adds each window's workspace to `workspaces`."""
+    folders = _subfolders(cache, os.path.join(root, "workspaceStorage"))
+    windows = {os.path.basename(folder): _window(root, folder, cache) for folder in folders}
+    workspaces.update(window.workspace for window in windows.values())
+    owners = {chat_id: Chat(window=name) for name, window in windows.items() for chat_id in window.mentioned}
+    owners |= {chat.id: chat.learn(Chat(window=name)) for name, window in windows.items() for chat in window.owned}
+    for chat in _composers(root, cache):
+        if owner := owners.get(chat.id):
+            chat.learn(owner)
+        if not chat.workspace and chat.window in windows:
+            chat.workspace = windows[chat.window].workspace
+        yield chat
+    yield from (tab for window in windows.values() for tab in window.tabs)
+
+
+def _window(root: str, folder: str, cache: DiscoveryCache) -> Window:
+    def find(_: Window | None) -> Window:
+        from sessionferry.agents.cursor import editor
+
+        return editor.window(root, path)
+
+    if (stamp := files.database_stamp(path := f"{folder}{os.sep}state.vscdb")) == "-":
+        return Window()
+    stamp += files.stamp(f"{folder}{os.sep}workspace.json")
+    return cache.recall(f"{NAME} window {path}", stamp, Window, find, has_titles=False) or Window()
+
+
+def _composers(root: str, cache: DiscoveryCache) -> list[Chat]:
+    def find(previous: Composers | None) -> Composers:
+        from sessionferry.agents.cursor import editor
+
+        return editor.composers(root, path, previous.chats if previous else [])
+
+    if (stamp := files.database_stamp(path := os.path.join(root, "globalStorage", "state.vscdb"))) == "-":
         return []
-    # Cursor's own names are ASCII, and a name that is not even Unicode could not be printed.
-    return sorted([entry for entry in found if entry.name.isprintable()], key=_NAME)
+    found = cache.recall(f"{NAME} composers {path}", stamp, Composers, find, has_titles=False) or Composers()
+    return [chat.learn(found.headers[chat.id]) if chat.id in found.headers else chat for chat in found.chats]
 
 
-def _transcripts(root: str, folder: str, facts: dict[str, Any], cache: DiscoveryCache) -> Iterator[tuple[int, Source]]:
+def _cli_chats(root: str, cache: DiscoveryCache) -> list[Chat]:
+    def find(previous: list[Chat] | None) -> list[Chat]:
+        from sessionferry.agents.cursor import blobs
+
+        known = {(chat.copies[0].path, chat.copies[0].stamp): chat for chat in previous or ()}
+        chats = (known.get((path, stamp)) or blobs.cli_chat(root, path, stamp) for path, stamp in stamps.items())
+        return [chat for chat in chats if chat]
+
+    parents = [*_subfolders(cache, os.path.join(root, "chats")), os.path.join(root, "acp-sessions")]
+    paths = [f"{folder}{os.sep}store.db" for folder in _subfolders(cache, *parents)]
+    stamps = {path: f"{files.database_stamp(path)} {files.stamp(meta_path(path))}" for path in paths}
+    stamp = str(stringzilla.hash(pack(stamps)))
+    return (stamps and cache.recall(f"{NAME} chats {root}", stamp, list[Chat], find)) or []
+
+
+def _sdk_chats(root: str, project: str, cache: DiscoveryCache) -> Iterator[Chat]:
+    def find(_: list[Chat] | None) -> list[Chat]:
+        from sessionferry.agents.cursor import blobs
+
+        return blobs.sdk_chats(root, index)
+
+    for entry in cache.entries(f"{project}{os.sep}sdk-agent-store"):
+        if (stamp := files.database_stamp(index := os.path.join(entry.path, "index.db"))) != "-":
+            for chat in cache.recall(f"{NAME} agents {index}", stamp, list[Chat], find) or ():
+                chat.copies[0].stamp = files.database_stamp(chat.copies[0].path)
+                yield chat
+
+
+def _transcripts(
+    root: str, project: str, folder: str, parent: str, cache: DiscoveryCache
+) -> Iterator[tuple[int, Chat]]:
     """`ID.jsonl`, `ID/ID.jsonl` and `ID/subagents/CHILD.jsonl`, or `.txt` in their place; each with its mtime."""
-    for entry in _entries(folder, cache):
-        stem, _, suffix = entry.name.rpartition(".")
-        try:
-            if stem and (
-                suffix == "jsonl" or (suffix == "txt" and not os.path.exists(f"{folder}{os.sep}{stem}.jsonl"))
-            ):
-                status = entry.stat()
-                own = {**facts, "stores": [[TRANSCRIPT, entry.path]]}
-                stamp = files.stamp_of(status)
-                yield status.st_mtime_ns, Source(AGENT, stem, entry.path, root, stamp, status.st_size, own)
-            elif entry.is_dir(follow_symlinks=False):
-                inner = {**facts, "parent": os.path.basename(folder)} if entry.name == "subagents" else facts
-                yield from _transcripts(root, entry.path, inner, cache)
-        except OSError as error:
-            cache.warn(f"{entry.path} cannot be read ({error.strerror}).")
+    listing = cache.listing(folder, (".jsonl", ".txt"))
+    for name, status in sorted(listing.files.items()):
+        stem, _, suffix = name.rpartition(".")
+        is_wanted = stem and name.isprintable() and (suffix == "jsonl" or f"{stem}.jsonl" not in listing.files)
+        if is_wanted and (stamped := listing.stamped(name, cache.warn)):
+            copy = Copy("transcript", folder + os.sep + name, root, *stamped)
+            yield status[2] if status else 0, Chat(stem, [copy], parent_id=parent, project_folder=project)
+    for name in sorted(listing.others):
+        if name.isprintable() and not os.path.islink(path := folder + os.sep + name):
+            inner_parent = os.path.basename(folder) if name == "subagents" else parent
+            yield from _transcripts(root, project, path, inner_parent, cache)
 
 
-def _cli_chats(root: str, cache: DiscoveryCache) -> list[Source]:
-    parents = [entry.path for entry in _entries(os.path.join(root, "chats"), cache)]
-    chats = [chat for parent in [*parents, os.path.join(root, "acp-sessions")] for chat in _entries(parent, cache)]
-    if not chats:
-        return []
-    stamps = {chat.path: _chat_stamp(chat.path + os.sep) for chat in chats}
-
-    def find(previous: list[Source]) -> list[Source]:
-        from sessionferry.agents.cursor import catalogs
-
-        return catalogs.cli_chats(root, stamps, previous)
-
-    return cache.remembered(f"{AGENT}:chats:{root}", checksum(stamps), find)
-
-
-def _sdk_chats(root: str, project: str, cache: DiscoveryCache) -> Iterator[Source]:
-    for folder in _entries(f"{project}{os.sep}sdk-agent-store", cache):
-        for chat in _listed("sdk_chats", root, os.path.join(folder.path, "index.db"), cache):
-            stamp = chat.stamp + files.database_stamp(chat.path)
-            yield Source(AGENT, chat.id, chat.path, root, stamp, chat.size, chat.facts)
-
-
-def _chat_stamp(prefix: str) -> str:
-    return f"{files.database_stamp(prefix + 'store.db')} {files.stamp(prefix + 'meta.json')}"
-
-
-def _listed(catalog: str, root: str, path: str, cache: DiscoveryCache, other_stamp: str = "") -> list[Source]:
-    """What a database lists, by the function of this name in `catalogs`. That is imported only after a change."""
-
-    def find(previous: list[Source]) -> list[Source]:
-        from sessionferry.agents.cursor import catalogs
-
-        return list(getattr(catalogs, catalog)(root, path, previous))
-
-    stamp = files.database_stamp(path)
-    has_titles = catalog not in ("composers", "window")
-    return [] if stamp == "-" else cache.remembered(f"{AGENT}:{path}", stamp + other_stamp, find, has_titles)
-
-
-def _editor_chats(root: str, known_paths: set[str], cache: DiscoveryCache) -> Iterator[Source]:
-    window_paths: dict[str, str] = {}
-    owners: dict[str, dict[str, Any]] = {}
-    tabs = []
-    for window in _entries(os.path.join(root, "workspaceStorage"), cache):
-        folder_stamp = files.stamp(f"{window.path}{os.sep}workspace.json")
-        for found in _listed("window", root, f"{window.path}{os.sep}state.vscdb", cache, folder_stamp):
-            if found.id:
-                tabs.append(found)
-                continue
-            window_paths[window.name] = found.facts["workspace"]
-            owners.update(found.facts["owned"])
-            for chat_id in found.facts["mentioned"]:
-                owners.setdefault(chat_id, {"window": window.name})
-    known_paths.update(window_paths.values())
-    for chat in _listed("composers", root, os.path.join(root, "globalStorage", "state.vscdb"), cache):
-        facts = {**owners.get(chat.id, {}), **chat.facts}
-        if "workspace" not in facts and window_paths.get(facts.get("window", "")):
-            facts["workspace"] = window_paths[facts["window"]]
-        yield Source(AGENT, chat.id, chat.path, root, f"{chat.stamp} {facts.get('archived')}", chat.size, facts)
-    yield from tabs
-
-
-def _merge(copies: list[Source]) -> dict[str, Source]:
-    """One Source per id, each with facts of its own. Earlier copies outrank later ones."""
-    merged: dict[str, Source] = {}
-    for copy in copies:
-        if first := merged.get(copy.id):
-            facts = {**copy.facts, **first.facts, "stores": first.facts["stores"] + copy.facts["stores"]}
-            stamp = f"{first.stamp} {copy.stamp}"
-            merged[copy.id] = Source(AGENT, copy.id, first.path, first.root, stamp, first.size + copy.size, facts)
-        else:
-            merged[copy.id] = Source(AGENT, copy.id, copy.path, copy.root, copy.stamp, copy.size, dict(copy.facts))
-    return merged
-
-
-def _link_subagents(sources: dict[str, Source]) -> None:
+def _link_subagents(chats: dict[str, Chat]) -> None:
     """Either side may name the other, and a subagent works where its parent does."""
-    for source in sources.values():
-        for child in source.facts.get("subagents", ()):
-            if child in sources and child != source.id:
-                sources[child].facts.setdefault("parent", source.id)
-    for source in sources.values():
-        if not (ancestor := sources.get(source.facts.get("parent"))):
-            continue
-        if source.facts["stores"][-1][0] == TRANSCRIPT:
-            ancestor.facts.setdefault("children", []).append([source.id, source.facts["stores"][-1][1]])
+    for chat in chats.values():
+        for child_id in chat.subagent_ids:
+            if (child := chats.get(child_id)) and child is not chat:
+                child.parent_id = child.parent_id or chat.id
+    for chat in chats.values():
+        ancestor = chats.get(chat.parent_id)
+        if ancestor and chat.copies[-1].form == "transcript":
+            ancestor.subagent_transcripts[chat.id] = chat.copies[-1].path
         for _ in range(_MAX_NESTING):
-            if not ancestor or "workspace" in source.facts:
-                break
-            if "workspace" in ancestor.facts:
-                source.facts["workspace"] = ancestor.facts["workspace"]
-            ancestor = sources.get(ancestor.facts.get("parent"))
+            if ancestor and not chat.workspace:
+                chat.workspace, ancestor = ancestor.workspace, chats.get(ancestor.parent_id)
 
 
-def _with_projects(sources: list[Source], known_paths: set[str], home: str) -> list[Source]:
-    """Give the reader its clues to unrecorded workspaces, and put what came from elsewhere into the stamps."""
-    unplaced = {facts["folder"] for s in sources if "folder" in (facts := s.facts) and "workspace" not in facts}
-    projects = {}
-    if unplaced:
-        by_slug: dict[str, list[str]] = {}
-        for path in sorted(known_paths.union(source.facts.get("workspace", "") for source in sources)):
-            by_slug.setdefault(locations.slug(path), []).append(path)
-        for folder in unplaced:
-            slug = locations.slug(os.path.basename(folder))
-            projects[folder] = [slug, _trusted_path(folder), by_slug.get(slug, []), str(home)]
-    marks = {folder: checksum(project) for folder, project in projects.items()}
-    finished = []
-    for source in sources:
-        facts = source.facts
-        place = facts.get("workspace")
-        if not place and "folder" in facts:
-            facts["project"], place = projects[facts["folder"]], marks[facts["folder"]]
-        children = checksum(facts["children"]) if "children" in facts else ""
-        stamp = f"{source.stamp} {checksum(place)} {facts.get('parent')} {children}"
-        finished.append(Source(AGENT, source.id, source.path, source.root, stamp, source.size, facts))
-    return finished
-
-
-def _trusted_path(project: str) -> str:
-    from sessionferry.storage.decoding import ANY
-
-    record = ANY.read_or(os.path.join(project, ".workspace-trusted"))
-    path = record.get("workspacePath") if isinstance(record, dict) else None
-    return path if isinstance(path, str) else ""
+def _add_projects(chats: list[Chat], workspaces: set[str], home: str) -> None:
+    """Give the reader its clues to the workspaces that nothing records."""
+    if not (unplaced := [chat for chat in chats if chat.project_folder and not chat.workspace]):
+        return
+    by_slug: dict[str, list[str]] = {}
+    for path in sorted(workspaces.union(chat.workspace for chat in chats)):
+        by_slug.setdefault(slug(path), []).append(path)
+    projects: dict[str, Project] = {}
+    for chat in unplaced:
+        if (folder := chat.project_folder) not in projects:
+            name = slug(os.path.basename(folder))
+            trusted = text_at(ANY.read_or(os.path.join(folder, ".workspace-trusted")), "workspacePath")
+            projects[folder] = Project(name, trusted, by_slug.get(name, []), home)
+        chat.project = projects[folder]

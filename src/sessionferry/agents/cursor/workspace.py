@@ -11,23 +11,24 @@ import re
 from collections.abc import Iterable
 
 from sessionferry import paths
-from sessionferry.agents.cursor.locations import path_of, slug
+from sessionferry.agents.cursor.records import Project, path_of, slug
 from sessionferry.storage import files
 
 _MAX_PATH_CHARS = 1024
 _MAX_FOLDERS_LISTED = 200
 
 
-def recover(wanted: str, known: Iterable[str], folders_used: Iterable[str], home: str) -> str:
-    """The one path with the wanted slug, or nothing."""
-    recorded = [path for path in known if path and slug(path) == wanted]
+def recover(project: Project, folders_used: Iterable[str]) -> str:
+    """The one path with the project's slug, or nothing."""
+    wanted = project.slug
+    recorded = [path for path in (project.trusted, *project.known) if path and slug(path) == wanted]
     used = [parent for folder in folders_used for parent in _parents(folder) if slug(parent) == wanted]
     choices = (
         [path for path in recorded if any(paths.is_same(path, other) for other in used)]
         or [path for path in recorded if any(paths.is_within(path, other) for other in used)]
         or used
         or recorded
-        or _on_disk(wanted, home)
+        or _on_disk(wanted, project.home)
     )
     return choices[0] if choices and all(paths.is_same(choices[0], other) for other in choices) else ""
 

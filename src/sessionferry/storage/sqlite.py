@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import os
+import re
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import apsw
 
 from sessionferry.errors import Code, SessionsError, failure
+from sessionferry.storage import files
 
 BUSY_TIMEOUT_MS = 3000
+
+_ESCAPED_IN_URI = re.compile(rb"[%?#\x80-\xff]")
+_VFS_WITHOUT_LOCKS = "win32-none" if sys.platform == "win32" else "unix-none"
 
 Database = apsw.Connection
 Row = dict[str, Any]
@@ -19,16 +25,67 @@ Row = dict[str, Any]
 
 @contextmanager
 def reading(path: str) -> Iterator[Database]:
-    """One consistent, read-only view, which a writing agent does not have to wait for."""
-    with _connected(path, apsw.SQLITE_OPEN_READONLY) as database:
-        database.execute("BEGIN")
+    """One consistent, read-only view, which a writing agent does not have to wait for.
+
+    The database may be on a read-only mount or in a read-only folder, as it is from within an agent's sandbox.
+    """
+    with _explained(path), ExitStack() as stack:
+        try:
+            database = stack.enter_context(_view(path, "" if _may_write_beside(path) else "readonly_shm=1"))
+        except (apsw.CantOpenError, apsw.ReadOnlyError) as error:
+            # With a rollback pending, the file holds half a transaction.
+            if error.extendedresult == apsw.SQLITE_READONLY_ROLLBACK:
+                raise
+            database = stack.enter_context(_view_without_locks(path))
         yield database
+
+
+def _may_write_beside(path: str) -> bool:
+    return os.access(os.path.dirname(os.path.realpath(path)), os.W_OK)
+
+
+@contextmanager
+def _view(path: str, options: str, preparation: str = "") -> Iterator[Database]:
+    # Not urllib's `quote`, whose import every query would pay for.
+    name = _ESCAPED_IN_URI.sub(lambda byte: b"%%%02X" % byte[0][0], os.fsencode(os.path.realpath(path))).decode()
+    with _connected(f"file:{name}?{options}", apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI) as database:
+        database.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+        # SQLite opens the write-ahead log only for the first read.
+        database.execute(f"{preparation}; BEGIN; PRAGMA schema_version").fetchall()
+        yield database
+
+
+@contextmanager
+def _view_without_locks(path: str) -> Iterator[Database]:
+    """For a database in WAL mode whose `-wal` or `-shm` file is absent and cannot be created.
+
+    No agent has it open then. One that starts meanwhile harms the view only by a checkpoint, which changes the file.
+    """
+    before = files.stamp(path)
+    if os.path.exists(os.path.realpath(path) + "-wal"):
+        # `immutable` would ignore the log. In exclusive mode SQLite indexes it in memory, and needs no `-shm`.
+        view = _view(path, f"vfs={_VFS_WITHOUT_LOCKS}", "PRAGMA locking_mode = EXCLUSIVE")
+    else:
+        view = _view(path, "immutable=1")
+    try:
+        with view as database:
+            yield database
+    except apsw.Error:  # A torn view looks like a damaged database.
+        _require_unchanged(path, before)
+        raise
+    _require_unchanged(path, before)
+
+
+def _require_unchanged(path: str, stamp: str) -> None:
+    if files.stamp(path) != stamp:
+        hint = "Run the same command again."
+        raise failure(Code.STORE_LOCKED, "database_changed", "{path} changed while it was read.", hint, path=path)
 
 
 @contextmanager
 def writing(path: str) -> Iterator[Database]:
     """Holds the write lock, with foreign keys on. Whatever the caller does not commit is rolled back."""
-    with _connected(path, apsw.SQLITE_OPEN_READWRITE) as database:
+    with _explained(path), _connected(path, apsw.SQLITE_OPEN_READWRITE) as database:
         database.execute("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; BEGIN IMMEDIATE")
         database.execute("PRAGMA defer_foreign_keys = ON")
         yield database
@@ -42,10 +99,15 @@ def leave_log_on_close(database: Database) -> None:
 
 @contextmanager
 def _connected(path: str, flags: int) -> Iterator[Database]:
+    with closing(apsw.Connection(path, flags=flags)) as database:
+        database.set_busy_timeout(BUSY_TIMEOUT_MS)
+        yield database
+
+
+@contextmanager
+def _explained(path: str) -> Iterator[None]:
     try:
-        with closing(apsw.Connection(path, flags=flags)) as database:
-            database.set_busy_timeout(BUSY_TIMEOUT_MS)
-            yield database
+        yield
     except apsw.Error as error:
         raise _explain(path, error) from error
 
@@ -87,6 +149,7 @@ def back_up(path: str, target: str) -> None:
     """Copy through SQLite, which sees the write-ahead log too, into an existing empty file."""
     with (
         reading(path) as database,
+        _explained(target),
         _connected(target, apsw.SQLITE_OPEN_READWRITE) as copy,
         copy.backup("main", database, "main") as backup,
     ):

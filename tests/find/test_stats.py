@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from sessionferry.agents import AGENTS
 from sessionferry.index import digest
-from tests.evidence.history import converse
+from tests.evidence.history import converse, fork
 from tests.support.cli import result, sessions
 from tests.support.homes import restore
 
@@ -40,6 +41,25 @@ def test_each_recorded_home(home, agent, indexed, subagents, automation, workspa
     overall = result("stats")
     assert (overall["provider"], overall["indexedSessions"]) == ("all", indexed)
     assert found["agents"][0] in overall["agents"]
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_copied_turns_count_once(world, agent):
+    restore(world.home, "cursor")
+    source = max(result(agent, "list")["sessions"], key=lambda each: each["turnCount"])
+    reference, before = f"{agent}:{source['sessionId']}", result("stats")
+    target = "codex" if agent == "claude" else "claude"
+    world.hand_off(reference, target, "--cwd", world.shop)
+    if AGENTS[agent].can_move:
+        sessions("migrate", reference, world.folder("elsewhere"), "--yes")
+    after = result("stats")
+    assert after["indexedSessions"] > before["indexedSessions"]
+    assert after["turns"] == before["turns"] == sum(each["turns"] for each in after["agents"])
+
+
+def test_a_fork_adds_only_its_own_turns(home):
+    fork(home, converse(home, "one", "two"))
+    assert result("stats")["turns"] == 2
 
 
 def test_an_empty_home():

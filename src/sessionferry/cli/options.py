@@ -58,7 +58,7 @@ def add_filters(parser: ArgumentParser) -> None:
     group.add_argument("--repo", metavar="PATH", help="in this git repository, in any of its worktrees")
     group.add_argument("--branch", metavar="NAME", help="conversations that recorded this git branch")
     group.add_argument("--query", metavar="TEXT", help="with TEXT in the title, id, workspace or first prompt")
-    group.add_argument("--session-id", metavar="ID", help="this conversation only, by its full id")
+    group.add_argument("--session-id", metavar="ID", help="only this conversation, named as for ID in `show`")
     group.add_argument("--include-automation", action="store_true", help="also automated runs and subagents")
     group.add_argument("--include-subagents", action="store_true", help="also subagents")
     group.add_argument("--include-rewound", action="store_true", help="also turns that were rewound or undone")

@@ -42,6 +42,7 @@ class Filters(Struct, frozen=True, kw_only=True):
     query: str | None = None
     """A caseless part of the title, id, workspace or first prompt."""
     session_id: str | None = None
+    """An id, a unique start of one, `AGENT:ID` or a transcript's path. It is an error if nothing fits."""
     include_automation: bool = False
     """Declared automation, and subagents."""
     include_subagents: bool = False
@@ -52,6 +53,12 @@ class Filters(Struct, frozen=True, kw_only=True):
     def agents(self) -> list[str]:
         return list(AGENTS) if self.provider in (None, "all") else [agent_named(str(self.provider)).name]
 
+    @property
+    def is_narrowing(self) -> bool:
+        """Whether they pick out some of an agent's conversations."""
+        given = (self.days, self.since, self.until, self.workspace, self.repo, self.branch, self.query, self.session_id)
+        return any(each not in (None, "") for each in given)
+
 
 class Selection(Struct):
     index: Index
@@ -61,7 +68,7 @@ class Selection(Struct):
     """Subagents and automation that pass the filters, but were not asked for."""
     warnings: list[str]
     period: Period = Period()
-    """Some of `entries` may have no turn in it, so a query asks `in_period` of each turn that it reports."""
+    """Each of `entries` has a turn in it. A query asks `in_period` of each turn that it reports."""
     include_rewound: bool = False
 
     def in_period(self, row: int, time_ms: int | None) -> bool:
@@ -88,15 +95,39 @@ def with_selection(env: Environment, filters: Filters, query: Callable[[Selectio
 def _passing(env: Environment, index: Index, filters: Filters, period: Period) -> list[Entry]:
     entries = index.entries(filters.agents)
     if filters.session_id is not None:
-        entries = [entry for entry in entries if filters.session_id in (entry.id, f"{entry.agent}:{entry.id}")]
-    if period:
-        entries = [entry for entry in entries if entry.updated_ms >= period.since_ms]
+        entries = _named(env, entries, filters.session_id, filters.provider)
+    if filters.branch is not None:
+        entries = [entry for entry in entries if entry.branch == filters.branch]
     if filters.workspace:
         is_wanted = _workspace_test(env, filters.workspace)
         entries = [entry for entry in entries if is_wanted(entry.workspace)]
+    if filters.repo is not None:
+        from sessionferry.find.repository import Repository
+
+        holds = cache(Repository(env, filters.repo).holds)
+        entries = [entry for entry in entries if holds(entry.workspace, entry.branch)]
     if filters.query:
         entries = [entry for entry in entries if _mentions(index.session(entry.row), filters.query.casefold())]
-    return entries
+    return index.active_in(entries, period.since_ms, period.until_ms) if period else entries
+
+
+def _named(env: Environment, entries: list[Entry], typed: str, provider: str | None) -> list[Entry]:
+    """`typed` is anything that ID can be."""
+    if whole := [entry for entry in entries if typed in (entry.id, f"{entry.agent}:{entry.id}")]:
+        return whole
+    from sessionferry.find.lookup import locate, open_conversation, require_not_excluded
+
+    source = locate(env, typed, provider)
+    if found := [entry for entry in entries if (entry.agent, entry.id) == (source.agent, source.id)]:
+        return found
+    require_not_excluded(env, source, open_conversation(source))
+    raise failure(
+        Code.NOT_FOUND,
+        "not_indexed",
+        "{id!r} is not in the index: it has no turns, or lies outside the agents' stores.",
+        "`sessions show` can still open it.",
+        id=typed,
+    )
 
 
 def _is_asked_for(entry: Entry, filters: Filters) -> bool:

@@ -8,7 +8,6 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from sessionferry.agents import AGENTS
 from sessionferry.find.search import ROLES
-from sessionferry.find.selection import Filters
 
 _Term = Annotated[str, Meta(min_length=1, max_length=200)]
 _Id = Annotated[str, Meta(min_length=1, max_length=200, description="A sessionId, a unique start of one, or AGENT:ID")]
@@ -21,30 +20,28 @@ class Arguments(Struct, kw_only=True, rename="camel", forbid_unknown_fields=True
     pass
 
 
-class _Query(Arguments, kw_only=True):
+class QueryArguments(Arguments, kw_only=True):
     provider: Annotated[_Agent, Meta(description="One agent's history only")] | UnsetType = UNSET
+    agent: Annotated[_Agent, Meta(description="The same as provider")] | UnsetType = UNSET
     workspace: Annotated[str, Meta(description="Only this folder and those below; give its full path")] = ""
-    days: Annotated[float, Meta(ge=0, description="Only conversations updated within so many days")] | UnsetType = UNSET
+    repo: Annotated[str, Meta(description="Only the git repository at this full path, in all its worktrees")] = ""
+    branch: Annotated[str, Meta(description="Only conversations that recorded this git branch")] = ""
+    session_id: _Id | UnsetType = UNSET
+    days: Annotated[float, Meta(ge=0, description="Only turns of the last so many days")] | UnsetType = UNSET
+    since: Annotated[str, Meta(description="Only turns from then on: an ISO date or time, today, 12h, 3d, 2w")] = ""
+    until: Annotated[str, Meta(description="Only turns before then; as since")] = ""
     include_automation: Annotated[bool, Meta(description="Also subagents and automated runs")] = False
+    include_rewound: Annotated[bool, Meta(description="Also turns that the person rewound or undid")] = False
     limit: _Limit = 20
     offset: Annotated[int, Meta(ge=0, description="The nextOffset of the page before")] = 0
 
-    @property
-    def filters(self) -> Filters:
-        return Filters(
-            provider=self.provider or None,
-            workspace=self.workspace or None,
-            days=None if self.days is UNSET else self.days,
-            include_automation=self.include_automation,
-        )
 
-
-class SearchArguments(_Query, kw_only=True):
+class SearchArguments(QueryArguments, kw_only=True):
     terms: Annotated[list[_Term], Meta(min_length=1, max_length=20, description="Literal texts that must all occur")]
     roles: Annotated[list[_Role], Meta(description="Default: user and assistant. tool is calls and their output")] = []
 
 
-class EvidenceArguments(_Query, kw_only=True):
+class EvidenceArguments(QueryArguments, kw_only=True):
     terms: Annotated[list[_Term], Meta(max_length=20, description="Any may occur. None: find recurring requests")] = []
 
 
@@ -59,5 +56,7 @@ class CheckArguments(Arguments, kw_only=True):
     id: _Id
     to: Annotated[_Agent, Meta(description="The agent to go on in")]
     full: Annotated[bool, Meta(description="All turns, not only those since the last compaction")] = False
-    redact: Annotated[bool, Meta(description="Mask secrets in the copy")] = False
+    redact: (
+        Annotated[bool, Meta(description="Mask secrets in the copy. Default: unless its model is local")] | UnsetType
+    ) = UNSET
     max_tokens: Annotated[int, Meta(ge=0, description="Fit the copy into so many tokens; 0: all")] | UnsetType = UNSET

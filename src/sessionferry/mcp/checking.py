@@ -38,7 +38,8 @@ class CheckAnswer(Struct, kw_only=True, rename="camel", omit_defaults=True):
 def check_handoff(env: Environment, wanted: CheckArguments) -> CheckAnswer:
     source = reachable(env, wanted.id)
     budget = None if wanted.max_tokens is UNSET else wanted.max_tokens
-    options = HandoffOptions(full=wanted.full, redact=wanted.redact, max_tokens=budget)
+    redact = None if wanted.redact is UNSET else wanted.redact
+    options = HandoffOptions(full=wanted.full, redact=redact, max_tokens=budget)
     check = opening.check_handoff(source.reference, wanted.to, options, env=env)
     privacy = Privacy(env)
     if check.session_id and privacy.hides_reference(f"{check.provider}:{check.session_id}"):

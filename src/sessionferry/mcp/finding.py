@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from sessionferry.environment import Environment
+from sessionferry.errors import Code, failure
 from sessionferry.find import search as searching
+from sessionferry.find.selection import Filters
 from sessionferry.mcp import bounds
-from sessionferry.mcp.arguments import EvidenceArguments, SearchArguments
+from sessionferry.mcp.arguments import EvidenceArguments, QueryArguments, SearchArguments
+from sessionferry.mcp.reading import reachable
 from sessionferry.reports.evidence.analyze import UNNARROWED, analyze
 from sessionferry.reports.evidence.results import Artifact, Example, Extraction, Match, Pattern
 
@@ -58,7 +61,7 @@ class EvidencePage(_Page, kw_only=True):
 
 def search(env: Environment, wanted: SearchArguments) -> SearchPage:
     found = searching.search(
-        wanted.terms, wanted.filters, roles=wanted.roles, limit=wanted.limit, offset=wanted.offset, env=env
+        wanted.terms, _filters(env, wanted), roles=wanted.roles, limit=wanted.limit, offset=wanted.offset, env=env
     )
     matches = bounds.page(found.matches)
     return SearchPage(
@@ -72,7 +75,12 @@ def search(env: Environment, wanted: SearchArguments) -> SearchPage:
 
 def evidence(env: Environment, wanted: EvidenceArguments) -> EvidencePage:
     found = analyze(
-        wanted.filters, include_turns=True, extract_only=True, turn_queries=wanted.terms, pattern_limit=0, env=env
+        _filters(env, wanted),
+        include_turns=True,
+        extract_only=True,
+        turn_queries=wanted.terms,
+        pattern_limit=0,
+        env=env,
     )
     assert isinstance(found, Extraction)
     window = slice(wanted.offset, wanted.offset + wanted.limit)
@@ -86,6 +94,23 @@ def evidence(env: Environment, wanted: EvidenceArguments) -> EvidencePage:
         next_offset=bounds.next_offset(wanted.offset, len(matches or patterns), total),
         hidden=found.hidden,
         warnings=bounds.indexing_warnings([warning for warning in found.warnings if warning != UNNARROWED]),
+    )
+
+
+def _filters(env: Environment, wanted: QueryArguments) -> Filters:
+    if wanted.provider and wanted.agent and wanted.provider != wanted.agent:
+        raise failure(Code.USAGE, "two_agents", "`provider` and `agent` differ.", "Give one of them.")
+    return Filters(
+        provider=wanted.provider or wanted.agent or None,
+        workspace=wanted.workspace or None,
+        repo=wanted.repo or None,
+        branch=wanted.branch or None,
+        session_id=None if wanted.session_id is UNSET else reachable(env, wanted.session_id).reference,
+        days=None if wanted.days is UNSET else wanted.days,
+        since=wanted.since or None,
+        until=wanted.until or None,
+        include_automation=wanted.include_automation,
+        include_rewound=wanted.include_rewound,
     )
 
 

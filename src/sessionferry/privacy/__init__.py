@@ -78,7 +78,9 @@ class Privacy:
         if not self:
             return False
         if isinstance(told, Notice):
-            values = (each for field in told.fields.values() for each in (field if isinstance(field, list) else [field]))
+            values = (
+                each for field in told.fields.values() for each in (field if isinstance(field, list) else [field])
+            )
             return any(self.reveals(value) for value in values if isinstance(value, Notice | str))
         folders = (self._env.absolute(path) if path[0] == "~" else path for path in _paths_in(told))
         return any(map(self.hides_folder, folders)) or any(map(self._names_private, re.findall(r"[\w-]+", told)))
@@ -112,10 +114,10 @@ class Privacy:
         return False
 
     def _is_listed_reference(self, reference: str) -> bool:
-        if self._exclusions.names(reference):
+        if self._exclusions.names(reference) or self._holds(self._ancestry.copied_along.get(reference, "")):
             return True
         if sources := self._ancestry.sources(reference):
-            return any(self._is_listed(source, self._ancestry.info(source)) for source in sources)
+            return any(self._exclusions.cover(source, self._ancestry.info(source)) for source in sources)
         if reference not in self._ancestry.last_workspaces:
             self._ancestry.require_gone(reference)
         return self._holds(self._ancestry.last_workspaces.get(reference, ""))

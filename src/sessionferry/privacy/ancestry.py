@@ -31,7 +31,7 @@ class Ancestry:
         self._infos: dict[tuple[str, str], Info] = {}
         self._by_first_turn = cache(self._group_by_first_turn)
         self._read_links(Links(env))
-        for operation in operations(env):
+        for operation in reversed(operations(env)):
             if operation.status not in ("undone", "rolledBack"):
                 self._read_operation(operation)
 
@@ -97,7 +97,10 @@ class Ancestry:
         """Version 0.1 left no other trace of its copies."""
         touched = {f"{each.agent}:{each.id}": each for each in operation.touched if each.id}
         if operation.kind == "migrate" and (written := operation.details.get("written")):
-            self._originals[f"{written['agent']}:{written['id']}"].add(written["source"])
+            copy = f"{written['agent']}:{written['id']}"
+            self._originals[copy].add(written["source"])
+            if folder := self.copied_along.get(written["source"]):  # That copy's turns may now be in this one only.
+                self.copied_along[copy] = folder
             if deleted := touched.get(written["source"]):
                 self.last_workspaces.setdefault(written["source"], deleted.workspace)
         elif operation.kind == "rename" and (request := operation.details["rename"]).get("keep_source"):

@@ -42,8 +42,8 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
     ]
     if rows:
         terminal.show(table(terminal, _COLUMNS, rows))
-    elif filters.session_id or filters.workspace or filters.query or filters.days is not None:
-        terminal.remark("No conversation passes the filters. --session-id takes a full id, and --workspace a path.")
+    elif filters.is_narrowing:
+        terminal.remark("No conversation passes the filters.")
     else:
         terminal.remark("No conversations. `sessions doctor` shows which stores were found.")
     remark_on_rest(terminal, len(rows), found.total, found.hidden)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -12,6 +12,7 @@ from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.find.copies import once_each
 from sessionferry.find.masking import shown_text
 from sessionferry.find.selection import Filters, Selection, with_selection
+from sessionferry.index.database import Hit
 from sessionferry.index.records import TurnRef
 from sessionferry.progress import SILENT, Progress
 from sessionferry.reports.evidence.artifacts import artifacts_of, by_type
@@ -53,7 +54,6 @@ def analyze(
     terms = terms_of([turn_queries] if isinstance(turn_queries, str) else turn_queries)
     if (terms or extract_only) and not include_turns:
         raise needs_turns("--turn-query" if terms else "--extract-only")
-    is_narrowed = terms or filters.days is not None or filters.workspace or filters.query or filters.session_id
 
     def evidence_in(selection: Selection) -> Evidence:
         citations = Citations(selection)
@@ -61,7 +61,7 @@ def analyze(
         evidence = Evidence(
             provider=filters.provider or "all",
             scanned_sessions=len(selection.entries),
-            scanned_user_turns=sum(entry.user_turns for entry in selection.entries.values()),
+            scanned_user_turns=_prompt_count(selection),
             matches=matches,
             artifacts=by_type(artifact for match in matches for artifact in match.artifacts),
         )
@@ -71,7 +71,7 @@ def analyze(
         return evidence
 
     def query(selection: Selection) -> Analysis | Extraction:
-        warnings = selection.warnings + ([UNNARROWED] if include_turns and not is_narrowed else [])
+        warnings = selection.warnings + ([UNNARROWED] if include_turns and not (terms or filters.is_narrowing) else [])
         if extract_only:
             evidence = evidence_in(selection)
             return Extraction(provider=evidence.provider, evidence=evidence, hidden=selection.hidden, warnings=warnings)
@@ -91,10 +91,21 @@ def needs_turns(option: str) -> SessionsError:
     return failure(Code.USAGE, "needs_include_turns", "{option} needs --include-turns.", hint, option=option)
 
 
+def _scan(selection: Selection, needles: list[list[bytes]]) -> Iterator[Hit]:
+    hits = selection.index.scan("prompts", selection.entries, needles)
+    return (hit for hit in hits if selection.in_period(hit.row, hit.turn.time_ms))
+
+
+def _prompt_count(selection: Selection) -> int:
+    if selection.period or selection.include_rewound:
+        return sum(1 for _ in _scan(selection, [[]]))
+    return sum(entry.user_turns for entry in selection.entries.values())
+
+
 def _prompts(selection: Selection, terms: list[Term]) -> list[_Prompt]:
     """Those that hold one of the terms; without terms, all."""
     prompts = []
-    for hit in selection.index.scan("prompts", selection.entries, [term.needles for term in terms] or [[]]):
+    for hit in _scan(selection, [term.needles for term in terms] or [[]]):
         text = selection.index.text(hit)
         held = [term for term in terms if term.occurs_in(text)]
         if held or not terms:

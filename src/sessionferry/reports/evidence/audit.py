@@ -76,17 +76,16 @@ def audit(
 
 def _workspaces(env: Environment, filters: Filters, selection: Selection) -> list[str]:
     folders = {entry.workspace for entry in selection.entries.values()}
-    if filters.workspace:  # Its skills are unused if it has no conversations.
-        folders.add(env.absolute(filters.workspace))
+    # The skills of a folder that was asked for are unused if it has no conversations.
+    folders.update(env.absolute(folder) for folder in (filters.workspace, filters.repo) if folder)
     return sorted(folder for folder in folders if os.path.isabs(folder) and os.path.isdir(folder))
 
 
 def _uses(selection: Selection) -> list[_Use]:
     """Newest first."""
     entries = selection.entries
-    uses = once_each(
-        (_Use(row, use.turn, use.name) for row, use in selection.index.skill_uses() if row in entries), entries
-    )
+    found = (_Use(row, use.turn, use.name) for row, use in selection.index.skill_uses() if row in entries)
+    uses = once_each((use for use in found if selection.in_period(use.row, use.turn.time_ms)), entries)
     return sorted(uses, key=lambda use: (-(use.turn.time_ms or entries[use.row].updated_ms), -use.turn.index))
 
 

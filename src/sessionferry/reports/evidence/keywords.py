@@ -62,3 +62,10 @@ def keywords_in(normalised: str) -> dict[str, list[str]]:
     for keyword in sorted(found, key=lambda word: (-len(word), word)):
         buckets.setdefault(_BUCKET_OF[keyword], []).append(keyword)
     return buckets
+
+
+def starts_with_keyword(lowered: str) -> bool:
+    """As an order does. `fixed` and `tests` start a report."""
+    words = lowered.split(None, 3)[:3]
+    starts = (" ".join(words[:count]).rstrip(":,") for count in (1, 2, 3))
+    return any(_BUCKET_OF.get(start, NOISE) != NOISE for start in starts) or words[:1] in (["run"], ["use"], ["check"])

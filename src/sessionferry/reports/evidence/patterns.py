@@ -14,6 +14,7 @@ from sessionferry.find.snippets import cut_around
 from sessionferry.reports.evidence.artifacts import URL
 from sessionferry.reports.evidence.keywords import BUCKETS, NOISE, keywords_in
 from sessionferry.reports.evidence.matching import Citations
+from sessionferry.reports.evidence.pasted import written_lines
 from sessionferry.reports.evidence.results import Artifact, Example, Pattern
 from sessionferry.reports.evidence.wording import CJK, alike, gist
 
@@ -91,7 +92,8 @@ class PatternFinder:
 
 
 def fragments(text: str) -> Iterator[str]:
-    """The parts of a prompt that are as long as a request, each on one line."""
+    """The parts of a prompt that the person wrote and that are as long as a request, each on one line."""
+    text = "\n".join(written_lines(text))
     for found in (_FRAGMENT_WITH_URLS if "://" in text else _FRAGMENT).finditer(text):
         line = " ".join(found[0].split())
         yield from filter(_has_fitting_length, _SENTENCE_END.split(line) if len(line) > _LONGEST else [line])

@@ -96,6 +96,54 @@ def test_fragments():
     assert list(fragments("Some long sentence. " * 13)) == ["Some long sentence."] * 13
 
 
+PASTED = [
+    'Traceback (most recent call last):\n  File "a.py", line 3, in main\n    fail(order)\nKeyError: missing test id',
+    "--- FAIL: TestRefund (0.01s)\n    refund_test.go:12: expected no error\nSome tests have failed",
+    "```\nAlways rebuild the cache first\n```",
+    "~~~text\nNever merge on a Friday\n```\nNever push on a Monday\n~~~",
+    "$ git push\nremote: Permission denied\n\nThe branch is protected.\n\nfatal: could not push the branch",
+    "2026-03-01 10:00:01 build started\n[worker] build failed again",
+    "def test_refund(order):\n    assert refund(order) == 0\n    result = review(order)",
+    "if (error) {\n  // always log the failure\n  throw new Error('failed');\n}",
+    "> always run the tests first",
+    "npm ERR! Test failed. See above for details.",
+    "Created branch 'fix/refund' for the review",
+]
+
+
+@pytest.mark.parametrize("pasted", PASTED)
+def test_pasted_logs_and_code_are_no_requests(pasted):
+    assert list(fragments(pasted)) == []
+    for gap in ("\n", "\n\n"):
+        prompt = gap.join(["Fix the refund tests:", pasted, "why does that happen?"])
+        assert list(fragments(prompt)) == ["Fix the refund tests:", "why does that happen"]
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        "why does refund.py:12 raise an error",
+        "if the tests fail, revert it (always)",
+        "let's call refund() in the test",
+        "@src/refund.py needs a test",
+        "#42 needs a review too",
+        "- [ ] add a test for refunds",
+        "[Image #1] fix the layout",
+        "Looking at src/refund.py, I want a test",
+        "import the orders and test them",
+        "/review the last commit",
+    ],
+)
+def test_a_request_that_mentions_code_is_one(request_):
+    assert list(fragments(request_)) == [request_]
+
+
+def test_a_long_log_does_not_crowd_out_the_request_after_it(home):
+    log = "".join(f"src/app.ts:{line}:1: error, the build failed\n" for line in range(50))
+    assert supports(home, *[log + "Fix the type errors"] * 2) == [2]
+    assert evidence()["patterns"][0]["label"] == "fix the type errors"
+
+
 def test_what_is_dropped_is_counted(home):
     converse(home, "ok", "Give your final answer, and test it\nLovely weather today", "Lovely weather today\n" * 30)
     found = evidence("--min-support", "1")

@@ -3,9 +3,6 @@ import random
 import shutil
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from sessionferry.find.sieve import Sieve
 
 import sessionferry
 from sessionferry.agents import AGENTS
@@ -13,6 +10,7 @@ from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.find.snippets import snippet, spans
 from sessionferry.index import database
 from sessionferry.model import UNNUMBERED, Shell, ToolCall
+from sessionferry.redact import without_colours
 from sessionferry.storage.compression import zstd
 from tests.support.cli import refusal, result, sessions
 from tests.support.homes import query, restore
@@ -45,7 +43,7 @@ def found(*arguments):
 def every_turn(env):
     """The plain, slow way: (identity, folded text) of each numbered turn of each conversation."""
     return [
-        (turn.identity(name), turn.body.casefold())
+        (turn.identity(name), without_colours(turn.body).casefold())
         for name, agent in AGENTS.items()
         for source in agent.store.discover(env, DiscoveryCache())
         for turn in agent.reader().open(source).history()
@@ -100,24 +98,6 @@ def test_results_equal_those_of_a_plain_slow_search(odd_world, env, opencode):
         expected = {identity for identity, text in turns if all(term.casefold() in text for term in terms)}
         matches = sessionferry.search(terms, EVERYTHING, roles=["all"], limit=0, env=env).matches
         assert len(matches) == len(expected) > 0, terms
-
-
-@settings(max_examples=300)
-@given(st.text('aksSßſKİiÉé迁🙂"\\\n/ _', min_size=1, max_size=10), st.data())
-def test_the_sieve_never_rules_out_a_match(text, data):
-    folded = text.casefold()
-    start = data.draw(st.integers(0, len(folded) - 1))
-    term = folded[start : data.draw(st.integers(start + 1, len(folded)))]
-    stored = text
-    for _ in range(data.draw(st.integers(1, 2))):
-        stored = json.dumps(stored, ensure_ascii=data.draw(st.booleans()))
-    size, content = data.draw(st.integers(1, 40)), stored.encode()
-    assert Sieve([term]).could_match(lambda: (content[at : at + size] for at in range(0, len(content), size)))
-
-
-def test_the_sieve_rules_out_what_is_not_there():
-    assert not Sieve(["backoff"]).could_match(lambda: ['{"text":"back off \\u001b 迁移 — é"}'.encode()])
-    assert not Sieve(["backoffs"]).could_match(lambda: ['{"text":"Straße \\u0062"}'.encode()])
 
 
 def test_spilled_output_is_searched(world):

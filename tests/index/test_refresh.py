@@ -108,7 +108,7 @@ def test_reading_changes_no_store(world):
         lambda path: path.write_bytes(b""),
         lambda path: query(path, "DROP TABLE prompts"),
         lambda path: query(path, "UPDATE details SET packed = x'c1'"),
-        lambda path: query(path, "UPDATE replies SET originals = x'00'"),
+        lambda path: query(path, "UPDATE replies SET texts = x'00'"),
         lambda path: shutil.rmtree(path.parent),
     ],
 )

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.find.copies import once_each
-from sessionferry.find.masking import shown_session, shown_text
+from sessionferry.find.masking import shown_body, shown_session
 from sessionferry.find.selection import Filters, Selection, limited, with_selection
 from sessionferry.find.snippets import snippet
 from sessionferry.index.chunks import fold
 from sessionferry.index.database import Hit
+from sessionferry.index.records import Shelf, shelf_of
 from sessionferry.model import Kind
+from sessionferry.notices import Notice, notice, texts
 from sessionferry.progress import SILENT, Progress
-
-if TYPE_CHECKING:
-    from sessionferry.find.tool_search import ToolHit
+from sessionferry.redact import without_colours
 
 ROLE_OF_KIND: dict[str, str] = {
     Kind.USER: "user",
@@ -32,6 +31,7 @@ ROLE_OF_KIND: dict[str, str] = {
 }
 ROLES = ("user", "assistant", "tool", "all")
 DEFAULT_ROLES = ("user", "assistant")
+_FEW_MATCHES = 5
 
 
 class SearchMatch(Struct, kw_only=True, rename="camel", omit_defaults=True):
@@ -39,13 +39,15 @@ class SearchMatch(Struct, kw_only=True, rename="camel", omit_defaults=True):
     session_id: str
     workspace_path: str
     title: str
-    turn_index: int
+    turn_index: int | None = None
+    """A rewound turn has none; `show --turn` takes its `turnId`."""
     turn_id: str
     role: str
     kind: str
     timestamp_ms: int | None = None
     text: str
     """At most 180 characters around the first term, on one line."""
+    rewound: bool = False
 
 
 class SearchResult(Struct, rename="camel"):
@@ -55,6 +57,10 @@ class SearchResult(Struct, rename="camel"):
     hidden: int
     """Subagent and automation conversations that were not searched."""
     warnings: list[str]
+    hidden_rewound: int = 0
+    """Rewound turns that match, and were not asked for."""
+    hints: list[str] = []
+    """Where else to look."""
 
 
 def search(
@@ -69,20 +75,22 @@ def search(
     progress: Progress = SILENT,
 ) -> SearchResult:
     """Turns that contain every term as a caseless substring, newest conversation first. A limit of 0 means all."""
-    wanted = [terms] if isinstance(terms, str) else list(terms)
+    wanted = [without_colours(term) for term in ([terms] if isinstance(terms, str) else terms)]
     if not wanted or not all(wanted):
-        raise SessionsError(Code.USAGE, "A search term is empty.", 'Try: sessions search "some words"')
+        raise failure(Code.USAGE, "empty_term", "A search term is empty.", 'Try: sessions search "some words"')
     kinds = _kinds(roles)
 
     def query(selection: Selection) -> SearchResult:
-        hits: list[Hit | ToolHit] = list(_in_index(selection, wanted, kinds))
-        if Kind.TOOL_CALL in kinds:
-            from sessionferry.find.tool_search import search_sources
-
-            hits += search_sources(selection, wanted, kinds, redact, progress)
-        hits = once_each(hits, selection.entries)
-        matches = _matches(selection, limited(hits[max(offset, 0) :], limit), wanted, redact)
-        return SearchResult(list(matches), len(hits), selection.hidden, selection.warnings)
+        found = _hits(selection, wanted, kinds)
+        if selection.period:
+            found = [hit for hit in found if selection.in_period(hit.row, hit.turn.time_ms)]
+        hits, rewound = once_each(found, selection.entries), 0
+        if not selection.include_rewound:
+            standing = [hit for hit in hits if not hit.turn.rewound]
+            hits, rewound = standing, len(hits) - len(standing)
+        matches = list(_matches(selection, limited(hits[max(offset, 0) :], limit), wanted, redact))
+        hints = texts(list(_hints(selection, kinds, len(hits), rewound)))
+        return SearchResult(matches, len(hits), selection.hidden, selection.warnings, rewound, hints)
 
     return with_selection(env or Environment.current(), filters or Filters(), query, progress)
 
@@ -90,34 +98,44 @@ def search(
 def _kinds(roles: Collection[str]) -> frozenset[str]:
     roles = [roles] if isinstance(roles, str) else roles or DEFAULT_ROLES
     for unknown in set(roles) - set(ROLES):
-        raise SessionsError(Code.USAGE, f"There is no role {unknown!r}.", f"Choose from {', '.join(ROLES)}.")
+        hint = "Choose from {roles}."
+        raise failure(Code.USAGE, "unknown_role", "There is no role {role!r}.", hint, role=unknown, roles=ROLES)
     return frozenset(kind for kind, role in ROLE_OF_KIND.items() if role in roles or "all" in roles)
 
 
-def _in_index(selection: Selection, terms: list[str], kinds: frozenset[str]) -> Iterator[Hit]:
-    needles = [[fold(term) for term in terms]]
-    if Kind.USER in kinds or Kind.DELEGATION in kinds:
-        yield from (
-            hit for hit in selection.index.scan("prompts", selection.entries, needles) if hit.turn.kind in kinds
-        )
-    if Kind.ASSISTANT in kinds:
-        yield from selection.index.scan("replies", selection.entries, needles)
+def _hits(selection: Selection, terms: list[str], kinds: frozenset[str]) -> list[Hit]:
+    """Rewound turns too."""
+    wanted = [[fold(term) for term in terms]]
+    # Tool text first: if it has yet to be read, the query starts again.
+    shelves: list[Shelf] = [*sorted(set(map(shelf_of, kinds)), reverse=True), "rewound"]
+    found = (selection.index.scan(shelf, selection.entries, wanted) for shelf in shelves)
+    return [hit for hits in found for hit in hits if hit.turn.kind in kinds]
 
 
-def _matches(selection: Selection, hits: list[Hit | ToolHit], terms: list[str], redact: bool) -> Iterator[SearchMatch]:
+def _hints(selection: Selection, kinds: frozenset[str], total: int, rewound: int) -> Iterator[Notice]:
+    if rewound:
+        hint = "--include-rewound takes them in."
+        yield notice("search_rewound_left_out", "Left out: {count:rewound turn} with a match.", hint, count=rewound)
+    if total < _FEW_MATCHES and kinds == _kinds(DEFAULT_ROLES):
+        yield notice("search_tools_left_out", "--role all searches tool calls, their output and summaries too.")
+    if total < _FEW_MATCHES and selection.period:
+        yield notice("search_period_only", "Only turns of that period were searched.")
+
+
+def _matches(selection: Selection, hits: list[Hit], terms: list[str], redact: bool) -> Iterator[SearchMatch]:
     title = cache(lambda row: shown_session(selection.index.session(row), redact).heading)
     for hit in hits:
         entry, turn = selection.entries[hit.row], hit.turn
-        text = snippet(shown_text(selection.index.text(hit), redact), terms) if isinstance(hit, Hit) else hit.snippet
         yield SearchMatch(
             provider=entry.agent,
             session_id=entry.id,
             workspace_path=entry.workspace,
             title=title(hit.row),
-            turn_index=turn.index,
+            turn_index=turn.turn_index,
             turn_id=turn.id,
             role=ROLE_OF_KIND[turn.kind],
             kind=turn.kind,
             timestamp_ms=turn.time_ms,
-            text=text,
+            text=snippet(shown_body(selection.index.turn(hit), redact), terms),
+            rewound=turn.rewound,
         )

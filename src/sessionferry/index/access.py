@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Callable, Collection
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TypeVar
 
 import apsw
@@ -13,9 +14,10 @@ import msgspec
 from sessionferry.agents import AGENTS
 from sessionferry.environment import Environment
 from sessionferry.index import database
-from sessionferry.index.database import Index
+from sessionferry.index.database import Incomplete, Index
 from sessionferry.index.discovery import IndexedCache, discover
-from sessionferry.index.refresh import refresh
+from sessionferry.index.overlay import overlay_path
+from sessionferry.index.refresh import Outdated, Refresher, drop_stale
 from sessionferry.model import Source
 from sessionferry.privacy import Exclusions
 from sessionferry.progress import SILENT, Progress
@@ -23,15 +25,16 @@ from sessionferry.progress import SILENT, Progress
 T = TypeVar("T")
 
 _EXCLUSIONS = "exclusions"
+_MEMORY = ":memory:"
 _DAMAGE = (apsw.CorruptError, apsw.NotADBError, apsw.SQLError, apsw.ConstraintError, msgspec.DecodeError)
 
 
 class _Unusable(Exception):
-    """The cache folder cannot be written."""
+    """The index file cannot be made."""
 
 
-class _Outdated(Exception):
-    """The file may hold text that has been excluded since."""
+_READ_ONLY = apsw.ReadOnlyError
+_TROUBLE = (_READ_ONLY, _Unusable, apsw.CantOpenError, apsw.FullError, apsw.IOError, apsw.BusyError)
 
 
 def consult(
@@ -41,17 +44,29 @@ def consult(
     progress: Progress = SILENT,
     rebuild: bool = False,
 ) -> T:
-    """Refresh these agents' conversations, then run `query` with the index and the warnings so far."""
+    """Refresh these agents' conversations, then run `query` with the index and the warnings so far.
+
+    The query may be ended midway and run again, so it must have no side effects.
+    """
     exclusions = Exclusions.of(env)
+    # An original in another agent may have become private.
+    refreshed = AGENTS if exclusions and agents else agents
 
     def fresh(index: Index, warnings: list[str]) -> T:
         if rebuild:
             index.distrust(agents)
-        about_stores = refresh(env, index, agents, exclusions, progress)
-        index.freeze()
-        return query(index, warnings + list(dict.fromkeys(about_stores)))
+        refresher = Refresher(env, index, exclusions, progress)
+        warnings = warnings + list(dict.fromkeys(refresher.refresh(refreshed)))
+        if agents and not index.is_overlay:
+            _tidy_overlay(env, index, refreshed, exclusions)
+        while True:
+            try:
+                with index.frozen():
+                    return query(index, list(warnings))
+            except Incomplete as lacking:
+                refresher.complete(lacking)
 
-    return _with_index(env, exclusions, fresh)
+    return _with_index(env, exclusions, fresh, may_inherit=not rebuild)
 
 
 def all_sources(env: Environment, agents: Collection[str] = AGENTS, problems: list[str] | None = None) -> list[Source]:
@@ -71,29 +86,53 @@ def all_sources(env: Environment, agents: Collection[str] = AGENTS, problems: li
     return _with_index(env, exclusions, look)
 
 
-def _with_index(env: Environment, exclusions: Exclusions, use: Callable[[Index, list[str]], T]) -> T:
-    path = os.path.join(env.cache_dir, database.FILE_NAME)
+def _with_index(
+    env: Environment, exclusions: Exclusions, use: Callable[[Index, list[str]], T], may_inherit: bool = True
+) -> T:
+    """The cache's own file; else an overlay on it in a temporary folder; else one in memory."""
+    own, stamp = os.path.join(env.cache_dir, database.FILE_NAME), _stamp(exclusions)
 
     def attempt(path: str, warnings: list[str], from_scratch: bool) -> T:
-        with closing(_open(path, from_scratch)) as index:
+        if from_scratch and path == own and (overlay := overlay_path(env)):
+            with suppress(OSError):
+                database.delete(overlay)
+        with closing(_open(path, path != own, from_scratch)) as index:
+            if index.is_read_only:
+                raise _READ_ONLY("it is read-only")
             index.prepare()
-            _require_same_exclusions(index, exclusions)
+            if (known := index.memo(_EXCLUSIONS)) is None:
+                index.set_memo(_EXCLUSIONS, stamp)
+            elif known[0] != stamp:
+                raise Outdated
+            if index.is_overlay and may_inherit and not from_scratch and os.path.exists(own):
+                index.lay_over(own, _EXCLUSIONS, stamp)
             return use(index, warnings)
 
-    try:
+    def mending(path: str, warnings: list[str]) -> T:
         try:
-            return attempt(path, [], False)
-        except _Outdated:
-            return attempt(path, [], True)
+            return attempt(path, warnings, False)
+        except Outdated:
+            return attempt(path, warnings, True)
         except _DAMAGE:
-            return attempt(path, ["The index was damaged, and has been rebuilt."], True)
-    except (_Unusable, apsw.CantOpenError, apsw.ReadOnlyError, apsw.FullError, apsw.IOError, apsw.BusyError) as error:
-        warning = f"The index in {env.cache_dir} cannot be used ({error}), so everything was read afresh."
-        return attempt(":memory:", [warning], False)
+            return attempt(path, [*warnings, "The index was damaged, and has been rebuilt."], True)
+
+    try:
+        return mending(own, [])
+    except _TROUBLE as error:
+        warnings = [f"The index in {env.cache_dir} cannot be used ({error}); a temporary one stands in for it."]
+        is_sandboxed = isinstance(error, _READ_ONLY)  # That is no fault, and agents would be told at each call.
+    if overlay := overlay_path(env, create=True):
+        with suppress(*_TROUBLE):
+            return mending(overlay, [] if is_sandboxed else warnings)
+    return mending(_MEMORY, [] if is_sandboxed and os.path.exists(own) else warnings)
 
 
-def _open(path: str, from_scratch: bool) -> Index:
-    if path != ":memory:" and (from_scratch or not os.path.exists(path)):
+def _stamp(exclusions: Exclusions) -> str:
+    return msgspec.json.encode(exclusions).decode()
+
+
+def _open(path: str, is_overlay: bool, from_scratch: bool) -> Index:
+    if path != _MEMORY and (from_scratch or not os.path.exists(path)):
         try:
             os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
             if from_scratch:
@@ -101,14 +140,23 @@ def _open(path: str, from_scratch: bool) -> Index:
             database.delete_older(os.path.dirname(path))
             os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
         except OSError as error:
-            raise _Unusable(error.strerror) from error
-    return Index(path)
+            is_read_only = error.errno in (errno.EROFS, errno.EACCES, errno.EPERM)
+            raise (_READ_ONLY if is_read_only else _Unusable)(error.strerror) from error
+    return Index(path, is_overlay)
 
 
-def _require_same_exclusions(index: Index, exclusions: Exclusions) -> None:
-    stamp = msgspec.json.encode(exclusions).decode()
-    known = index.memo(_EXCLUSIONS)
-    if known is None:
-        index.set_memo(_EXCLUSIONS, stamp)
-    elif known[0] != stamp:
-        raise _Outdated
+def _tidy_overlay(env: Environment, index: Index, agents: Collection[str], exclusions: Exclusions) -> None:
+    """Deleted and excluded text leaves the overlay too, even if no command runs in a sandbox again."""
+    if not (path := overlay_path(env)):
+        return
+    database.delete_older(os.path.dirname(path))
+    if os.path.exists(path):
+        with suppress(OSError, *_TROUBLE):
+            try:
+                with closing(Index(path, is_overlay=True)) as overlay:
+                    overlay.prepare()
+                    if (known := overlay.memo(_EXCLUSIONS)) and known[0] != _stamp(exclusions):
+                        raise Outdated
+                    drop_stale(overlay, index, agents)
+            except (Outdated, *_DAMAGE):
+                database.delete(path)

@@ -1,127 +1,146 @@
-"""Turn texts packed for an exact scan: case-folded in one block, with what restores the originals beside it."""
+"""Turn texts packed for an exact scan: compressed a chunk at a time, each behind a key that rules most chunks out.
+
+The key of prose is its whole text in folded case. Tool text is ten times as much, so its key is its distinct words.
+"""
 
 # No postponed annotations here: every query would have msgspec compile each of them.
-from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
 from stringzilla import contains, count, find, translate  # With SIMD, ten times as fast as the methods of `bytes`.
 
-from sessionferry.index.records import Shelf, TurnRef
+from sessionferry.index.records import PROSE, Shelf, TurnRef
+from sessionferry.model import ToolCall
 
 _SEPARATOR = b"\xff"  # Never part of UTF-8, so no match can span two turns.
 _ASCII_AND_SEPARATOR = bytes(range(128)) + _SEPARATOR
-_CHUNK_BYTES = 1 << 15  # A hit costs unpacking its whole chunk.
-_FOLDED_AHEAD = 256  # Later chunks of a huge conversation wait in memory as their compressed text alone.
-LOWER_CASE = bytes(range(256)).lower()
-_CAPITALS = bytes(byte ^ lower for byte, lower in enumerate(LOWER_CASE))
-"""A space for each capital, which is also the bit that sets it apart, and NUL for the rest."""
+_PROSE_BYTES = 1 << 15  # Showing a hit costs unpacking its whole chunk.
+_TOOL_BYTES = 1 << 17  # Smaller chunks repeat more words, and larger ones are ruled out less often.
+_SLICE_BYTES = 1 << 20
+_LOWER_CASE = bytes(range(256)).lower()
+_WORDS_ONLY = bytes(byte if bytes([byte]).isalnum() or byte == ord("_") else ord(" ") for byte in range(256))
 _encode = msgspec.msgpack.encode
-_LIST = msgspec.msgpack.Decoder(list[msgspec.Raw])
+_RAW_REFS = msgspec.msgpack.Decoder(list[msgspec.Raw])
 _REF = msgspec.msgpack.Decoder(TurnRef)
+_REFS = msgspec.msgpack.Decoder(list[TurnRef])
 
 T = TypeVar("T")
-Stored = tuple[int, int, bytes]
-"""A chunk's number, its conversation's row and its folded text."""
+Wanted = Sequence[Sequence[bytes]]
+"""Groups of folded needles. A turn is wanted if it holds all needles of some group, so `[[]]` wants every turn."""
+_CallShape = tuple[str, dict[str, list[Any]]]
+"""A call's name, and for each key of its input `[start, end]` in the turn's text, or else `[value]`."""
 
 
 def fold(text: str) -> bytes:
-    return _folded(text.encode(errors="replace"))
+    return folded(text.encode(errors="replace"))
 
 
-def _folded(data: bytes) -> bytes:
-    if _has_only_ascii_case(data):
-        return translate(data, LOWER_CASE)  # type: ignore[no-any-return]
-    return _SEPARATOR.join(piece.decode().casefold().encode() for piece in data.split(_SEPARATOR))
+def folded(data: bytes, has_only_ascii_case: bool = False) -> bytes:
+    if has_only_ascii_case or _has_only_ascii_case(data):
+        return translate(data, _LOWER_CASE)  # type: ignore[no-any-return]
+    lines = data.lower().split(b"\n")
+    return b"\n".join([line if line.isascii() else _casefolded(line) for line in lines])
+
+
+def _casefolded(data: bytes) -> bytes:
+    return data.decode(errors="surrogateescape").casefold().encode(errors="surrogateescape")
 
 
 def _has_only_ascii_case(data: bytes) -> bool:
     """`casefold` is slow on text with a single dash or arrow in it, and most such characters have no case."""
-    beyond_ascii = "" if data.isascii() else data.translate(None, _ASCII_AND_SEPARATOR).decode()
-    return beyond_ascii.casefold() == beyond_ascii
+    characters = _beyond_ascii(data)
+    return characters.casefold() == characters
 
 
-class Plain(Struct, tag=0, array_like=True):
-    """For prompts, which are few and often wanted."""
-
-    texts: list[bytes]
-
-
-class Capitals(Struct, tag=1, array_like=True):
-    """Where folding changed only ASCII letters. It is quicker than compressing, and a twentieth of the size."""
-
-    gaps: list[int]
-
-
-class Compressed(Struct, tag=2, array_like=True):
-    data: bytes
-
-
-Originals = Plain | Capitals | Compressed
-_ORIGINALS: msgspec.msgpack.Decoder[Originals] = msgspec.msgpack.Decoder(Originals)
+def _beyond_ascii(data: bytes) -> str:
+    return "" if data.isascii() else data.translate(None, _ASCII_AND_SEPARATOR).decode()
 
 
 class Chunk(Struct, array_like=True, gc=False):
     shelf: Shelf
+    key: bytes
     refs: bytes
-    originals: bytes
-    """An `Originals`, packed."""
-    folded_ahead: bytes
-
-    @property
-    def folded(self) -> bytes:
-        return self.folded_ahead or _folded(_SEPARATOR.join(unpack_texts(self.originals)))
+    has_only_ascii_case: bool
+    calls: bytes
+    texts: bytes
 
 
 class Packer:
+    """Gathers the turns of one shelf."""
+
     def __init__(self, shelf: Shelf) -> None:
         self._shelf = shelf
-        self._chunks: list[Chunk] = []
+        self._room = _PROSE_BYTES if shelf in PROSE else _TOOL_BYTES
+        self._start()
+
+    def _start(self) -> None:
         self._refs: list[TurnRef] = []
         self._texts: list[bytes] = []
+        self._calls: dict[int, _CallShape] = {}
         self._length = 0
 
-    def add(self, ref: TurnRef, text: str) -> None:
+    def add(self, ref: TurnRef, text: str, call: ToolCall | None = None) -> bool:
+        """Returns whether it is time to `pack`."""
+        if call:
+            self._calls[len(self._refs)] = call.name, {key: _place(value, text) for key, value in call.input.items()}
         self._refs.append(ref)
         self._texts.append(data := text.encode("utf-8", "replace"))
         self._length += len(data)
-        if self._length >= _CHUNK_BYTES:
-            self._flush()
+        return self._length >= self._room
 
-    def finish(self) -> list[Chunk]:
-        if self._refs:
-            self._flush()
-        return self._chunks
+    def __bool__(self) -> bool:
+        return bool(self._refs)
 
-    def _flush(self) -> None:
-        data, is_ahead = _SEPARATOR.join(self._texts), len(self._chunks) < _FOLDED_AHEAD
-        originals: Originals
-        if self._shelf == "prompts":
-            originals, folded = Plain(self._texts), _folded(data)
-        elif is_ahead and _has_only_ascii_case(data):
-            originals = Capitals(list(map(len, translate(data, _CAPITALS).split(b" "))))
-            folded = translate(data, LOWER_CASE)
-        else:
-            from sessionferry.storage.compression import zstd
-
-            originals, folded = Compressed(zstd.compress(data, level=1)), _folded(data) if is_ahead else b""
-        self._chunks.append(Chunk(self._shelf, _encode(self._refs), _encode(originals), folded))
-        self._refs, self._texts, self._length = [], [], 0
+    def pack(self) -> Chunk:
+        data, refs = _SEPARATOR.join(self._texts), _encode(self._refs)
+        calls = _compressed(msgspec.json.encode(self._calls)) if self._calls else b""
+        self._start()
+        is_simple = _has_only_ascii_case(data)
+        key = folded(data, is_simple) if self._shelf in PROSE else _vocabulary(folded(data, is_simple))
+        return Chunk(self._shelf, key, refs, is_simple, calls, _compressed(data))
 
 
-def likely(stored: Iterable[Stored], wanted: Sequence[Sequence[bytes]]) -> Iterable[Stored]:
-    """A quick test, which most chunks fail."""
-    if not all(wanted):
-        return stored
-    first, *others = (group[0] for group in wanted)
-    if others:
-        return (each for each in stored if any(contains(each[2], needle) for needle in (first, *others)))
-    return (each for each in stored if contains(each[2], first))
+def _place(value: Any, text: str) -> list[Any]:
+    start = text.find(value) if isinstance(value, str) else -1
+    return [value] if start < 0 else [start, start + len(value)]
 
 
-def positions_with(folded: bytes, wanted: Sequence[Sequence[bytes]]) -> list[int]:
-    """Which of a chunk's turns hold all needles of at least one group."""
+def _vocabulary(text: bytes) -> bytes:
+    """Its distinct ASCII words between spaces, then its distinct other characters, which need no spaces to be words."""
+    words: set[bytes] = set()
+    start = 0
+    while start < len(text):  # In slices, since a list of words takes ten times the memory of their text.
+        end = text.find(b" ", start + _SLICE_BYTES) + 1 or len(text)
+        words.update(translate(text[start:end], _WORDS_ONLY).split())
+        start = end
+    return b" ".join([b"", *words, "".join(set(_beyond_ascii(text))).encode()])
+
+
+def _vocabulary_of_needle(needle: bytes) -> list[bytes]:
+    """What the vocabulary of any text with this needle contains. A word at either end may be part of a longer one."""
+    spaced = needle.translate(_WORDS_ONLY).split(b" ")
+    last = len(spaced) - 1
+    words = [b" " * (at > 0) + word + b" " * (at < last) for at, word in enumerate(spaced) if word]
+    return words + [character.encode() for character in _beyond_ascii(needle)]
+
+
+def key_test(shelf: Shelf, wanted: Wanted) -> Callable[[bytes], bool]:
+    """False for a chunk's key only if the chunk has no wanted turn."""
+    if shelf not in PROSE:
+        wanted = [[part for needle in group for part in _vocabulary_of_needle(needle)] for group in wanted]
+    groups = [sorted(set(group), key=len, reverse=True) for group in wanted]
+    if not all(groups):
+        return lambda _: True
+    (longest, *others), *more_groups = groups
+    if more_groups:
+        return lambda key: any(all(contains(key, part) for part in group) for group in groups)
+    return lambda key: contains(key, longest) and all(contains(key, part) for part in others)
+
+
+def positions_with(folded: bytes, wanted: Wanted) -> list[int]:
+    """Which of a chunk's turns are wanted."""
     found: set[int] = set()
     for group in wanted:
         found |= set.intersection(*(_holding(folded, needle) for needle in group or [b""]))
@@ -141,8 +160,12 @@ def _holding(folded: bytes, needle: bytes) -> set[int]:
     return positions
 
 
-def unpack_refs(refs: bytes, positions: list[int]) -> list[TurnRef]:
-    packed = _LIST.decode(refs)
+def all_refs(refs: bytes) -> list[TurnRef]:
+    return _REFS.decode(refs)
+
+
+def refs_at(refs: bytes, positions: list[int]) -> list[TurnRef]:
+    packed = _RAW_REFS.decode(refs)
     return [_REF.decode(at(packed, position)) for position in positions]
 
 
@@ -152,27 +175,26 @@ def at(items: list[T], position: int) -> T:
     return items[position]
 
 
-def unpack_texts(originals: bytes, folded: bytes = b"") -> list[bytes]:
-    match _ORIGINALS.decode(originals):
-        case Plain(texts):
-            return texts
-        case Capitals(gaps):
-            return _with_capitals(folded, gaps).split(_SEPARATOR)
-        case Compressed(data):
-            return _decompressed(data).split(_SEPARATOR)
+def unpack_texts(texts: bytes) -> list[bytes]:
+    return decompressed(texts).split(_SEPARATOR)
 
 
-def _with_capitals(folded: bytes, gaps: list[int]) -> bytes:
-    if sum(gaps) + len(gaps) - 1 != len(folded) or min(gaps) < 0:
-        raise msgspec.DecodeError("a chunk's parts do not fit together")
-    data, place = bytearray(folded), -1
-    for gap in gaps[:-1]:
-        place += gap + 1
-        data[place] ^= ord(" ")
-    return bytes(data)
+def unpack_call(calls: bytes, position: int, text: str) -> ToolCall | None:
+    """A call is masked as data, so it is put together again from its text."""
+    shapes = msgspec.json.decode(decompressed(calls), type=dict[int, _CallShape]) if calls else {}
+    if position not in shapes:
+        return None
+    name, places = shapes[position]
+    return ToolCall(name, {key: text[slice(*place)] if place[1:] else place[0] for key, place in places.items()})
 
 
-def _decompressed(data: bytes) -> bytes:
+def _compressed(data: bytes) -> bytes:
+    from sessionferry.storage.compression import zstd
+
+    return zstd.compress(data, level=1)
+
+
+def decompressed(data: bytes) -> bytes:
     from sessionferry.storage.compression import zstd
 
     try:

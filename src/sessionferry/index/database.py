@@ -5,54 +5,65 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import apsw
 import msgspec
 
 from sessionferry.index import chunks
-from sessionferry.index.records import Details, Entry, Session, Shelf, SkillUse, TurnRef
+from sessionferry.index.records import PROSE, SHELVES, Details, Entry, Session, Shelf, SkillUse, TurnRef, shelf_of
+from sessionferry.model import Kind, Turn
 
 if TYPE_CHECKING:
     from sessionferry.index.digest import Digest
 
-_VERSION = 4
+_VERSION = 5
 """Raise it with any change to the tables or the records, so that two versions never share a file."""
 _NAME = "index-{}.sqlite"
 FILE_NAME = _NAME.format(_VERSION)
 
-_SCHEMA = """
-    CREATE TABLE IF NOT EXISTS conversations (row INTEGER PRIMARY KEY, agent, id, key UNIQUE, fingerprint, has_notes);
+_OWNER = "REFERENCES conversations ON DELETE CASCADE"
+_CHUNK_COLUMNS = "key, refs, has_only_ascii_case, calls, texts"
+_SCHEMA = f"""
+    CREATE TABLE IF NOT EXISTS conversations (
+        row INTEGER PRIMARY KEY, agent, id, key UNIQUE, fingerprint, has_notes, has_tool_text, is_excluded, unchecked
+    );
     CREATE INDEX IF NOT EXISTS fingerprints ON conversations (agent, fingerprint);
     CREATE INDEX IF NOT EXISTS with_notes ON conversations (agent) WHERE has_notes;
-    CREATE TABLE IF NOT EXISTS entries (
-        row INTEGER PRIMARY KEY REFERENCES conversations ON DELETE CASCADE, agent, updated_ms, packed
-    );
+    CREATE INDEX IF NOT EXISTS without_tool_text ON conversations (key) WHERE NOT has_tool_text;
+    CREATE INDEX IF NOT EXISTS not_checked ON conversations (unchecked) WHERE unchecked;
+    CREATE TABLE IF NOT EXISTS entries (row INTEGER PRIMARY KEY {_OWNER}, agent, updated_ms, packed);
     CREATE INDEX IF NOT EXISTS newest_first ON entries (updated_ms DESC, packed, agent);
-    CREATE TABLE IF NOT EXISTS details (row INTEGER PRIMARY KEY REFERENCES conversations ON DELETE CASCADE, packed);
-    CREATE TABLE IF NOT EXISTS prompts (
-        chunk INTEGER PRIMARY KEY, row REFERENCES conversations ON DELETE CASCADE, refs, originals, folded
-    );
-    CREATE TABLE IF NOT EXISTS replies (
-        chunk INTEGER PRIMARY KEY, row REFERENCES conversations ON DELETE CASCADE, refs, originals, folded
-    );
-    CREATE INDEX IF NOT EXISTS prompts_of_row ON prompts (row);
-    CREATE INDEX IF NOT EXISTS replies_of_row ON replies (row);
-    CREATE TABLE IF NOT EXISTS uses (row REFERENCES conversations ON DELETE CASCADE, packed);
+    CREATE TABLE IF NOT EXISTS details (row INTEGER PRIMARY KEY {_OWNER}, packed);
+    CREATE TABLE IF NOT EXISTS uses (row INTEGER {_OWNER}, packed);
     CREATE INDEX IF NOT EXISTS uses_of_row ON uses (row);
-    CREATE TABLE IF NOT EXISTS memos (key PRIMARY KEY, stamp, packed);
+    CREATE TABLE IF NOT EXISTS memos (key PRIMARY KEY, agent, stamp, packed);
     CREATE TABLE IF NOT EXISTS stores (agent PRIMARY KEY, state);
     PRAGMA user_version = 1;
 """
+_SHELF_SCHEMA = f"""
+    CREATE TABLE IF NOT EXISTS {{0}} (chunk INTEGER PRIMARY KEY, row INTEGER {_OWNER}, {_CHUNK_COLUMNS});
+    CREATE INDEX IF NOT EXISTS {{0}}_of_row ON {{0}} (row);
+"""
+
+# Over a read-only base, these views take the tables' names, so only statements that write say `main`.
+_OVER_BASE = """
+    CREATE TEMP TABLE forgotten (key PRIMARY KEY);
+    CREATE TEMP VIEW inherited AS SELECT * FROM base.conversations AS old
+        WHERE key NOT IN forgotten AND NOT EXISTS (SELECT 1 FROM main.conversations WHERE key = old.key);
+    CREATE TEMP VIEW conversations AS SELECT * FROM main.conversations UNION ALL SELECT * FROM inherited;
+    CREATE TEMP VIEW entries AS SELECT * FROM main.entries
+        UNION ALL SELECT entries.* FROM base.entries JOIN inherited USING (row);
+    CREATE TEMP VIEW uses AS SELECT * FROM main.uses UNION ALL SELECT uses.* FROM base.uses JOIN inherited USING (row);
+    CREATE TEMP VIEW memos AS SELECT * FROM main.memos
+        UNION ALL SELECT * FROM base.memos WHERE key NOT IN (SELECT key FROM main.memos);
+"""
+_BOTH = "CREATE TEMP VIEW {0} AS SELECT * FROM main.{0} UNION ALL SELECT * FROM base.{0}"
+_FIRST_OVERLAY_ID = 1 << 40
 
 _FEW_CONVERSATIONS = 500
 """Of more, it is quicker to go through all chunks than to look up theirs."""
-
-_UPSERT = """
-    INSERT INTO conversations VALUES (NULL, ?, ?, ?, ?, ?)
-    ON CONFLICT (key) DO UPDATE SET fingerprint = excluded.fingerprint, has_notes = excluded.has_notes
-    RETURNING row
-"""
+_AMONG = "IN (SELECT value FROM json_each(?))"
 
 _DETAILS = msgspec.msgpack.Decoder(Details)
 _ENTRY = msgspec.json.Decoder(Entry)
@@ -71,12 +82,29 @@ class Hit(msgspec.Struct, gc=False):
     position: int
 
 
+class Incomplete(Exception):
+    """Ends a query that needs more of these conversations than the index has. It is run again once that is there."""
+
+    def __init__(self, keys: list[str], needs_tool_text: bool) -> None:
+        self.keys, self.needs_tool_text = keys, needs_tool_text
+
+
 class Index:
-    def __init__(self, path: str) -> None:
+    """An overlay is an index that can lie over a read-only one, its base, and then holds only what differs."""
+
+    def __init__(self, path: str, is_overlay: bool = False) -> None:
         self.path = path
+        self.is_overlay = is_overlay
+        self.has_base = False
         self._database = apsw.Connection(path)
         self._unpacked: tuple[tuple[Shelf, int] | None, list[bytes]] = (None, [])
         self._database.set_busy_timeout(60_000)
+        # This keeps the log and its memory file, without which a process that may not write cannot read.
+        self._database.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+
+    @property
+    def is_read_only(self) -> bool:
+        return self._database.readonly("main")
 
     def prepare(self) -> None:
         database = self._database
@@ -86,14 +114,30 @@ class Index:
             with suppress(apsw.BusyError):
                 database.pragma("journal_mode", "wal")
             with self.writing():
-                database.execute(_SCHEMA)
+                database.execute(_SCHEMA + "".join(map(_SHELF_SCHEMA.format, SHELVES)))
+        database.execute("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY")
+        database.pragma("secure_delete", True)
         # A query reads each page once, and fresh memory to cache it in costs more than the reading.
-        database.execute("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA cache_size = 24")
+        database.pragma("cache_size", 24)
+
+    def lay_over(self, base: str, memo: str, stamp: str) -> None:
+        """Unless the base cannot be read, or has another stamp in this memo."""
+        with suppress(apsw.Error):
+            self._database.execute("ATTACH ? AS base", (base,))
+            if self._database.execute("SELECT stamp FROM base.memos WHERE key = ?", (memo,)).get == stamp:
+                self._database.execute(_OVER_BASE + ";".join(map(_BOTH.format, ("details", *SHELVES))))
+                self._database.execute("PRAGMA base.cache_size = 24")
+                self.has_base = True
 
     def expect_writes(self) -> None:
-        self._database.execute("PRAGMA cache_size = 400; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 400")
+        self._database.execute("PRAGMA cache_size = 400; PRAGMA wal_autocheckpoint = 400").fetchall()
 
     def close(self) -> None:
+        """Empties the log, which holds deleted text too. If another command is in the way, that one will."""
+        with suppress(OSError, apsw.Error):
+            if os.path.getsize(self.path + "-wal"):
+                self._database.set_busy_timeout(100)
+                self._database.wal_checkpoint("main", apsw.SQLITE_CHECKPOINT_TRUNCATE)
         self._database.close()
 
     @contextmanager
@@ -106,71 +150,127 @@ class Index:
             if self._database.in_transaction:
                 self._database.execute("ROLLBACK")
 
-    def freeze(self) -> None:
-        """From here on, see one state of the index whatever other commands write."""
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Sees one state of the index, whatever other commands write."""
         self._database.execute("BEGIN")
+        try:
+            yield
+        finally:
+            self._unpacked = (None, [])
+            if self._database.in_transaction:
+                self._database.execute("ROLLBACK")
+
+    def _column(self, query: str, *values: object) -> list[Any]:
+        """The first column of all rows. Each value that is a collection is passed as JSON, for `_AMONG`."""
+        bound = [_json(each) if isinstance(each, Collection) and not isinstance(each, str) else each for each in values]
+        return [row[0] for row in self._database.execute(query, bound)]  # type: ignore[arg-type]
+
+    # Keeping it current
 
     def fingerprints(self, agents: Collection[str]) -> list[int]:
         query = f"SELECT json_group_array(fingerprint) FROM conversations WHERE agent IN ({_marks(agents)})"
         return msgspec.json.decode(self._database.execute(query, tuple(agents)).get, type=list[int])
 
-    def keys(self, agents: Collection[str], fingerprints: Iterable[int]) -> set[str]:
-        query = f"SELECT key FROM conversations WHERE agent IN ({_marks(agents)}) AND fingerprint = ?"
-        return {key for (key,) in self._database.executemany(query, [(*agents, each) for each in fingerprints])}
+    def keys(self, agents: Collection[str], fingerprints: Collection[int]) -> set[str]:
+        query = f"SELECT key FROM conversations WHERE agent {_AMONG} AND fingerprint {_AMONG}"
+        return set(self._column(query, agents, fingerprints)) if fingerprints else set()
 
     def details_by_key(self, keys: Iterable[str]) -> dict[str, Details]:
-        query = f"""
-            SELECT key, packed FROM conversations JOIN details USING (row)
-            WHERE key IN (SELECT value FROM json_each(?)) AND fingerprint != {DISTRUSTED}
-        """
-        found = self._database.execute(query, (msgspec.json.encode(list(keys)).decode(),))
-        return {key: _DETAILS.decode(packed) for key, packed in found}
+        query = f"SELECT key, row FROM conversations WHERE key {_AMONG} AND fingerprint != {DISTRUSTED}"
+        return {key: self.details(row) for key, row in self._database.execute(query, (_json(keys),)).fetchall()}
+
+    def verdicts(self) -> set[tuple[str, str, bool]]:
+        """Each conversation's agent and id, and whether it is excluded."""
+        return set(self._database.execute("SELECT agent, id, is_excluded FROM conversations"))
 
     def distrust(self, agents: Collection[str]) -> None:
         """Have these agents' conversations read again whole. Other commands go on using the file meanwhile."""
         with self.writing():
-            self._database.execute(
-                f"UPDATE conversations SET fingerprint = ? WHERE agent IN ({_marks(agents)})", (DISTRUSTED, *agents)
-            )
-            self._database.execute("DELETE FROM memos WHERE length(packed)")
+            self._column(f"UPDATE main.conversations SET fingerprint = ? WHERE agent {_AMONG}", DISTRUSTED, agents)
+            self.forget_memos(agents)
             self.forget_store_states(agents)
 
     def store_state(self, agent: str) -> int | None:
-        state: int | None = self._database.execute("SELECT state FROM stores WHERE agent = ?", (agent,)).get
+        state: int | None = self._database.execute("SELECT state FROM main.stores WHERE agent = ?", (agent,)).get
         return state
 
     def set_store_state(self, agent: str, state: int) -> None:
-        self._database.execute("REPLACE INTO stores VALUES (?, ?)", (agent, state))
+        self._database.execute("REPLACE INTO main.stores VALUES (?, ?)", (agent, state))
 
-    def forget_store_states(self, agents: Iterable[str]) -> None:
+    def forget_store_states(self, agents: Collection[str]) -> None:
         """To go with every change to their conversations, in the same transaction."""
-        self._database.executemany("DELETE FROM stores WHERE agent = ?", [(agent,) for agent in agents])
+        self._column(f"DELETE FROM main.stores WHERE agent {_AMONG}", agents)
 
-    def forget(self, keys: Iterable[str]) -> None:
-        self._database.executemany("DELETE FROM conversations WHERE key = ?", ((key,) for key in keys))
+    def forget(self, keys: Collection[str]) -> None:
+        self._column(f"DELETE FROM main.conversations WHERE key {_AMONG}", keys)
+        if self.has_base:
+            self._column("REPLACE INTO forgotten SELECT value FROM json_each(?)", keys)
 
     def store(self, key: str, fingerprint: int, digest: Digest) -> None:
-        execute, details, source = self._database.execute, digest.details, digest.details.source
-        if not digest.is_addition:
-            execute("DELETE FROM conversations WHERE key = ?", (key,))
-        row = execute(_UPSERT, (source.agent, source.id, key, fingerprint, bool(details.notes))).get
+        execute, source = self._database.execute, digest.details.source
+        if digest.is_addition:
+            row = execute("SELECT row FROM main.conversations WHERE key = ?", (key,)).get
+        else:
+            execute("DELETE FROM main.conversations WHERE key = ?", (key,))
+            row = self._new_row(source.agent, source.id, key)
+        for chunk in digest.chunks:
+            self._add_chunk(chunk.shelf, row, msgspec.structs.astuple(chunk)[1:])
+        if digest.uses:
+            execute("INSERT INTO main.uses VALUES (?, ?)", (row, msgspec.msgpack.encode(digest.uses)))
+        self._describe(row, fingerprint, digest.details)
+
+    def adopt(self, key: str) -> None:
+        """Copies a conversation out of the base, so that turns can be added to it."""
+        execute = self._database.execute
+        for old, fingerprint in execute("SELECT row, fingerprint FROM inherited WHERE key = ?", (key,)).fetchall():
+            details = self.details(old)
+            row = self._new_row(details.source.agent, details.source.id, key)
+            for shelf in SHELVES:
+                for values in execute(f"SELECT {_CHUNK_COLUMNS} FROM base.{shelf} WHERE row = ?", (old,)):
+                    self._add_chunk(shelf, row, values)
+            execute("INSERT INTO main.uses SELECT ?, packed FROM base.uses WHERE row = ?", (row, old))
+            self._describe(row, fingerprint, details)
+
+    def _next_id(self, table: str) -> str:
+        """An overlay's ids lie above all of its base's."""
+        return f"(SELECT coalesce(max(rowid), {_FIRST_OVERLAY_ID * self.is_overlay}) + 1 FROM main.{table})"
+
+    def _new_row(self, agent: str, id_: str, key: str) -> int:
+        insert = (
+            f"INSERT INTO main.conversations (row, agent, id, key) VALUES ({self._next_id('conversations')}, ?, ?, ?)"
+        )
+        self._database.execute(insert, (agent, id_, key))
+        return self._database.last_insert_rowid()
+
+    def _add_chunk(self, shelf: Shelf, row: int, values: Sequence[Any]) -> None:
+        insert = f"INSERT INTO main.{shelf} VALUES ({self._next_id(shelf)}, ?, {_marks(values)})"
+        self._database.execute(insert, (row, *values))
+
+    def _describe(self, row: int, fingerprint: int, details: Details) -> None:
+        execute = self._database.execute
+        execute(
+            "UPDATE main.conversations SET (fingerprint, has_notes, has_tool_text, is_excluded, unchecked)"
+            " = (?, ?, ?, ?, ?) WHERE row = ?",
+            (fingerprint, bool(details.notes), details.has_tool_text, details.is_excluded, details.unchecked, row),
+        )
+        execute("REPLACE INTO main.details VALUES (?, ?)", (row, msgspec.msgpack.encode(details)))
         if details.session and details.tally:
             entry = Entry.of(details.session, details.tally, row)
             packed = msgspec.json.encode(entry).decode()
-            execute("REPLACE INTO entries VALUES (?, ?, ?, ?)", (row, entry.agent, entry.updated_ms, packed))
-        execute("REPLACE INTO details VALUES (?, ?)", (row, msgspec.msgpack.encode(details)))
-        for chunk in digest.chunks:
-            values = (row, chunk.refs, chunk.originals, chunk.folded)
-            execute(f"INSERT INTO {chunk.shelf} VALUES (NULL, ?, ?, ?, ?)", values)
-        if digest.uses:
-            execute("INSERT INTO uses VALUES (?, ?)", (row, msgspec.msgpack.encode(digest.uses)))
+            execute("REPLACE INTO main.entries VALUES (?, ?, ?, ?)", (row, entry.agent, entry.updated_ms, packed))
 
     def memo(self, key: str) -> tuple[str, bytes] | None:
         found = self._database.execute("SELECT stamp, packed FROM memos WHERE key = ?", (key,)).get
         return (found[0], found[1]) if found else None
 
-    def set_memo(self, key: str, stamp: str, packed: bytes = b"") -> None:
-        self._database.execute("REPLACE INTO memos VALUES (?, ?, ?)", (key, stamp, packed))
+    def set_memo(self, key: str, stamp: str, packed: bytes = b"", agent: str | None = None) -> None:
+        self._database.execute("REPLACE INTO main.memos VALUES (?, ?, ?, ?)", (key, agent, stamp, packed))
+
+    def forget_memos(self, agents: Collection[str], but: Collection[str] = ()) -> None:
+        self._column(f"DELETE FROM main.memos WHERE agent {_AMONG} AND key NOT {_AMONG}", agents, but)
+
+    # Queries
 
     def entries(self, agents: Collection[str]) -> list[Entry]:
         """The conversations that have turns, newest first."""
@@ -181,7 +281,7 @@ class Index:
         return _ENTRY.decode_lines(self._database.execute(query, tuple(agents)).get or "")
 
     def ids(self) -> set[str]:
-        return {id_ for (id_,) in self._database.execute("SELECT id FROM conversations")}
+        return set(self._column("SELECT id FROM conversations"))
 
     def details(self, row: int) -> Details:
         return _DETAILS.decode(self._database.execute("SELECT packed FROM details WHERE row = ?", (row,)).get or b"")
@@ -193,59 +293,98 @@ class Index:
 
     def all_details(self, agents: Collection[str], only_with_notes: bool = False) -> Iterator[Details]:
         """Also of conversations that are not listed."""
-        query = f"""
-            SELECT packed FROM conversations JOIN details USING (row)
-            WHERE agent IN ({_marks(agents)}) {"AND has_notes" if only_with_notes else ""}
-        """
-        return (_DETAILS.decode(packed) for (packed,) in self._database.execute(query, tuple(agents)))
+        query = f"SELECT row FROM conversations WHERE agent IN ({_marks(agents)}) {'AND has_notes' * only_with_notes}"
+        return map(self.details, self._column(query, *agents))
 
-    def scan(self, shelf: Shelf, rows: Collection[int], wanted: Sequence[Sequence[bytes]]) -> Iterator[Hit]:
-        """Turns of these conversations with all folded needles of some group; `[[]]` gives every turn."""
-        query = f"SELECT chunk, row, folded FROM {shelf}"
-        if len(rows) < _FEW_CONVERSATIONS:
-            stored = self._database.executemany(f"{query} WHERE row = ?", [(row,) for row in sorted(rows)])
-        else:
-            stored = self._database.execute(query)
-        for chunk, row, folded in chunks.likely(stored, wanted):
-            if row in rows and (positions := chunks.positions_with(folded, wanted)):
-                packed = self._database.execute(f"SELECT refs FROM {shelf} WHERE chunk = ?", (chunk,)).get
-                refs = chunks.unpack_refs(packed or b"", positions)
-                yield from (Hit(row, ref, shelf, chunk, at) for at, ref in zip(positions, refs, strict=True))
+    def skill_uses(self, rewound: bool = False) -> list[tuple[int, SkillUse]]:
+        """With `rewound`, those of rewound turns too."""
+        return [
+            (row, use)
+            for row, packed in self._database.execute("SELECT row, packed FROM uses")
+            for use in msgspec.msgpack.decode(packed, type=list[SkillUse])
+            if rewound or not use.turn.rewound
+        ]
 
     def active_in(self, entries: Sequence[Entry], since_ms: float, until_ms: float) -> list[Entry]:
         """The conversations that have a turn from `since_ms` up to, but without, `until_ms`."""
         near = [each for each in entries if since_ms <= each.last_ms and each.first_ms < until_ms]
         unsure = {each.row: each for each in near if each.first_ms < since_ms and until_ms <= each.last_ms}
-        for hit in self.every_turn(list(unsure)):
-            if hit.row in unsure and since_ms <= unsure[hit.row].time_of(hit.turn) < until_ms:
-                del unsure[hit.row]
+        for shelf in (*PROSE, "tools"):
+            for hit in self.every_turn(unsure, [shelf]):
+                if hit.row in unsure and since_ms <= unsure[hit.row].time_of(hit.turn) < until_ms:
+                    del unsure[hit.row]
         return [each for each in near if each.row not in unsure]
 
-    def every_turn(self, rows: Collection[int]) -> Iterator[Hit]:
-        from sessionferry.agents import AGENTS
-        from sessionferry.model import FILLER, UNNUMBERED
+    def every_turn(self, rows: Collection[int], shelves: Sequence[Shelf] = (*PROSE, "tools")) -> list[Hit]:
+        """For counting. Unlike `scan`, it does not vouch for their texts."""
+        return [
+            Hit(row, ref, shelf, chunk, position)
+            for shelf in shelves
+            for chunk, row, refs in self._chunks(shelf, rows, "refs")
+            if row in rows
+            for position, ref in enumerate(chunks.all_refs(refs))
+        ]
 
-        for row in rows:
-            source = self.details(row).source
-            history = AGENTS[source.agent].reader().open(source).history()
-            for at, turn in enumerate(each for each in history if each.kind not in UNNUMBERED):
-                if turn.origin != FILLER:
-                    yield Hit(row, TurnRef(at, turn.id, turn.origin, turn.time_ms, turn.kind), "prompts", 0, 0)
+    def scan(self, shelf: Shelf, rows: Collection[int], wanted: chunks.Wanted, rewound: bool = False) -> list[Hit]:
+        """The wanted turns of these conversations; with `rewound`, also rewound ones of this shelf's kinds."""
+        taken_back = self.scan("rewound", rows, wanted) if rewound else []
+        hits = [hit for hit in taken_back if shelf_of(hit.turn.kind) == shelf]
+        may_hold, execute = chunks.key_test(shelf, wanted), self._database.execute
+        for chunk, row, text in self._chunks(shelf, rows, "key"):
+            if row in rows and may_hold(text):
+                if shelf not in PROSE:
+                    query = f"SELECT texts, has_only_ascii_case FROM {shelf} WHERE chunk = ?"
+                    texts, is_simple = execute(query, (chunk,)).get
+                    text = chunks.folded(chunks.decompressed(texts), is_simple)
+                if positions := chunks.positions_with(text, wanted):
+                    packed = execute(f"SELECT refs FROM {shelf} WHERE chunk = ?", (chunk,)).get
+                    refs = chunks.refs_at(packed or b"", positions)
+                    hits += [Hit(row, ref, shelf, chunk, at) for at, ref in zip(positions, refs, strict=True)]
+        self._require_checked(hits)
+        return hits
+
+    def _chunks(self, shelf: Shelf, rows: Collection[int], column: str) -> Iterable[tuple[int, int, bytes]]:
+        """Each one's number, row and this column. Other conversations' may be among them."""
+        if not rows:
+            return ()
+        if shelf == "tools":
+            lacking = self._database.execute("SELECT row, key FROM conversations WHERE NOT has_tool_text")
+            if keys := [key for row, key in lacking if row in rows]:
+                raise Incomplete(keys, needs_tool_text=True)
+        query = f"SELECT chunk, row, {column} FROM {shelf}"
+        if len(rows) < _FEW_CONVERSATIONS:
+            return self._database.executemany(f"{query} WHERE row = ?", [(row,) for row in sorted(rows)])
+        return self._database.execute(query)
+
+    def _require_checked(self, hits: list[Hit]) -> None:
+        found = self._database.execute("SELECT row, unchecked, key FROM conversations WHERE unchecked")
+        if unchecked := {row: (count, key) for row, count, key in found}:
+            rows = {hit.row for hit in hits if hit.row in unchecked and hit.turn.index < unchecked[hit.row][0]}
+            if rows:
+                raise Incomplete([unchecked[row][1] for row in rows], needs_tool_text=False)
 
     def text(self, hit: Hit) -> str:
+        """Without colour codes."""
         if self._unpacked[0] != (hit.shelf, hit.chunk):
-            query = f"SELECT originals, folded FROM {hit.shelf} WHERE chunk = ?"
-            originals, folded = self._database.execute(query, (hit.chunk,)).get
-            self._unpacked = (hit.shelf, hit.chunk), chunks.unpack_texts(originals, folded)
+            texts = self._database.execute(f"SELECT texts FROM {hit.shelf} WHERE chunk = ?", (hit.chunk,)).get
+            self._unpacked = (hit.shelf, hit.chunk), chunks.unpack_texts(texts)
         return chunks.at(self._unpacked[1], hit.position).decode(errors="replace")
 
-    def skill_uses(self) -> Iterator[tuple[int, SkillUse]]:
-        for row, packed in self._database.execute("SELECT row, packed FROM uses"):
-            yield from ((row, use) for use in msgspec.msgpack.decode(packed, type=list[SkillUse]))
+    def turn(self, hit: Hit) -> Turn:
+        """With as much as masking needs."""
+        text, kind, call = self.text(hit), Kind(hit.turn.kind), None
+        if kind is Kind.TOOL_CALL:
+            calls = self._database.execute(f"SELECT calls FROM {hit.shelf} WHERE chunk = ?", (hit.chunk,)).get
+            call = chunks.unpack_call(calls, hit.position, text)
+        return Turn(kind, hit.turn.id, text, call=call)
 
 
 def _marks(values: Collection[object]) -> str:
     return ", ".join("?" * len(values))
+
+
+def _json(values: Iterable[object]) -> str:
+    return msgspec.json.encode(list(values)).decode()
 
 
 def delete(path: str) -> None:

@@ -23,10 +23,14 @@ class IndexedCache(DiscoveryCache):
         super().__init__()
         self._index = index
         self._may_keep_titles = may_keep_titles
+        self.agent: str | None = None
+        """Whose store is being asked."""
+        self.recalled: set[str] = set()
 
     def recall(
         self, key: str, stamp: str, shape: type[T], find: Callable[[T | None], T], has_titles: bool = True
     ) -> T | None:
+        self.recalled.add(key)
         known_stamp, packed = self._index.memo(key) or (None, b"")
         known = msgspec.msgpack.decode(packed, type=shape) if packed else None
         if known_stamp == stamp:
@@ -38,7 +42,7 @@ class IndexedCache(DiscoveryCache):
             return known
         # At this point nobody knows yet whose titles are private.
         if self._may_keep_titles or not (has_titles and found):
-            self._index.set_memo(key, stamp, msgspec.msgpack.encode(found))
+            self._index.set_memo(key, stamp, msgspec.msgpack.encode(found), self.agent)
         return found
 
 
@@ -51,6 +55,8 @@ class RefreshCache(IndexedCache):
         self.new_states: dict[str, int] = {}
 
     def is_indexed(self, agent: str, state: object) -> bool:
+        if self._index.has_base:  # Other commands change the base without this index knowing.
+            return False
         try:
             fingerprint = fingerprint_of(msgspec.msgpack.encode((AGENTS[agent].parser_version, state)))
         except UnicodeEncodeError:
@@ -67,9 +73,19 @@ def fingerprint_of(data: bytes) -> int:
     return stringzilla.hash(data) >> 1  # type: ignore[no-any-return]
 
 
-def discover(env: Environment, cache: DiscoveryCache, agents: Iterable[str]) -> list[Source]:
+def key_of(source: Source) -> str:
+    return f"{source.agent} {source.id} {source.path}"
+
+
+def fingerprint_of_source(source: Source) -> int:
+    state = f"{source.agent} {AGENTS[source.agent].parser_version} {source.id} {source.path} {source.stamp}"
+    return fingerprint_of(state.encode("utf-8", "surrogatepass"))
+
+
+def discover(env: Environment, cache: IndexedCache, agents: Iterable[str]) -> list[Source]:
     sources: list[Source] = []
     for name in agents:
+        cache.agent = name
         try:
             sources.extend(AGENTS[name].store.discover(env, cache))
         except (OSError, UnicodeError, SessionsError) as error:

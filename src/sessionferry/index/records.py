@@ -6,10 +6,20 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct, defstruct, field
 
 from sessionferry.agents import AGENTS
-from sessionferry.model import Source
+from sessionferry.model import ASSISTANT, DELEGATION, USER, Source
 
-Shelf = Literal["prompts", "replies"]
-"""Typed text and model-written text lie apart, so that searching the first reads little."""
+Shelf = Literal["prompts", "replies", "tools", "rewound"]
+"""Texts lie apart by who wrote them, so that a search reads no more than it needs. Summaries are with `tools`."""
+PROSE: tuple[Shelf, ...] = ("prompts", "replies")
+SHELVES: tuple[Shelf, ...] = (*PROSE, "tools", "rewound")
+_PROSE_SHELF: dict[str, Shelf] = {USER: "prompts", DELEGATION: "prompts", ASSISTANT: "replies"}
+
+REWOUND = -1
+"""The index of a rewound turn, which has no place in the history."""
+
+
+def shelf_of(kind: str) -> Shelf:
+    return _PROSE_SHELF.get(kind, "tools")
 
 
 class _SharedFacts(Struct, kw_only=True, rename="camel", omit_defaults=True, gc=False):
@@ -121,6 +131,14 @@ class TurnRef(Struct, array_like=True, gc=False):
     time_ms: int | None
     kind: str
 
+    @property
+    def rewound(self) -> bool:
+        return self.index == REWOUND
+
+    @property
+    def turn_index(self) -> int | None:
+        return None if self.index == REWOUND else self.index
+
 
 class SkillUse(Struct, array_like=True, gc=False):
     name: str
@@ -135,11 +153,27 @@ class Tally(Struct, array_like=True, gc=False):
     first_prompt: str | None = None
     first_prompt_index: int | None = None
     is_automated: bool = False
-    first_ms: int | None = None
-    last_ms: int | None = None
+    first_ms: int = 0
+    last_ms: int = 0
     has_untimed_turns: bool = False
     last_own_ms: int | None = None
     """Of the newest turn that is no copy."""
+
+
+class Checksums(Struct, array_like=True, gc=False):
+    """Of each block of a file's first `size` bytes."""
+
+    size: int
+    blocks: list[int]
+
+
+class Bookmark(Struct, array_like=True, gc=False):
+    """Where reading can go on when the transcript has grown."""
+
+    place: bytes
+    """The reader's own."""
+    checksums: Checksums
+    parser_version: int
 
 
 class Details(Struct, array_like=True, gc=False):
@@ -147,7 +181,10 @@ class Details(Struct, array_like=True, gc=False):
     session: Session | None = None
     """None for a conversation that is empty, unreadable or excluded."""
     tally: Tally | None = None
-    bookmark: bytes | None = None
+    bookmark: Bookmark | None = None
+    unchecked: int = 0
+    """So many turns were read before the transcript last grew, and may have been edited since."""
+    has_tool_text: bool = False
     skipped_records: int = 0
     notes: list[str] = []
     """What was skipped, in words."""

@@ -7,6 +7,8 @@ import io
 import sys
 from typing import Any
 
+from sessionferry.storage.files import DamagedStream
+
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
@@ -32,7 +34,7 @@ class _Decompressed(io.RawIOBase):
         try:
             return self._file.readinto1(buffer)
         except (zstd.ZstdError, EOFError) as error:
-            raise OSError(errno.EIO, f"Damaged compressed data ({error})", self._path) from None
+            raise DamagedStream(errno.EIO, f"Damaged compressed data ({error})", self._path) from None
 
     def seek(self, offset: int, whence: int = 0) -> int:
         return self._file.seek(offset, whence)

@@ -18,6 +18,10 @@ Status = tuple[int, int, int, int]
 _STATUS: Callable[[os.stat_result], Status] = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns")
 
 
+class DamagedStream(OSError):
+    """Compressed data that cannot be read on. Unlike other failures to read, it will be the same next time."""
+
+
 def entries(folder: str) -> list[os.DirEntry[str]]:
     """A folder's entries; none if it is absent. One that may not be read raises."""
     try:
@@ -94,7 +98,7 @@ def _spelled(status: Status) -> str:
 def database_stamp(path: str) -> str:
     """Changes with every commit to an SQLite database: recent ones may be in the write-ahead log alone."""
     try:
-        log = os.stat(path + "-wal")
+        log = os.stat(os.path.realpath(path) + "-wal")
     except OSError:
         return stamp(path)
     # Readers create an empty log and touch its ctime, which is no change.
@@ -107,6 +111,11 @@ def open_bytes(path: str, buffer_bytes: int = CACHED_BYTES) -> BufferedReader:
         from sessionferry.storage.compression import open_compressed
 
         return open_compressed(path)
+    return open_stored(path, buffer_bytes)
+
+
+def open_stored(path: str, buffer_bytes: int = CACHED_BYTES) -> BufferedReader:
+    """Open for reading the bytes as they lie on the disk."""
     return BufferedReader(FileIO(path), buffer_bytes)
 
 

@@ -46,7 +46,9 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
         return
     terminal.show(lines(terminal, found.matches, arguments.terms))
     if not found.total:
-        terminal.remark("No matches." + ("" if arguments.role else " --role all searches tool calls and output too."))
+        terminal.remark("No matches.")
+    for hint in found.hints:
+        terminal.remark(hint)
     remark_on_rest(terminal, len(found.matches), found.total, found.hidden)
 
 
@@ -66,9 +68,12 @@ def lines(terminal: Terminal, matches: list[SearchMatch], terms: list[str]) -> I
         )
         yield "  ".join(filter(None, facts))
         for match in (first, *others):
-            label = f"  turn {match.turn_index:<3} {match.role:<9} "
+            label = f"  {'rewound' if match.rewound else f'turn {match.turn_index}':<8} {match.role:<9} "
             yield paint(label, "dim") + highlighted(terminal, match.text, terms, len(label))
+            if match.rewound:
+                yield paint(f"{' ' * len(label)}--turn {one_line(match.turn_id)}", "dim")
         yield ""
     if matches and terminal.is_screen:
         first = matches[0]
-        yield paint(f"Read on: sessions show {ids[first.session_id]} --turn {first.turn_index} --context 2", "dim")
+        turn = one_line(first.turn_id) if first.rewound else first.turn_index
+        yield paint(f"Read on: sessions show {ids[first.session_id]} --turn {turn} --context 2", "dim")

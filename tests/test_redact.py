@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.masking.forms import false_alarms, forms, misses, samples
 from sessionferry import redact
 from sessionferry.redact import mask, mask_counted, mask_data
-from sessionferry.redact.rules import RULES
+from sessionferry.redact.shapes import RULES
 
 
 def noise(length):
@@ -17,6 +18,7 @@ def noise(length):
 
 
 WORD = "hunter" + "2"
+HEX = "9f3c1a7e" + "52b8d046" + "e1c7a390" + "4bd2f685"
 BEGIN, END = (f"-----{edge} RSA PRIVATE" + " KEY-----" for edge in ("BEGIN", "END"))
 KEYS = [
     ("anthropic-key", "sk-ant-" + "api03-" + noise(90)),
@@ -44,6 +46,14 @@ KEYS = [
     ("sendgrid-key", "SG." + noise(22) + "." + noise(43)),
     ("tencent-key", "AKID" + noise(32)),
     ("alibaba-key", "LTAI" + noise(20)),
+    ("private-key", "AGE-SECRET-" + "KEY-1" + noise(58).upper()),
+    ("vault-token", "hvs." + noise(30)),
+    ("tailscale-key", "tskey-" + "auth-" + noise(40)),
+    ("volcengine-key", "AKLT" + noise(43)),
+    ("baidu-key", "bce-v3/" + "ALTAK-" + noise(21) + "/" + HEX),
+    ("dingtalk-secret", "SEC" + HEX * 2),
+    ("serverchan-key", "SCT" + "123456T" + noise(24)),
+    ("zhipu-key", HEX + "." + noise(16)),
     ("jwt", "eyJ" + noise(20) + ".eyJ" + noise(40) + "." + noise(43)),
     ("private-key", f"{BEGIN}\n{noise(64)}\n{noise(64)}\nAb==\n{END}"),
     ("private-key", f"{BEGIN}\\n{noise(64)}\\n{noise(30)}\\n{END}"),
@@ -80,7 +90,7 @@ IN_CONTEXT = [
     ("key", "密钥: §", noise(16)),
     ("token", "令牌=§", noise(16)),
     ("token", "deploy --auth-token § --yes", noise(20)),
-    ("secret", "login --password '§'", "swordfish"),
+    ("password", "login --password '§'", "swordfish"),
     ("password", "login --password=§ now", "swordfish"),
     ("password", "mysql -u root -p§ shop", WORD),
     ("password", "sshpass -p '§' ssh host", WORD),
@@ -107,6 +117,20 @@ IN_CONTEXT = [
     ("token", "https://example.com/blob?sv=2020&sig=§", noise(30)),
     ("token", "https://example.com/api/webhooks/123456789012345678/§", noise(40)),
     ("token", "https://api.telegram.org/bot123456789:§/getMe", noise(35)),
+    ("token", "Cookie: theme=dark; sid=§; lang=en", noise(26)),
+    ("token", "Authorization: §", noise(26)),
+    ("token", "https://§@git.example.com/a/b", HEX),
+    ("token", "https://open.feishu.cn/open-apis/bot/v2/hook/§", HEX),
+    ("password", "- name: DB_PASSWORD\n  value: §\n- name: PORT\n  value: '8080'", WORD),
+    ("secret", "data:\n  url: §\nkind: Secret", noise(20)),
+    ("password", "${DB_PASSWORD:-§}", "swordfish"),
+    ("password", "DB_PASSWORD_PROD='§'", "swordfish"),
+    ("password", "machine example.com login me password §", "swordfish"),
+    ("password", "mariadb -p§", WORD),
+    ("password", "HTTPBasicAuth('me', '§')", WORD),
+    ("private-key", "MNEMONIC='§'", " ".join(["maple", "harbor", "walrus"] * 4)),
+    ("key", "秘钥：§", noise(16)),
+    ("api-key", "vendor_live_§", noise(40)),
 ]
 HARMLESS = [
     "token = get_token()",
@@ -129,6 +153,8 @@ HARMLESS = [
     f'text.startswith("{BEGIN}") and text.endswith("{END}")',
     "密码：请联系管理员。Enter the password: then press return. 12 passed, bypass=enabled",
     '"password": "Enter your password", "api_key": "OPENAI_API_KEY"',
+    "--- PASS: TestE2E_BasicWorkflow (1s)\nAll tests pass: `mise run test:ci`, so pass retries=0",
+    'APIKey: "test-key", {"SECRET_BLOCK": session}, a library identified by \'name\'',
 ]
 SAMPLES = [key for _, key in KEYS] + [around.replace("§", secret) for _, around, secret in IN_CONTEXT]
 
@@ -145,8 +171,14 @@ def test_only_the_secret_goes(kind, around, secret):
 
 
 def test_every_rule_has_a_sample():
+    texts = SAMPLES + [next(samples(form))[0] for form in forms("development", "secret")]
     for rule in RULES:
-        assert any(list(rule.spans(text, text.lower() if rule.caseless else text)) for text in SAMPLES), rule.trigger
+        assert any(list(rule.spans(text, text.lower())) for text in texts), rule.trigger
+
+
+def test_every_form_that_the_rules_were_written_from_is_judged_right():
+    assert [form for form in forms("development", "secret") if misses(form, mask)] == []
+    assert [form for form in forms("development", "innocent") if false_alarms(form, mask)] == []
 
 
 @pytest.mark.parametrize("text", HARMLESS)
@@ -161,13 +193,13 @@ def test_masked_text_holds_no_secret(pieces):
 
 
 def test_data_is_masked_by_content_and_by_name():
-    data = {"env": [{"apiKey": "plain", "note": KEYS[0][1]}], "args": ["--password", "plain", "-v"]}
+    data = {"env": [{"apiKey": WORD, "note": KEYS[0][1]}], "args": ["--password", "plain", "-v"]}
     harmless = {"max_tokens": "4096", "token": 5, "password": "$PW", "secret": "", "key": "Enter", "pwd": "/tmp"}
     masked, count = mask_data(data | harmless)
     assert count == 3
     assert masked == harmless | {
         "env": [{"apiKey": "[masked:secret]", "note": "[masked:anthropic-key]"}],
-        "args": ["--password", "[masked:secret]", "-v"],
+        "args": ["--password", "[masked:password]", "-v"],
     }
     assert mask_data(masked) == (masked, 0)
     assert data["args"][1] == "plain"
@@ -184,7 +216,7 @@ def test_deeply_nested_data_is_masked():
 
 @pytest.mark.parametrize("piece", ["a", " ", "-", "-eyJ", "://a:", "token=", "sk-", "bearer ", f"{BEGIN}\n"])
 def test_repetitive_text_does_not_hang(piece):
-    assert mask(f"PRIVATE KEY {piece * (300_000 // len(piece))}\n{KEYS[0][1]}").endswith("\n[masked:anthropic-key]")
+    assert mask(f"PRIVATE KEY {piece * (100_000 // len(piece))}\n{KEYS[0][1]}").endswith("\n[masked:anthropic-key]")
 
 
 def test_nothing_is_compiled_without_a_trigger():

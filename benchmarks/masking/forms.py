@@ -33,11 +33,11 @@ def forms(name, kind):
 
 def misses(form, mask):
     """In how many samples any six characters in a row of a secret survive."""
-    return sum(any(_shows(secret, text, mask(text)) for secret in secrets) for text, secrets in _samples(form))
+    return sum(any(_shows(secret, text, mask(text)) for secret in secrets) for text, secrets in samples(form))
 
 
 def false_alarms(form, mask):
-    return sum(mask(text) != text for text, _ in _samples(form))
+    return sum(mask(text) != text for text, _ in samples(form))
 
 
 def _shows(secret, text, masked):
@@ -45,7 +45,7 @@ def _shows(secret, text, masked):
     return any(piece in masked and piece not in text.replace(secret, "") for piece in pieces)
 
 
-def _samples(form):
+def samples(form):
     random = Random(form)
     for _ in range(SAMPLES_PER_FORM):
         text, secrets = "", []

@@ -10,15 +10,20 @@ from typing import Any
 
 from stringzilla import contains
 
-from sessionferry.redact.rules import PASSWORD_NAME, RULES, SECRET_NAME, is_placeholder
+from sessionferry.redact.named import named_secrets
+from sessionferry.redact.names import TRIGGERS, secret_name
+from sessionferry.redact.shapes import RULES
+from sessionferry.redact.values import MARK, is_secret
 
-_MARK = "[masked:"
 _MAX_ROUNDS = 4
 _MAX_DEPTH = 100
 _WORD_CHARACTERS = bytes(range(0x21, 0x7F)).decode()
 _SHORT = 100
 _WINDOW, _OVERLAP = 1 << 20, 1 << 16
-_TRIGGERS = [rule.trigger.lower().encode() for rule in RULES]
+_TRIGGERS = [each.lower().encode() for each in (*(rule.trigger for rule in RULES), *TRIGGERS)]
+
+_Found = tuple[int, int, int, str]
+"""A secret's start, the rank of the rule that found it, its end and its kind."""
 
 
 def mask(text: str) -> str:
@@ -28,12 +33,13 @@ def mask(text: str) -> str:
 
 def mask_counted(text: str) -> tuple[str, int]:
     """The masked text, and how many secrets it held. Text that is masked already holds none."""
-    # A colour code in or before a secret hides it from the rules, but not from the screen.
-    if "\x1b[" in text and any(any(_secrets_in(without_colours(window))) for *_, window in _windows(text)):
-        masked, count = _mask_all(without_colours(text))
-        if count:
-            return masked, count
-    return _mask_all(text)
+    total = 0
+    for _ in range(_MAX_ROUNDS):  # A mask can lay bare the start of a secret that was glued to it.
+        text, count = _mask_short(text) if len(text) < _SHORT else _mask_once(text)
+        if not count:
+            break
+        total += count
+    return text, total
 
 
 def start_of(text: str, length: int) -> str:
@@ -46,37 +52,36 @@ def without_colours(text: str) -> str:
     return re.sub(r"\x1b\[[0-9;:]*[mK]", "", text)
 
 
-def _mask_all(text: str) -> tuple[str, int]:
-    total = 0
-    for _ in range(_MAX_ROUNDS):  # A mask can lay bare the start of a secret that was glued to it.
-        text, count = _mask_short(text) if len(text) < _SHORT else _mask_once(text)
-        if not count:
-            break
-        total += count
-    return text, total
-
-
 def _mask_once(text: str) -> tuple[str, int]:
+    # A colour code in or before a secret hides it from the rules, but not from the screen.
+    if "\x1b[" in text and any(any(_secrets_in(without_colours(window))) for *_, window in _windows(text)):
+        masked, count = _replace_secrets(without_colours(text))
+        if count:
+            return masked, count
+    return _replace_secrets(text)
+
+
+def _replace_secrets(text: str) -> tuple[str, int]:
     found = _secrets_by_window(text) if len(text) > _WINDOW else list(_secrets_in(text))
     if not found:
         return text, 0
     pieces: list[str] = []
     done = 0
-    for start, rank, end in sorted(found):
+    for start, _, end, kind in sorted(found):
         if start >= done:
-            pieces.append(f"{text[done:start]}{_MARK}{RULES[rank].kind}]")
+            pieces.append(f"{text[done:start]}{MARK}{kind}]")
         done = max(done, end)
     return "".join([*pieces, text[done:]]), len(pieces)
 
 
-def _secrets_by_window(text: str) -> list[tuple[int, int, int]]:
+def _secrets_by_window(text: str) -> list[_Found]:
     found = []
     for offset, own, window in _windows(text):
-        for start, rank, end in _secrets_in(window):
+        for start, rank, end, kind in _secrets_in(window):
             if start in own:
                 if end == len(window) < len(text) - offset:  # It is longer than the overlap.
                     return list(_secrets_in(text))
-                found.append((offset + start, rank, offset + end))
+                found.append((offset + start, rank, offset + end, kind))
     return found
 
 
@@ -87,14 +92,14 @@ def _windows(text: str) -> Iterator[tuple[int, range, str]]:
         yield offset, range(start - offset, start - offset + _WINDOW), text[offset : start + _WINDOW + _OVERLAP]
 
 
-def _secrets_in(text: str) -> Iterator[tuple[int, int, int]]:
-    """The start, the rule's rank and the end of each."""
+def _secrets_in(text: str) -> Iterator[_Found]:
     lowered = text.replace("İ", "i").lower()  # The one letter whose lower case is longer, which would shift offsets.
-    for rank in compress(range(len(RULES)), map(contains, repeat(lowered.encode("utf-8", "replace")), _TRIGGERS)):
-        rule = RULES[rank]
-        if rule.caseless or rule.trigger in text:
-            for start, end in rule.spans(text, lowered if rule.caseless else text):
-                yield start, rank, end
+    for rank in compress(range(len(_TRIGGERS)), map(contains, repeat(lowered.encode("utf-8", "replace")), _TRIGGERS)):
+        if rank < len(RULES):
+            spans = RULES[rank].spans(text, lowered)
+        else:
+            spans = named_secrets(text, lowered, TRIGGERS[rank - len(RULES)])
+        yield from ((start, rank, end, kind) for start, end, kind in spans if not text.endswith(MARK, 0, start))
 
 
 _mask_short = lru_cache(1024)(_mask_once)  # Keys, paths and stock phrases come again and again.
@@ -106,10 +111,10 @@ def mask_data(value: Any) -> tuple[Any, int]:
 
     def masked(item: Any, name: str, depth: int) -> Any:
         nonlocal total
-        if isinstance(item, int) and not isinstance(item, bool) and re.search(f"{PASSWORD_NAME}$", name.lower()):
+        if isinstance(item, int) and not isinstance(item, bool) and _is_named_secret(name, str(item)):
             item = str(item)
         if isinstance(item, str):
-            item, count = (f"{_MARK}secret]", 1) if _is_named_secret(name, item) else mask_counted(item)
+            item, count = (f"{MARK}secret]", 1) if _is_named_secret(name, item) else mask_counted(item)
             total += count
         elif isinstance(item, dict | list) and depth > _MAX_DEPTH:
             return masked(repr(item), name, depth)
@@ -130,5 +135,6 @@ def mask_data(value: Any) -> tuple[Any, int]:
     return masked(value, "", 0), total
 
 
-def _is_named_secret(name: str, value: str) -> bool:
-    return bool(name and re.search(SECRET_NAME, name[-40:].lower())) and not is_placeholder(value)
+def _is_named_secret(key: str, value: str) -> bool:
+    name = secret_name(key[-64:])
+    return name is not None and is_secret(name, value)

@@ -1,0 +1,136 @@
+"""Finding the values that stand beside a secret's name, in code, configuration, commands and prose.
+
+Every pattern gives up within a bounded distance, and a secret is passed over once it is found, so time stays linear.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from sessionferry.redact.names import Claim, Name, secret_name
+from sessionferry.redact.values import JUDGED_LENGTH, MARK, is_secret, looks_random
+
+_LONGEST_NAME = 64
+_QUOTE = r"""\\{0,3}["'`]"""  # Escaped, in JSON within JSON.
+_CLOSE = rf"(?:{_QUOTE}\]?|\*\*|[)）])?"
+_GAP = r"[ \t]{0,40}"
+_NEW_LINE = r"(?:\s|\\[nrt]|\d{1,6}[\t→]|\+ ){1,80}"  # Perhaps of a numbered listing or a diff.
+
+# What may stand between a name and its value. After `certain` links, the value is surely that name's.
+_LINK = (
+    rf"(?P<certain>{_CLOSE}(?:,|[ ]\{{)?{_NEW_LINE}{_QUOTE}?(?:(?:parameter)?value|default){_QUOTE}?{_GAP}[:=]{_GAP}"
+    rf"|(?P<element>{_QUOTE}?>(?=[^\s<]{{4,256}}</))"
+    rf"|:[ ][|>]-?{_NEW_LINE}(?=\S{{1,4096}}(?:\n|$))"
+    rf"|{_CLOSE}(?::[ ]?&?(?:str|string))?{_GAP}(?::[=-]|=>|\??=(?!=)|:(?!:)|：|[是为為][:：]?)(?:\*\*)?{_GAP})"
+    rf"|{_QUOTE}(?:,[ ]?|\)?[ ](?:\|\||\?\?|or)[ ])(?={_QUOTE})|[ ](?:\|\||\?\?)[ ]|\((?={_QUOTE})"
+    rf"|{_CLOSE}(?:[ ]\d)?(?:[ ](?:is|was|to|\|):?|:)?[ \t]{{1,40}}"
+).replace(f"{_QUOTE}?", f"(?:{_QUOTE})?")
+_SCHEME = r"(?:[A-Za-z][\w-]{2,20} (?=[\w+/=.~:-]{8}))?"
+_QUOTED = rf"""[bru@]?(?P<quote>{_QUOTE})(?P<value>(?:(?!(?P=quote))(?:\\.|[^\\\n])){{0,{JUDGED_LENGTH}}})"""
+_LAST_ARGUMENT = r"""["']|[^\s-]\S{0,256}(?: -|$)"""  # Unlike "the --password flag is".
+_BARE = r"[!#$%*+\-./0-9:=?@A-Z^_a-z|~]"
+_IN_A_SETTING = r"[!#-&(-\[\]-_a-~]"  # As in an environment file, where only white space ends a value.
+
+
+def named_secrets(text: str, lowered: str, trigger: str) -> Iterator[tuple[int, int, str]]:
+    """The start, end and kind of each secret whose name holds `trigger`."""
+    rest_of_name = re.compile(rf"[\w.-]{{0,{_LONGEST_NAME}}}", re.ASCII)
+    at = lowered.find(trigger)
+    while at >= 0:
+        end = _end_of(rest_of_name, text, at + len(trigger.rstrip(' =:"')))
+        if _may_have_a_value(text, end) and (found := _secret_after(text, lowered, at, end)):
+            yield found
+            end = found[1]
+        at = lowered.find(trigger, end)
+
+
+def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
+    match = pattern.match(text, start)
+    return match.end() if match else start
+
+
+def _may_have_a_value(text: str, end: int) -> bool:
+    """A cheap test that most prose fails, so that the long patterns are seldom compiled."""
+    return not re.compile(r"[.,;]?(?: [a-z]{1,11}[.,]?){2}\s|[.,;/]\s|$").match(text, end)
+
+
+def _secret_after(text: str, lowered: str, at: int, end: int) -> tuple[int, int, str] | None:
+    link = re.compile(_LINK, re.ASCII).match(lowered, end)
+    if not link:
+        return None
+    before = text[max(0, at - _LONGEST_NAME) : at]
+    lead = before[::-1][: _end_of(re.compile(r"[\w.-]*", re.ASCII), before[::-1], 0)][::-1]
+    before = before.removesuffix(lead)
+    if before.endswith("\\") and lead[:1] in ("n", "r", "t"):
+        lead = lead[1:]
+    if before.endswith(" ") and re.fullmatch("(?i)key", text[at:end]) and not lead:
+        lead = before[-12:].rstrip().rpartition(" ")[2] + " "  # "API key", in prose.
+    written = lead + text[at:end]
+    if _is_no_name(written, before, link[0]) or not (name := secret_name(written)):
+        return None
+    span = _value_span(text, name, written, before, link)
+    return (*span, name.kind) if span else None
+
+
+def _is_no_name(written: str, before: str, sign: str) -> bool:
+    """A mask, the verdict of a test, the end of a path, or a field among others as in `arn:aws:…:secret:db`."""
+    is_verdict = written in ("PASS", "Pass") and "=" not in sign
+    is_in_path = before.endswith("/") and not before.endswith("//") and not sign.strip(" :")
+    return before.endswith(MARK) or is_verdict or is_in_path or (before.endswith(":") and sign == ":")
+
+
+def _value_span(text: str, name: Name, written: str, before: str, link: re.Match[str]) -> tuple[int, int] | None:
+    start, sign = link.end(), link[0]
+    is_flag = written.startswith("-")
+    is_certain = link["certain"] is not None or (is_flag and bool(re.compile(_LAST_ARGUMENT).match(text, start)))
+    if written.lower().endswith("authorization"):
+        start = _end_of(re.compile(rf"(?:{_QUOTE})?{_SCHEME}", re.ASCII), text, start)
+    elif text.startswith(("「", "“"), start):
+        start += 1
+    elif quoted := re.compile(_QUOTED).match(text, start):
+        is_markdown = quoted["quote"] == "`" and "=" not in sign
+        return _quoted_span(text, name, quoted, is_certain and not is_markdown)
+
+    is_in_braces = before.endswith("${")
+    is_setting = sign == "=" and written.isupper() and not before.endswith(("?", "&"))
+    character = _IN_A_SETTING if is_setting else _BARE
+    end = _end_of(re.compile(rf"{character}{{0,{JUDGED_LENGTH}}}"), text, start)
+    value, following = text[start:end], text[end : end + 3]
+    if len(value) < 4 or (is_in_braces and value[0] in "?+"):
+        return None
+    if following[:1] in ("(", "[", "<", "{") and not link["element"]:
+        return None
+    if re.match(r"""["']\]?(?::| =) $""", sign) and value.isidentifier() and not looks_random(value):
+        return None  # Where the name has quotes, a text would have them too.
+    if is_setting:
+        value = value.rstrip(",;)")
+    elif not is_certain or following[:1] == " ":
+        value = value.rstrip(".:?")
+    is_literal = is_in_braces or bool(link["element"]) or _is_literal(name, written, before, sign, value, following)
+    is_whole = is_literal or name.is_setting or not re.match(r" [a-z]", following)  # Else a sentence goes on.
+    if not is_secret(name, value, is_literal=is_literal or not is_certain, is_certain=is_certain and is_whole):
+        return None
+    is_cut = end - start == JUDGED_LENGTH
+    return start, _end_of(re.compile(f"{character}*"), text, end) if is_cut else start + len(value)
+
+
+def _quoted_span(text: str, name: Name, quoted: re.Match[str], is_certain: bool) -> tuple[int, int] | None:
+    start, end = quoted.span("value")
+    is_closed = text.startswith(quoted["quote"], end)
+    if not is_closed:  # It is long or cut off, or the quote closed a text such as "Password: ".
+        end = min(end, _end_of(re.compile(rf"{_BARE}{{0,{JUDGED_LENGTH}}}"), text, start))
+    if not is_secret(name, text[start:end], is_certain=is_certain and is_closed):
+        return None
+    return start, end if is_closed else _end_of(re.compile(f"{_BARE}*"), text, end)
+
+
+def _is_literal(name: Name, written: str, before: str, sign: str, value: str, following: str) -> bool:
+    """Whether a bare word is in a file or a line that needs no quotes: YAML, properties, a URL, a command."""
+    if name.claim is not Claim.PASSWORD or written.startswith(("self.", "this.")) or not value.isalnum():
+        return False
+    if sign == "=":
+        is_among_settings = before.endswith((";", "?", "&", "=", "; ", "--set "))
+        return is_among_settings or (following[:1] in ("", "\n", "\r") and before[-1:] in ("", "\n"))
+    ends_line = following[:1] in ("", "\n", "\r") or following[:2] in (" #", "\\n")
+    return ends_line and sign.strip() == ":" and value.islower() and name.kind == "password"

@@ -1,0 +1,92 @@
+"""What a name says about its value: `DB_PASSWORD_PROD` holds a secret, and `PASSWORD_FILE` only tells of one."""
+
+from __future__ import annotations
+
+import re
+from enum import Enum
+from functools import lru_cache
+
+
+class Claim(Enum):
+    """How much a value must look like a secret to be taken for one."""
+
+    PASSWORD = "people choose these, so any word will do"
+    TOKEN = "programs make these, so it is random, or at least no word"
+    PERHAPS = "the name has other uses too, so it is long and random"
+
+
+class Name:
+    def __init__(self, text: str, kind: str, claim: Claim) -> None:
+        self.kind = kind
+        self.claim = claim
+        self.is_setting = text.isupper() or text.startswith("-") or not text.isascii()
+        """Written as no variable of a program is, so a bare word after it is hardly another variable."""
+        self.is_alone = text.isalpha() and (text.islower() or text.istitle())
+
+
+def _each(words: str, kind: str, claim: Claim) -> dict[str, tuple[str, Claim]]:
+    return dict.fromkeys(words.split(), (kind, claim))
+
+
+_ENDINGS = {
+    **_each("password passwd passphrase passcode pwd secret", "password", Claim.PASSWORD),
+    **_each("密码 密碼 口令 パスワード", "password", Claim.PASSWORD),
+    **_each("secret", "secret", Claim.PASSWORD),
+    **_each("token authorization 令牌 授权码", "token", Claim.TOKEN),
+    **_each("密钥 秘钥 私钥 金鑰 密鑰", "key", Claim.TOKEN),
+    **_each("key", "key", Claim.PERHAPS),
+}
+"""These count also at the end of a longer word, as in `PGPASSWORD`."""
+_WORDS = {
+    **_each("pass pw psk", "password", Claim.PASSWORD),
+    **_each("requirepass storepass keypass dbpass masterauth", "password", Claim.PASSWORD),
+    **_each("auth credential credentials creds secrets", "password", Claim.PERHAPS),
+    **_each("tokens cookie sessid phpsessid jsessionid pat", "token", Claim.PERHAPS),
+    **_each("keys sk", "key", Claim.PERHAPS),
+}
+TRIGGERS = (
+    *("pass", "pwd", "secret", "token", "key", "auth", "cred", "cookie", "sessid", "jsessionid"),
+    *("_pw", "psk", "_pat", "_sk", "sk =", "sk:", 'sk"'),
+    *(word for word in _ENDINGS if not word.isascii()),
+)
+"""Every name of a secret holds one of these, in lower case."""
+
+_OF_A_SECRET_KEY = r"api|access|secret|private|priv|auth|app|account|master|signing|encryption|license|admin|hmac|jwt"
+_OF_NO_SECRET = (
+    r"public|pub|publishable|cache|foreign|sort|partition|idempotency|object|row|dedupe?|lookup|routing|recv"
+    r"|host|site|page|next|continuation|cursor|sync|cancellation|[be]os|pad|has|is|no|first|second|single|multi"
+    r"|pagination|starting|request|change|update|creation"
+)
+_ABOUT_A_SECRET = (
+    r"ids?|names?|path|file|dir|ur[li]|arn|ref|type|kind|len|length|size|count|ttl|min|max|days|hours|minutes|seconds"
+    r"|ms|at|age|label|text|title|hint|help|prompt|message|msg|error|field|input|form|regex|pattern|format|policy|mode"
+    r"|method|prefix|suffix|env|var|hash|digest|sha|fingerprint|version|store|source|scope|limit|rate|usage|index|code"
+    r"|endpoint|host|port|domain|email|user|username|login|reset|check|stdin|command|cmd|algorithm|alg|timeout|expiry"
+    r"|\w{3,}(?:ed|ing|tion|sion|ence|able|er|or)(?<!master)(?<!server)(?<!encoded)"
+)
+_STAGES = ("prod", "production", "staging", "dev", "test", "local", "admin", "root", "old", "new", "readonly")
+
+
+@lru_cache(1024)
+def secret_name(text: str) -> Name | None:
+    """The last word that speaks of a secret decides, unless a word beside it turns it into something else."""
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\0-\x7f]+", text)]
+    for at in reversed(range(len(words))):
+        ending = next((each for each in _ENDINGS if words[at].endswith(each)), "")
+        if meaning := _WORDS.get(words[at]) or _ENDINGS.get(ending):
+            before = (ending and words[at].removesuffix(ending)) or "".join(words[:at][-1:])
+            return _qualified(text, before, words[at], words[at + 1 :], *meaning)
+    return None
+
+
+def _qualified(text: str, before: str, word: str, after: list[str], kind: str, claim: Claim) -> Name | None:
+    if re.fullmatch(_OF_NO_SECRET, before) or "publickey" in text.lower():
+        return None
+    if any(re.fullmatch(_ABOUT_A_SECRET, each) for each in after if each not in _STAGES):
+        return None
+    if word.endswith("key") and re.fullmatch(_OF_A_SECRET_KEY, before):
+        claim = Claim.PASSWORD if before == "secret" and text.isupper() else Claim.TOKEN
+    is_in_the_middle = after and after[-1] not in _STAGES
+    if claim is Claim.PASSWORD and not text.isupper() and (is_in_the_middle or text.lower() == "pass"):
+        claim = Claim.TOKEN
+    return Name(text, kind, claim)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from benchmarks.masking.forms import false_alarms, forms, misses, samples
 from sessionferry import redact
 from sessionferry.redact import mask, mask_counted, mask_data
-from sessionferry.redact.shapes import RULES
+from sessionferry.redact.shapes import LAST_RULES, RULES
 
 
 def noise(length):
@@ -130,7 +130,7 @@ IN_CONTEXT = [
     ("password", "HTTPBasicAuth('me', '§')", WORD),
     ("private-key", "MNEMONIC='§'", " ".join(["maple", "harbor", "walrus"] * 4)),
     ("key", "秘钥：§", noise(16)),
-    ("api-key", "vendor_live_§", noise(40)),
+    ("api-key", "vendor_§", noise(40)),
 ]
 HARMLESS = [
     "token = get_token()",
@@ -172,7 +172,7 @@ def test_only_the_secret_goes(kind, around, secret):
 
 def test_every_rule_has_a_sample():
     texts = SAMPLES + [next(samples(form))[0] for form in forms("development", "secret")]
-    for rule in RULES:
+    for rule in RULES + LAST_RULES:
         assert any(list(rule.spans(text, text.lower())) for text in texts), rule.trigger
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from itertools import compress, repeat
 from typing import Any
 
@@ -12,7 +12,7 @@ from stringzilla import contains
 
 from sessionferry.redact.named import named_secrets
 from sessionferry.redact.names import TRIGGERS, secret_name
-from sessionferry.redact.shapes import RULES
+from sessionferry.redact.shapes import LAST_RULES, RULES
 from sessionferry.redact.values import MARK, is_secret
 
 _MAX_ROUNDS = 4
@@ -20,7 +20,17 @@ _MAX_DEPTH = 100
 _WORD_CHARACTERS = bytes(range(0x21, 0x7F)).decode()
 _SHORT = 100
 _WINDOW, _OVERLAP = 1 << 20, 1 << 16
-_TRIGGERS = [each.lower().encode() for each in (*(rule.trigger for rule in RULES), *TRIGGERS)]
+
+# Where two of these find the same secret, the earlier one names it.
+_FINDERS: list[Callable[[str, str], Iterator[tuple[int, int, str]]]] = [
+    *(rule.spans for rule in RULES),
+    *(partial(named_secrets, trigger) for trigger in TRIGGERS),
+    *(rule.spans for rule in LAST_RULES),
+]
+_TRIGGERS = [
+    each.lower().encode()
+    for each in (*(rule.trigger for rule in RULES), *TRIGGERS, *(rule.trigger for rule in LAST_RULES))
+]
 
 _Found = tuple[int, int, int, str]
 """A secret's start, the rank of the rule that found it, its end and its kind."""
@@ -95,10 +105,7 @@ def _windows(text: str) -> Iterator[tuple[int, range, str]]:
 def _secrets_in(text: str) -> Iterator[_Found]:
     lowered = text.replace("İ", "i").lower()  # The one letter whose lower case is longer, which would shift offsets.
     for rank in compress(range(len(_TRIGGERS)), map(contains, repeat(lowered.encode("utf-8", "replace")), _TRIGGERS)):
-        if rank < len(RULES):
-            spans = RULES[rank].spans(text, lowered)
-        else:
-            spans = named_secrets(text, lowered, TRIGGERS[rank - len(RULES)])
+        spans = _FINDERS[rank](text, lowered)
         yield from ((start, rank, end, kind) for start, end, kind in spans if not text.endswith(MARK, 0, start))
 
 

@@ -8,10 +8,20 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from sessionferry.redact.names import Claim, Name, secret_name
-from sessionferry.redact.values import JUDGED_LENGTH, MARK, is_secret, looks_random
+from sessionferry.redact.names import Claim, Name, announces_no_secret, secret_name
+from sessionferry.redact.values import (
+    JUDGED_LENGTH,
+    MARK,
+    is_placeholder,
+    is_secret,
+    looks_like_a_key,
+    looks_made_up,
+    looks_random,
+)
 
 _LONGEST_NAME = 64
+_IN_A_NAME = "".join(filter(str.isalnum, map(chr, range(128)))) + "_.-"
+_REACH = 72
 _QUOTE = r"""\\{0,3}["'`]"""  # Escaped, in JSON within JSON.
 _CLOSE = rf"(?:{_QUOTE}\]?|\*\*|[)）])?"
 _GAP = r"[ \t]{0,40}"
@@ -28,18 +38,19 @@ _LINK = (
 ).replace(f"{_QUOTE}?", f"(?:{_QUOTE})?")
 _SCHEME = r"(?:[A-Za-z][\w-]{2,20} (?=[\w+/=.~:-]{8}))?"
 _QUOTED = rf"""[bru@]?(?P<quote>{_QUOTE})(?P<value>(?:(?!(?P=quote))(?:\\.|[^\\\n])){{0,{JUDGED_LENGTH}}})"""
+_NEARBY = r"""(?<![^\s"'>\[\x80-\uffff])(?=[\w!#%*+^~@/-]{0,23}[\d!#%^~])[\w!#%*+^~@/-]{7}"""
 _LAST_ARGUMENT = r"""["']|[^\s-]\S{0,256}(?: -|$)"""  # Unlike "the --password flag is".
 _BARE = r"[!#$%*+\-./0-9:=?@A-Z^_a-z|~]"
 _IN_A_SETTING = r"[!#-&(-\[\]-_a-~]"  # As in an environment file, where only white space ends a value.
 
 
-def named_secrets(text: str, lowered: str, trigger: str) -> Iterator[tuple[int, int, str]]:
+def named_secrets(trigger: str, text: str, lowered: str) -> Iterator[tuple[int, int, str]]:
     """The start, end and kind of each secret whose name holds `trigger`."""
     rest_of_name = re.compile(rf"[\w.-]{{0,{_LONGEST_NAME}}}", re.ASCII)
     at = lowered.find(trigger)
     while at >= 0:
         end = _end_of(rest_of_name, text, at + len(trigger.rstrip(' =:"')))
-        if _may_have_a_value(text, end) and (found := _secret_after(text, lowered, at, end)):
+        if found := _secret_after(text, lowered, at, end):
             yield found
             end = found[1]
         at = lowered.find(trigger, end)
@@ -50,27 +61,56 @@ def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
     return match.end() if match else start
 
 
-def _may_have_a_value(text: str, end: int) -> bool:
-    """A cheap test that most prose fails, so that the long patterns are seldom compiled."""
-    return not re.compile(r"[.,;]?(?: [a-z]{1,11}[.,]?){2}\s|[.,;/]\s|$").match(text, end)
-
-
 def _secret_after(text: str, lowered: str, at: int, end: int) -> tuple[int, int, str] | None:
-    link = re.compile(_LINK, re.ASCII).match(lowered, end)
-    if not link:
+    # Most prose fails both of these short patterns, so the long ones are seldom compiled.
+    may_be_linked = not re.compile(r"[.,;]?(?: [a-z]{1,11}[.,]?){2}\s|[.;/]\s|$").match(text, end)
+    link = re.compile(_LINK, re.ASCII).match(lowered, end) if may_be_linked else None
+    nearby = re.compile(_NEARBY, re.ASCII).search(text, end, end + _REACH)
+    if not link and not nearby:
         return None
+    written, before = _name_at(text, at, end)
+    if _is_no_name(written, before, link[0] if link else "") or not (name := secret_name(written)):
+        return None
+    span = _value_span(text, name, written, before, link) if link else None
+    if not span and nearby and written != "pass":
+        span = _nearby_span(text, name, end, nearby.start())
+    return (*span, name.kind) if span else None
+
+
+def _name_at(text: str, at: int, end: int) -> tuple[str, str]:
+    """The whole name, and some of what stands before it."""
     before = text[max(0, at - _LONGEST_NAME) : at]
-    lead = before[::-1][: _end_of(re.compile(r"[\w.-]*", re.ASCII), before[::-1], 0)][::-1]
+    lead = before[len(before.rstrip(_IN_A_NAME)) :]
     before = before.removesuffix(lead)
     if before.endswith("\\") and lead[:1] in ("n", "r", "t"):
         lead = lead[1:]
-    if before.endswith(" ") and re.fullmatch("(?i)key", text[at:end]) and not lead:
+    if before.endswith(" ") and not lead and text[at:end].lower() == "key":
         lead = before[-12:].rstrip().rpartition(" ")[2] + " "  # "API key", in prose.
-    written = lead + text[at:end]
-    if _is_no_name(written, before, link[0]) or not (name := secret_name(written)):
+    return lead + text[at:end], before
+
+
+def _nearby_span(text: str, name: Name, name_end: int, start: int) -> tuple[int, int] | None:
+    """Whatever the syntax, what plainly looks like a key or a password soon after a secret's name is one."""
+    end = _end_of(re.compile(rf"{_BARE}{{0,{JUDGED_LENGTH}}}"), text, start)
+    gap, value = text[name_end:start], text[start:end].rstrip(".:")
+    lines = gap.split("\n")
+    is_under_it = not lines[-1].strip() and lines[0].endswith(":") and not "".join(lines[1:]).strip()
+    is_in_reach = len(lines) == 1 or is_under_it or re.fullmatch(r"</\w+>\s*<\w+>", gap)
+    if not is_in_reach or is_placeholder(value) or announces_no_secret(gap):
         return None
-    span = _value_span(text, name, written, before, link)
-    return (*span, name.kind) if span else None
+    is_quoted = gap.endswith(('"', "'", ">"))
+    if name.claim is Claim.PERHAPS and not (name.is_setting and name.kind == "key"):
+        return None
+    is_key = looks_like_a_key(value) or (is_quoted and len(value) == 32 and looks_random(value))
+    is_password = (
+        name.kind == "password"
+        and (is_quoted or gap.endswith(": ") or not gap[-1:].isascii())
+        and (looks_random(value) or (looks_made_up(value) and re.fullmatch(r"[A-Za-z]{3,}\W?_?\d\d+\W?", value)))
+    )
+    if not ((is_key and re.fullmatch(r"[\w+/.~-]+=*", value)) or (is_password and not is_key and len(value) < 32)):
+        return None
+    is_cut = end - start == JUDGED_LENGTH
+    return start, _end_of(re.compile(f"{_BARE}*"), text, end) if is_cut else start + len(value)
 
 
 def _is_no_name(written: str, before: str, sign: str) -> bool:
@@ -83,7 +123,12 @@ def _is_no_name(written: str, before: str, sign: str) -> bool:
 def _value_span(text: str, name: Name, written: str, before: str, link: re.Match[str]) -> tuple[int, int] | None:
     start, sign = link.end(), link[0]
     is_flag = written.startswith("-")
-    is_certain = link["certain"] is not None or (is_flag and bool(re.compile(_LAST_ARGUMENT).match(text, start)))
+    is_argument = (
+        written.isupper() and "," in sign and before.endswith(("('", '("', "( '", '( "'))
+    )  # Of `define` or `getenv`.
+    is_certain = (
+        link["certain"] is not None or is_argument or (is_flag and bool(re.compile(_LAST_ARGUMENT).match(text, start)))
+    )
     if written.lower().endswith("authorization"):
         start = _end_of(re.compile(rf"(?:{_QUOTE})?{_SCHEME}", re.ASCII), text, start)
     elif text.startswith(("「", "“"), start):
@@ -96,7 +141,7 @@ def _value_span(text: str, name: Name, written: str, before: str, link: re.Match
     is_setting = sign == "=" and written.isupper() and not before.endswith(("?", "&"))
     character = _IN_A_SETTING if is_setting else _BARE
     end = _end_of(re.compile(rf"{character}{{0,{JUDGED_LENGTH}}}"), text, start)
-    value, following = text[start:end], text[end : end + 3]
+    value, following = text[start:end], text[end : end + 16]
     if len(value) < 4 or (is_in_braces and value[0] in "?+"):
         return None
     if following[:1] in ("(", "[", "<", "{") and not link["element"]:
@@ -108,6 +153,8 @@ def _value_span(text: str, name: Name, written: str, before: str, link: re.Match
     elif not is_certain or following[:1] == " ":
         value = value.rstrip(".:?")
     is_literal = is_in_braces or bool(link["element"]) or _is_literal(name, written, before, sign, value, following)
+    if " =" in sign and not is_literal and re.fullmatch(r"[a-z_]+\d|[a-z]+(?:_[a-z\d]+)+", value):
+        return None  # Another variable.
     is_whole = is_literal or name.is_setting or not re.match(r" [a-z]", following)  # Else a sentence goes on.
     if not is_secret(name, value, is_literal=is_literal or not is_certain, is_certain=is_certain and is_whole):
         return None
@@ -129,8 +176,10 @@ def _is_literal(name: Name, written: str, before: str, sign: str, value: str, fo
     """Whether a bare word is in a file or a line that needs no quotes: YAML, properties, a URL, a command."""
     if name.claim is not Claim.PASSWORD or written.startswith(("self.", "this.")) or not value.isalnum():
         return False
-    if sign == "=":
-        is_among_settings = before.endswith((";", "?", "&", "=", "; ", "--set "))
-        return is_among_settings or (following[:1] in ("", "\n", "\r") and before[-1:] in ("", "\n"))
+    if sign.strip() == "=":
+        is_among_settings = sign == "=" and (
+            before.endswith((";", "?", "&", "=", "; ", "--set ")) or re.match(r" \w+=", following)
+        )
+        return bool(is_among_settings) or (following[:1] in ("", "\n", "\r") and before[-1:] in ("", "\n"))
     ends_line = following[:1] in ("", "\n", "\r") or following[:2] in (" #", "\\n")
     return ends_line and sign.strip() == ":" and value.islower() and name.kind == "password"

@@ -29,18 +29,20 @@ def _each(words: str, kind: str, claim: Claim) -> dict[str, tuple[str, Claim]]:
 
 
 _ENDINGS = {
-    **_each("password passwd passphrase passcode pwd secret", "password", Claim.PASSWORD),
-    **_each("密码 密碼 口令 パスワード", "password", Claim.PASSWORD),
+    **_each("password passwd passphrase passcode passwort pwd", "password", Claim.PASSWORD),
+    **_each("密码 密碼 口令 パスワード 비밀번호 пароль", "password", Claim.PASSWORD),
     **_each("secret", "secret", Claim.PASSWORD),
     **_each("token authorization 令牌 授权码", "token", Claim.TOKEN),
     **_each("密钥 秘钥 私钥 金鑰 密鑰", "key", Claim.TOKEN),
     **_each("key", "key", Claim.PERHAPS),
+    **_each("pass", "password", Claim.TOKEN),
 }
 """These count also at the end of a longer word, as in `PGPASSWORD`."""
 _WORDS = {
     **_each("pass pw psk", "password", Claim.PASSWORD),
     **_each("requirepass storepass keypass dbpass masterauth", "password", Claim.PASSWORD),
-    **_each("auth credential credentials creds secrets", "password", Claim.PERHAPS),
+    **_each("credential credentials creds", "password", Claim.TOKEN),
+    **_each("auth secrets", "password", Claim.PERHAPS),
     **_each("tokens cookie sessid phpsessid jsessionid pat", "token", Claim.PERHAPS),
     **_each("keys sk", "key", Claim.PERHAPS),
 }
@@ -53,7 +55,7 @@ TRIGGERS = (
 
 _OF_A_SECRET_KEY = r"api|access|secret|private|priv|auth|app|account|master|signing|encryption|license|admin|hmac|jwt"
 _OF_NO_SECRET = (
-    r"public|pub|publishable|cache|foreign|sort|partition|idempotency|object|row|dedupe?|lookup|routing|recv"
+    r"pub|gpg|by|com|cache|foreign|sort|partition|idempotency|object|row|dedupe?|lookup|routing|recv"
     r"|host|site|page|next|continuation|cursor|sync|cancellation|[be]os|pad|has|is|no|first|second|single|multi"
     r"|pagination|starting|request|change|update|creation"
 )
@@ -61,16 +63,28 @@ _ABOUT_A_SECRET = (
     r"ids?|names?|path|file|dir|ur[li]|arn|ref|type|kind|len|length|size|count|ttl|min|max|days|hours|minutes|seconds"
     r"|ms|at|age|label|text|title|hint|help|prompt|message|msg|error|field|input|form|regex|pattern|format|policy|mode"
     r"|method|prefix|suffix|env|var|hash|digest|sha|fingerprint|version|store|source|scope|limit|rate|usage|index|code"
-    r"|endpoint|host|port|domain|email|user|username|login|reset|check|stdin|command|cmd|algorithm|alg|timeout|expiry"
+    r"|address|endpoint|host|port|domain|email|user|username|login|reset|check|stdin|command|cmd|algorithm|alg|timeout|expiry"
     r"|\w{3,}(?:ed|ing|tion|sion|ence|able|er|or)(?<!master)(?<!server)(?<!encoded)"
 )
+_RANDOM_BUT_PUBLIC = r"[uk]id|[gu]uid|public|publishable|checksum|integrity|etag|commit|nonce"
 _STAGES = ("prod", "production", "staging", "dev", "test", "local", "admin", "root", "old", "new", "readonly")
+
+
+def announces_no_secret(before: str) -> bool:
+    """Whether a text ends in the name of an id, a checksum or something public, which are as random as any key."""
+    name = re.search(r"""(?<![\w-])([\w-]+)["']?(?: ?[:=] ?| )["']?$""", before)
+    pattern = f"{_OF_NO_SECRET}|{_ABOUT_A_SECRET}|{_RANDOM_BUT_PUBLIC}"
+    return name is not None and any(re.fullmatch(pattern, word) for word in _words(name[1]))
+
+
+def _words(text: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\0-\x7f]+", text)]
 
 
 @lru_cache(1024)
 def secret_name(text: str) -> Name | None:
     """The last word that speaks of a secret decides, unless a word beside it turns it into something else."""
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\0-\x7f]+", text)]
+    words = _words(text)
     for at in reversed(range(len(words))):
         ending = next((each for each in _ENDINGS if words[at].endswith(each)), "")
         if meaning := _WORDS.get(words[at]) or _ENDINGS.get(ending):
@@ -80,13 +94,12 @@ def secret_name(text: str) -> Name | None:
 
 
 def _qualified(text: str, before: str, word: str, after: list[str], kind: str, claim: Claim) -> Name | None:
-    if re.fullmatch(_OF_NO_SECRET, before) or "publickey" in text.lower():
+    if re.fullmatch(_OF_NO_SECRET, before) or re.search("(?i)public_?key|publishable", text):
         return None
     if any(re.fullmatch(_ABOUT_A_SECRET, each) for each in after if each not in _STAGES):
         return None
     if word.endswith("key") and re.fullmatch(_OF_A_SECRET_KEY, before):
         claim = Claim.PASSWORD if before == "secret" and text.isupper() else Claim.TOKEN
-    is_in_the_middle = after and after[-1] not in _STAGES
-    if claim is Claim.PASSWORD and not text.isupper() and (is_in_the_middle or text.lower() == "pass"):
+    if claim is Claim.PASSWORD and ((after and after[-1] not in _STAGES) or text.lower() == "pass"):
         claim = Claim.TOKEN
     return Name(text, kind, claim)

@@ -9,7 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 
-from sessionferry.redact.values import is_placeholder, looks_made_up, looks_random
+from sessionferry.redact.names import announces_no_secret
+from sessionferry.redact.values import is_placeholder, looks_like_a_key, looks_made_up, looks_random
 
 Verdict = Callable[[str, re.Match[str]], bool]
 """Is this a secret? Gets the text that would be masked, and the match around it."""
@@ -69,14 +70,20 @@ def _is_key_block(secret: str, match: re.Match[str]) -> bool:
 
 
 def _is_vendors_key(secret: str, match: re.Match[str]) -> bool:
-    """Ids and hashes have prefixes too, but few are both this long and of mixed case."""
-    found = re.search(r"(?:^|[^\w+/.-])([a-z][a-z\d]{1,9}(?:[-_][A-Za-z\d]{1,16}){0,2})$", _before(match, 48))
-    if not found or re.match(
-        r"(?:msg|req|call|toolu|srvtoolu|resp|chatcmpl|file|run|gen|cs|id|sha\d*)(?![a-z])", found[1]
+    before = _before(match, 64)
+    prefix = re.search(r"(?<![\w+/.-])[a-z][a-z\d]{1,9}(?:[-_][A-Za-z\d]{1,16}){0,2}$", before)
+    if not prefix or (
+        re.search(r"[:=]\W*$", before[: prefix.start()]) and announces_no_secret(before[: prefix.start()])
     ):
         return False
-    is_hexadecimal_key = re.fullmatch(r"do[por]_v1|shp(?:at|ss|ca|pa)|sbp", found[1])
-    return looks_random(secret) and bool(is_hexadecimal_key or secret not in (secret.lower(), secret.upper()))
+    return looks_like_a_key(f"{prefix[0]}_{secret}") and looks_random(secret)
+
+
+def _is_secret_setting(secret: str, match: re.Match[str]) -> bool:
+    """A variable of any name, unless the name explains why its value is random."""
+    before = _before(match, 64)
+    is_setting = re.search(r"(?<!\S)[A-Z][A-Z\d_]+$", before) and not announces_no_secret(f"{before}=")
+    return bool(is_setting) and looks_like_a_key(secret) and not is_placeholder(secret)
 
 
 def _is_webhook(secret: str, match: re.Match[str]) -> bool:
@@ -122,7 +129,8 @@ def _argument(program: str, flag: str, accepts: Verdict = _is_filled_in) -> Rule
 
 def _prefixed(sign: str) -> Rule:
     """Found from its long random part, since no literal starts it. The prefix is looked at, but stays."""
-    return Rule("api-key", sign, rf"{sign}(?P<secret>[A-Za-z0-9]{{32,}}+)(?![\w+/=-])", _is_vendors_key)
+    secret = r"(?=[\w-]{0,24}[A-Z][A-Za-z]{0,24}\d)[\w-]{32,512}+"
+    return Rule("api-key", sign, rf"{sign}(?P<secret>{secret})(?![\w+/=-])", _is_vendors_key)
 
 
 _KEY_MARKER = r"[A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
@@ -133,10 +141,10 @@ _KEY_START = rf"(?:{_LINE_BREAK}(?:{_KEY_LINE}|(?:Proc-Type|DEK-Info): [\w,-]+))
 _KEY_END = rf"(?:{_KEY_LINE}(?:{_LINE_BREAK})?){{1,400}}(?:(?:[\w+/=]{{1,15}}{_LINE_BREAK})?-----END {_KEY_MARKER})?"
 _COOKIE = r"=([\w%.+/|:-]{16,}=*)"
 _IDENTIFIED_BY = r"(?:user|grant) [^\n;]{1,200}?\sidentified (?:with \w{1,32} )?by '"
+_PARAMETERS = ("key", "code", "appid")
 _ENTRY = r""": ["']?([^\s"']{4,})"""
 _USER_AND_PASSWORD = r"""["'][^"'\n]{1,128}["'], ?["'](?P<secret>[^"'\s]{4,128})["']\)"""
 
-# Where two rules find the same secret, the earlier one names it.
 RULES = (
     Rule("private-key", "PRIVATE KEY", f"-----BEGIN {_KEY_MARKER}(?:{_WHOLE_KEY}|{_KEY_START})", _is_key_block),
     Rule("private-key", "PRIVATE KEY", _KEY_END, _is_key_block),
@@ -166,6 +174,11 @@ RULES = (
     _key("xai-key", "xai-", r"[A-Za-z0-9]{40,}"),
     _key("docker-token", "dckr_pat_", r"[\w-]{20,}"),
     _key("sendgrid-key", "SG.", r"[\w-]{22}\.[\w-]{40,}"),
+    _key("digitalocean-token", "dop_v1_", r"[0-9a-f]{64}"),
+    _key("shopify-token", "shpat_", r"[0-9a-f]{32}"),
+    _key("supabase-token", "sbp_", r"[0-9a-f]{40}"),
+    _key("databricks-token", "dapi", r"[0-9a-f]{32}"),
+    _key("atlassian-token", "ATATT3", r"[\w=-]{40,}"),
     _key("vault-token", "hvs.", r"[\w-]{24,}"),
     _key("tailscale-key", "tskey-", r"[\w-]{24,}", _is_random),
     _key("tencent-key", "AKID", r"[A-Za-z0-9]{28,}"),
@@ -191,10 +204,16 @@ RULES = (
     Rule("token", "://", r"://(?P<secret>[\w.~%-]{16,256})(?::[\w-]{0,16})?@", _is_random),
     _after("password", "@tcp(", ":", r"[^\s:@]{1,128}(?=@tcp\()"),
     _after("token", "sig", r"sig(?<=[?&_-]sig)(?:nature)?=", r"[\w%+/=-]{20,}", _is_random),
-    _after("token", "key=", r"key=(?<=[?&]key=)", r"[\w-]{20,}", _is_random),
+    *(_after("token", f"{word}=", rf"{word}=(?<=[?&]{word}=)", r"[\w-]{20,}", _is_random) for word in _PARAMETERS),
     _after("token", "hook", r"hooks?/(?:[\w@-]{1,80}/){0,4}", r"[\w-]{20,}(?![\w./-])", _is_webhook),
     _after("token", "telegram.org/bot", r"telegram\.org/bot\d{6,12}:", r"[\w-]{30,}"),
-    Rule("secret", "kind: Secret", r"ata:(?:\n(?: *\d+[\t→])? +[\w.-]+: \S+)+", _is_in_kubernetes_secret, each=_ENTRY),
+    Rule(
+        "secret",
+        "kind: Secret",
+        r"ata:(?<!metadata:)(?:\n(?: *\d+[\t→])? +[\w.-]+: \S+)+",
+        _is_in_kubernetes_secret,
+        each=_ENTRY,
+    ),
     _after("password", "password", r"login \S{1,128}\s{1,16}password ", r"\S{4,256}", _is_in_netrc),
     Rule("password", ":5432:", r":5432:[\w*-]{1,64}:[\w*-]{1,64}:(?P<secret>\S{4,256})"),  # .pgpass
     _after("password", "passphrase=", "passphrase=", r"[a-z]{1,20}(?: [a-z]{1,20}){2,12}(?=\n|$)"),
@@ -211,7 +230,15 @@ RULES = (
     _argument("redis-cli", "-a "),
     _argument("docker login", "-p "),
     _argument("curl", r"""(?:-u|--user) ["']?[\w.@-]{1,64}:"""),
+    _argument("ldap", "-w "),
+    _argument("sqlcmd", "-P ?"),
+    _argument("SecureString", "", _is_made_up),
+    Rule("password", "chpasswd", r""":(?P<secret>[^\s:"']{4,128})["']? ?\| ?(?:sudo )?chpasswd"""),
     Rule("password", " -p ", rf" (?:-u|-U|--user(?:name)?) \S{{1,64}} -[pP] {_ARGUMENT}", _is_made_up),
+)
+# These go by randomness alone, so a name knows better what kind of secret it is.
+LAST_RULES = (
+    Rule("secret", "=", r"""=(?<=[A-Z\d]=)["']?(?P<secret>[\w+/-]{32,}+=*)(?![.:@])""", _is_secret_setting),
     _prefixed("_"),
     _prefixed("-"),
 )

@@ -40,6 +40,14 @@ def looks_random(value: str, shortest: int = 12) -> bool:
     return len(longest) >= max(16, 0.6 * len(value)) and (_is_hexadecimal(longest) or _is_bumpy([longest]))
 
 
+def looks_like_a_key(value: str) -> bool:
+    """Long, random and of both cases, as hashes are not, and without the prefix of a common kind of id."""
+    is_id = re.match(
+        r"(?:msg|req|call|\w{0,3}toolu|resp|chatcmpl|file|run|gen|asst|price|container|cs|pk|id|sha\d*)[-_]", value
+    )
+    return not is_id and value not in (value.lower(), value.upper()) and looks_random(value, 24)
+
+
 def _is_hexadecimal(run: str) -> bool:
     return bool(re.fullmatch(r"(?i)(?:0x)?[0-9a-f]+", run)) and not run.isdigit() and not run.isalpha()
 
@@ -61,7 +69,7 @@ def _smooth_pairs() -> frozenset[tuple[str, ...]]:
 def is_placeholder(value: str) -> bool:
     """A variable, a template, a path, an address or a blank to fill in."""
     pattern = (
-        r"\$[{(]|\$[A-Z_][A-Z0-9_]*$|\$[a-z_]+(?:[A-Z][a-z]+)*$|\$\d$|\$env:|%\w+%$|%\(?\w*\)?[sqv]$|#?\{.*\}$|\{\{"
+        r"\$[{(]|\$[A-Z_][A-Z0-9_]*$|\$[a-z_]+(?:[A-Z][a-z]+)*$|\$\d$|\$env:|@[\w.]+@$|%\w+%$|%\(?\w*\)?[sqv]$|#?\{.*\}$|\{\{"
         r"|<.*>$|\[.*\]$|(?:~|\.\.?)?/[\w.-]+(?:/[\w.-]+)*/?$(?<![A-Za-z0-9]{24})|[A-Za-z]:\\|\w{2,8}://|arn:"
         r"|(?i:(?:[a-z]{2,8}[-_]){0,3}(?:your|x{3,}$|\*{3})|[x*•._ -]*$|env[:.]|placeholder|redacted"
         r"|(?:none|null|nil|true|false|undefined|password|pass|secret|token|string|todo)$)|.{0,24}(?:\.\.\.|…)$"
@@ -85,7 +93,7 @@ def is_secret(name: Name, value: str, *, is_literal: bool = True, is_certain: bo
     if _is_one_word(value) and looks_random(value, 12 if is_certain or name.claim is Claim.PASSWORD else 16):
         return True
     if name.claim is Claim.TOKEN:
-        return is_certain and looks_made_up(value)
+        return is_certain and looks_made_up(value) and (is_literal or not re.search(r"[A-Za-z]\d$", value))
     return not _is_label(name, value) if is_certain else looks_made_up(value)
 
 
@@ -93,7 +101,7 @@ def looks_made_up(value: str) -> bool:
     """As people make passwords: letters with a number or a sign, but not as in `utf8`, `node-18` or `file.py:12`."""
     if not (len(value) >= 6 and _is_one_word(value) and re.search(r"[A-Za-z]", value) and re.search(r"[\d!@#]", value)):
         return False
-    is_term = r"(?i:sha|base|utf|aes|rsa|[hre]s|oauth|argon|pbkdf|ed|x|int|uint|float)-?\d+[a-z]{0,2}|\d+[a-z]{1,7}"
+    is_term = r"(?i:sha|base|utf|aes|rsa|[hre]s|oauth|argon|pbkdf|ed|x|int|uint|float|amd|arm|win)-?\d+[a-z]{0,2}|\d+[a-z]{1,7}"
     return not re.fullmatch(rf"{is_term}|\w+(?:[-./:]\w+)+|[a-z\d]+(?:_[a-z\d]+)+|[A-Z\d]+(?:_[A-Z\d]+)+", value)
 
 
@@ -106,19 +114,24 @@ def _is_reference(value: str) -> bool:
     pattern = (
         r"[~^<>=v ]{0,3}\d+(?:\.[\dx*]+){1,3}(?:[-+ ,].*)?|[\w./-]+\.[a-z]{2,4}(?::\d+)*|\^.*\$"
         r"|.*(?:\$\{\w|\(\?[:=!<]|\[-?\d\]|\\[xu][\da-f]{2}|ABCDEFGHIJKLMNOPQRSTUVWXYZabc).*"
-        r"|[A-Z]+\d{0,3}(?:_[A-Z]*\d{0,3})+,?"
+        r"|0x[0-9a-fA-F]{40}|pk_\w+"
+        r"|#[0-9a-fA-F]{3,8}|(?:\W?%[sdv])+|\w[\w.]*\(.*\)|[A-Z]+\d{0,3}(?:_[A-Z]*\d{0,3})+,?"
     )
     return bool(re.fullmatch(pattern, value, re.ASCII))
 
 
 def _is_id(name: Name, value: str) -> bool:
     """A bare `key` is mostly that of a map or a row."""
-    return name.is_alone and name.kind == "key" and bool(re.search(r"[0-9a-f]{8}-[0-9a-f]{4}-|\w:\w", value))
+    return (
+        name.is_alone
+        and name.kind == "key"
+        and bool(re.search(r"[0-9a-f]{8}-[0-9a-f]{4}-|\w:\w|^[a-z]{2,}(?:/|-[\w.]+-)", value))
+    )
 
 
 def _is_code(name: Name, value: str) -> bool:
     """Whether an unquoted value is an expression, a type or another variable."""
-    if re.match(r"(?:[-&*!]{0,2}[A-Za-z_][\w.:]*)?[(\[{<]|[-=:]{2}", value):
+    if re.match(r"(?:[-&*!]{0,2}[A-Za-z_][\w.:]*)?[(\[{<]|[-=]{2}|:", value):
         return not (name.is_setting and value[0].isalnum() and looks_random(value) and value[-1] not in "([{<)],")
     if not re.fullmatch(r"[&*!]?[A-Za-z_]\w*(?:(?:[?!]?\.|::|->)[A-Za-z_]\w*)*[.:!?]?", value):
         return False
@@ -139,4 +152,5 @@ def _is_label(name: Name, value: str) -> bool:
         is_sentence = re.search(r"^[A-Z]|[.?!:]$|\b(?:an?|the|is|of|to|for|not|in|or|and)\b", value)
         return bool(is_sentence or re.search(_SECRET_WORD, value))
     is_words = re.fullmatch(r"[A-Za-z]+(?:[-_.:][A-Za-z]+)+|[A-Za-z][a-z]+(?:[A-Z][a-z]+)+", value)
-    return bool(is_words and not name.is_setting and (name.kind == "secret" or re.search(_SECRET_WORD, value)))
+    names_a_secret = name.kind == "secret" and not name.is_setting  # As in `existingSecret: postgres-auth`.
+    return bool(is_words and (names_a_secret or re.search(_SECRET_WORD, value)))

@@ -1,5 +1,10 @@
 """What only OpenCode has to show."""
 
+import json
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
 import pytest
 
 from sessionferry.agents.moving import Migration, Rename
@@ -79,6 +84,7 @@ def test_awkward_turns_are_sent_and_a_fork_keeps_every_identity(env, sandbox, op
     assert AssistantText("Meanwhile") in request.history
     assert (len(request.items(ToolResult)), len(request.items(Image))) == (3, 2)
     assert identities(opened(env, fork))[:-2] == identities(opened(env, original))
+    assert opened(env, fork).info.copied_from == f"opencode:{original}"
 
 
 @pytest.mark.matrix
@@ -187,3 +193,104 @@ def test_a_copy_survives_the_upgrade_and_a_rename_for_both_lines(env, sandbox, o
         folder, request = line.next_command_folder(target, renamed)
         assert folder == renamed
         assert any(said in text for text in request.texts(UserText))
+
+
+@pytest.mark.matrix
+def test_commands_and_answers_are_read_as_they_were_typed(env, sandbox, opencode):
+    shop = sandbox.workspace("shop", git=True)
+    template = "---\ndescription: Tidy\n---\nLook at every caller of $ARGUMENTS first, and then change little.\n"
+    sandbox.write_once(".config/opencode/commands/tidy.md", template)
+    question = {"question": "Which colour?", "header": "Colour", "options": [{"label": "Red", "description": "Warm"}]}
+    script = [Call("question", {"questions": [question]}), "Noted.", "Written."]
+
+    def type_in(words):
+        terminal.press(words)
+        terminal.wait_for_text(words)
+        terminal.press("Enter")
+
+    with opencode.scripted(script), opencode.terminal(opencode.own_server, shop) as terminal:
+        terminal.wait_for_text("ctrl+p")
+        type_in("/tidy the cart")
+        terminal.wait_for_text("Which colour?", "own answer")
+        terminal.press("2")
+        terminal.wait_for_text("Which colour?")
+        type_in("narwhal blue")
+        terminal.wait_for_text("Noted.")
+        type_in("/init keep it brief")
+        terminal.wait_for_text("Written.")
+
+    (session_id,) = sources(env)
+    typed = [said for kind, said in outline(opened(env, session_id).history()) if kind == "user"]
+    assert typed == ["/tidy the cart", "narwhal blue", "/init keep it brief"]
+
+
+@pytest.mark.matrix
+def test_the_reason_for_a_rejection_is_the_persons(env, sandbox, opencode):
+    shop = sandbox.workspace("shop")
+    (shop / "opencode.json").write_text(json.dumps({"permission": {"bash": "ask"}}))
+    task = {"description": "Clean", "prompt": "Clean up."}
+    delegate = (
+        Call("task", task | {"subagent_type": "general"})
+        if opencode.name == "opencode1"
+        else Call("subagent", task | {"agent": "general"})
+    )
+
+    # The terminal asks for a reason only on behalf of a subagent.
+    script = [delegate, Shell("touch x"), "Left alone.", "Finished."]
+    with opencode.scripted(script), opencode.terminal(opencode.own_server, shop) as terminal:
+        terminal.wait_for_text("ctrl+p")
+        terminal.press("Go on")
+        terminal.wait_for_text("Go on")
+        terminal.press("Enter")
+        terminal.wait_for_text("Reject")
+        terminal.press("Escape")
+        terminal.wait_for_text("differently")
+        terminal.press("pangolin says no")
+        terminal.wait_for_text("pangolin says no")
+        terminal.press("Enter")
+        terminal.wait_for_text("Finished.")
+
+    turns = [turn for name in sources(env) for turn in outline(opened(env, name).history())]
+    assert sorted(said for kind, said in turns if kind == "user") == ["Go on", "pangolin says no"]
+    assert ("delegation", "Clean up.") in turns
+
+
+@pytest.mark.matrix
+def test_turns_that_a_later_prompt_deleted_are_rewound(env, sandbox, opencode1):
+    shop = sandbox.workspace("shop")
+    session_id = opencode1.start(shop, "First try", [Shell("echo one"), "Tried."])
+    undone = list(opened(env, session_id).history())
+    ((prompt_id,),) = sql(env, "SELECT min(id) FROM message")
+
+    with opencode1.kept_open(session_id, shop) as url:
+        fetch_json(f"{url}/session/{session_id}/revert", body={"messageID": prompt_id})
+    opencode1.resume(session_id, shop, "Second try", ["Again."])
+
+    assert outline(opened(env, session_id).history()) == [("user", "Second try"), ("assistant", "Again.")]
+    assert list(opened(env, session_id).rewound()) == undone
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("is_running", [False, True])
+def test_a_search_inside_codexs_sandbox_finds_it(env, sandbox, opencode, codex, is_running):
+    shop = sandbox.workspace("shop")
+    session_id = opencode.start(shop, "Hello")
+    inside = [
+        "sandbox",
+        "-c",
+        'sandbox_mode="workspace-write"',
+        "-c",
+        "sandbox_workspace_write.exclude_slash_tmp=true",
+        "--",
+    ]
+    probe = f"touch inside && ! touch '{database(env).parent}/outside'"
+
+    with opencode.kept_open(session_id, shop) if is_running else nullcontext():
+        opencode.resume(session_id, shop, "Where does the kakapo nest?")
+        codex.run([*inside, "sh", "-c", probe], shop)
+        if is_running:
+            assert b"kakapo" not in database(env).read_bytes()  # It is in the write-ahead log alone.
+        sessions = str(Path(sys.executable).with_name("sessions"))
+        found = codex.run([*inside, sessions, "search", "kakapo", "--json"], shop)
+
+    assert session_id in found.stdout, found.report()

@@ -34,7 +34,7 @@ def reading(path: str) -> Iterator[Database]:
             database = stack.enter_context(_view(path, "" if _may_write_beside(path) else "readonly_shm=1"))
         except (apsw.CantOpenError, apsw.ReadOnlyError) as error:
             # With a rollback pending, the file holds half a transaction.
-            if error.extendedresult == apsw.SQLITE_READONLY_ROLLBACK:
+            if getattr(error, "extendedresult", None) == apsw.SQLITE_READONLY_ROLLBACK:
                 raise
             database = stack.enter_context(_view_without_locks(path))
         yield database

@@ -101,6 +101,37 @@ def test_an_undo_may_start_inside_a_message(env, v1):
     revert = json.dumps({"messageID": message, "partID": f"prt_{message}001"})
     sql(env, "UPDATE session SET revert = ? WHERE id = ?", revert, FIX)
     assert last_turns(env, FIX, 1)[0].text == "Kept"
+    assert outline(opened(env, FIX).rewound()) == [("assistant", "Undone")]
+
+
+def test_undone_turns_are_rewound_also_after_the_next_prompt_has_deleted_them(env, v1):
+    ((revert,),) = sql(env, "SELECT revert FROM session WHERE id = ?", UNDONE)
+    undone = list(opened(env, UNDONE).rewound())
+    assert [turn.kind for turn in undone] == [Kind.USER, Kind.ASSISTANT]
+    first = json.loads(revert)["messageID"]
+    deleted = sql(env, "DELETE FROM message WHERE session_id = ? AND id >= ? RETURNING id", UNDONE, first)
+    for seq, (message,) in enumerate(deleted, 1000):
+        sql(env, "DELETE FROM part WHERE message_id = ?", message)
+        event = (f"evt_{seq}", UNDONE, seq, "message.removed.1", json.dumps({"messageID": message}))
+        sql(env, "INSERT INTO event VALUES (?, ?, ?, ?, ?)", *event)
+    sql(env, "UPDATE session SET revert = NULL")
+    add_v1(env, UNDONE, "user", [text("Instead")])
+    assert list(opened(env, UNDONE).rewound()) == undone
+    assert not {turn.id for turn in undone} & {turn.id for turn in opened(env, UNDONE).history()}
+
+
+@pytest.mark.parametrize(("fixture", "expected"), [("opencode", [UNDONE]), ("opencode-upgraded", [])])
+def test_nothing_else_is_rewound(env, home, fixture, expected):
+    """The upgrade forgets a pending undo, so that 2.x has those turns as history."""
+    restore(home, fixture)
+    assert [name for name in sources(env) if list(opened(env, name).rewound())] == expected
+
+
+def test_where_both_lines_went_on_the_earlier_ones_turns_are_rewound(env, home):
+    restore(home, "opencode-upgraded")
+    add_v1(env, FIX, "user", [text("Back in 1.x")], 1_900_000_000_000)
+    assert last_turns(env, FIX, 1)[0].text == "Back in 1.x"
+    assert outline(opened(env, FIX).rewound()) == [("user", "NEW"), ("assistant", "ok")]
 
 
 def test_a_subagents_prompt_is_a_delegation(env, either):
@@ -285,8 +316,9 @@ def test_a_database_that_is_locked_in_mid_read_raises(env, either, monkeypatch, 
     assert (refusal.value.code, conversation.damage.places) == (Code.STORE_LOCKED, {})
 
 
-def test_a_placeholder_is_no_title(env, v1):
-    sql(env, "UPDATE session SET title = 'New session - 2026-01-02T03:04:05.678Z', time_archived = 5")
+@pytest.mark.parametrize("suffix", ["", " (fork #1)"])
+def test_a_placeholder_is_no_title(env, v1, suffix):
+    sql(env, "UPDATE session SET title = ?, time_archived = 5", f"New session - 2026-01-02T03:04:05.678Z{suffix}")
     info = opened(env, FIX).info
     assert (info.title, info.is_archived) == (None, True)
 

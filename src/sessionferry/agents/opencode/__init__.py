@@ -6,6 +6,6 @@ AGENT = Agent(
     name="opencode",
     label="OpenCode",
     package=__name__,
-    parser_version=2,
+    parser_version=3,
     tested_versions=("1.19.5", "2.2.5"),
 )

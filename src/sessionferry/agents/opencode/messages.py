@@ -1,69 +1,31 @@
-"""A conversation's messages in one form, from a database of either line, from legacy folders or from an export."""
+"""The messages of both release lines in one form, with undone ones left out."""
 
 from __future__ import annotations
 
-import os
-from base64 import b64encode
 from collections.abc import Iterable, Iterator
-from typing import Literal, Protocol, TypeVar
+from typing import Literal
 
 from msgspec import Raw, Struct, json
 
 from sessionferry.agents.kit.times import parse_ms
-from sessionferry.agents.opencode import records, schema
 from sessionferry.agents.opencode.records import (
     MessageV1,
     MessageV2,
     Metadata,
-    Origin,
     Part,
     Record,
     Revert,
-    SessionDocument,
     Times,
     ToolState,
 )
-from sessionferry.agents.opencode.schema import V1, Layout
-from sessionferry.errors import Code, failure
 from sessionferry.model import Usage
-from sessionferry.storage import files, sqlite
-from sessionferry.storage.decoding import BadRecord, Damage, Decoder, dig, number_at, text_at
-from sessionferry.storage.sqlite import Database, Row
+from sessionferry.storage.decoding import dig, number_at, text_at
 
-T = TypeVar("T")
 WithParts = tuple[MessageV1, list[Part]]
 
-_V2_TYPES = frozenset({"user", "synthetic", "system", "skill", "assistant", "shell", "compaction"})
+V2_TYPES = frozenset({"user", "synthetic", "system", "skill", "assistant", "shell", "compaction"})
 """The other types are bookkeeping."""
 _SHELL_ESCAPE_NOTE = "The following tool was executed by the user"
-
-# As bytes: the decoder wants them, and puts up with text that is not UTF-8.
-_ID_AND_DATA = "CAST(id AS BLOB), CAST(data AS BLOB)"
-_PARTS = f"SELECT {_ID_AND_DATA} FROM part WHERE message_id = ? ORDER BY id"
-_STREAMED_PARTS = "SELECT CAST(data AS BLOB) FROM session_part WHERE message_id = ? ORDER BY ordinal"
-_MEDIA_SCHEME = "media:"
-
-
-class Session(Struct, kw_only=True):
-    id: str
-    directory: str
-    title: str
-    created_ms: int | None
-    updated_ms: int | None
-    parent_id: str | None
-    model: str | None
-    revert: Revert | None
-    origin: Origin | None
-    is_archived: bool
-    is_headless: bool = False
-    forked_from: str | None = None
-
-    @property
-    def lineage(self) -> str:
-        """Keeps apart the turn ids of conversations that could have equal prompts at equal times."""
-        if self.origin:
-            return self.origin.lineage
-        return self.id if self.parent_id else ""
 
 
 class Message(Struct, gc=False):
@@ -77,259 +39,19 @@ class Message(Struct, gc=False):
     usage: Usage | None = None
     is_replayed: bool = True
     """Whether the model is sent it again."""
+    follows_overflow: bool = False
+    """A request was too large just before, after which 1.x compacts and then stores its prompt a second time."""
     kept_from: str | None = None
     """A compaction keeps the messages from this one on."""
     kept_text: str = ""
     """What the upgrade to 2.x makes of those messages."""
 
 
-class Stored(Protocol):
-    session: Session
-
-    def messages(self, damage: Damage) -> Iterator[Message]:
-        """In order, without the undone ones."""
-
-
-class InDatabase:
-    """Each stream is one consistent view; no connection stays open in between."""
-
-    def __init__(self, path: str, session_id: str, layout: Layout | None = None) -> None:
-        self._path = path
-        with sqlite.reading(path) as database:
-            copies = schema.session_rows(database, session_id)
-            self._layout = layout or schema.live_layout(database, copies)
-            self.session = session = session_of(copies[self._layout])
-            session.model = last_model(database, self._layout, session_id) or session.model
-            session.forked_from = session.forked_from or _forked_from(database, self._layout, session)
-
-    def messages(self, damage: Damage) -> Iterator[Message]:
-        session = self.session
-        with sqlite.reading(self._path) as database:
-            was_upgraded = len(schema.session_rows(database, session.id)) > 1
-            if self._layout is V1:
-                yield from _from_v1(_v1_rows(database, session.id, damage), session.revert)
-                return
-            for message in _from_v2(_v2_rows(database, session.id, was_upgraded, damage), session.revert):
-                _load_media(database, message.parts)
-                yield message
-
-
-def session_of(row: Row) -> Session:
-    model = records.MODEL_NAME.decode_or(text_at(row, "model"))
-    return Session(
-        id=text_at(row, "id"),
-        directory=text_at(row, "directory"),
-        title=text_at(row, "title"),
-        created_ms=parse_ms(row.get("time_created")),
-        updated_ms=parse_ms(row.get("time_updated")),
-        parent_id=text_at(row, "parent_id") or None,
-        model=model.full if model else None,
-        revert=records.REVERT.decode_or(text_at(row, "revert")),
-        origin=_origin(text_at(row, "metadata")) or _origin(text_at(row, "version")),
-        is_archived=bool(row.get("time_archived")),
-        # Only `opencode run` forbids the model to ask for plan mode.
-        is_headless='"plan_enter","pattern":"*","action":"deny"' in text_at(row, "permission"),
-        forked_from=text_at(row, "fork_session_id") or None,
-    )
-
-
-def _origin(metadata: str | Raw) -> Origin | None:
-    found = records.SESSION_METADATA.decode_or(metadata)
-    return found.sessionferry if found else None
-
-
-def _forked_from(database: Database, layout: Layout, session: Session) -> str | None:
-    """1.x records no link. But a fork has messages older than itself, and its parent has the newest of those."""
-    query = f"""
-        WITH inherited (time) AS (
-            SELECT max(time_created) FROM {layout.messages} WHERE session_id = ?1 AND time_created < ?2
-        )
-        SELECT CAST(s.id AS BLOB) FROM inherited CROSS JOIN {layout.sessions} AS s
-        WHERE time NOT NULL AND s.time_created < ?2
-            AND EXISTS (SELECT 1 FROM {layout.messages} WHERE session_id = s.id AND time_created = time)
-        ORDER BY s.id IS NOT ?3, s.time_created, s.rowid LIMIT 1
-    """
-    # A move's copy has its original's times, and a fork of the copy inherits the copy's origin.
-    copy = session.origin.id if session.origin else None
-    return _text(database.execute(query, (session.id, session.created_ms, copy)).get) or None
-
-
-def last_model(database: Database, layout: Layout, session_id: str) -> str | None:
-    newest = "ORDER BY time_created DESC, id DESC" if layout is V1 else "AND type = 'assistant' ORDER BY seq DESC"
-    query = f"SELECT CAST(data AS BLOB) FROM {layout.messages} WHERE session_id = ? {newest} LIMIT 1"
-    return records.RECORD.decode_or(database.execute(query, (session_id,)).get, Record()).model_name
-
-
-def _v1_rows(database: Database, session_id: str, damage: Damage) -> Iterator[WithParts]:
-    query = f"SELECT {_ID_AND_DATA}, time_created + 0 FROM message WHERE session_id = ? ORDER BY {V1.order}"
-    for raw_id, data, time_ms in database.execute(query, (session_id,)):
-        message_id = _text(raw_id)
-        for record in _decoded(records.MESSAGE_V1, [(message_id, data)], damage):
-            record.id, record.time = message_id, record.time or Times(time_ms)
-            yield record, _v1_parts(database, message_id, damage)
-
-
-def _v1_parts(database: Database, message_id: str, damage: Damage) -> list[Part]:
-    parts = []
-    for raw_id, data in database.execute(_PARTS, (message_id,)):
-        for part in _decoded(records.PART, [(_text(raw_id), data)], damage):
-            part.id = _text(raw_id)
-            parts.append(part)
-    return parts
-
-
-def _v2_rows(database: Database, session_id: str, was_upgraded: bool, damage: Damage) -> Iterator[MessageV2]:
-    streaming = _messages_with_streamed_parts(database, session_id)
-    query = f"SELECT {_ID_AND_DATA}, CAST(type AS BLOB) FROM session_message WHERE session_id = ? ORDER BY seq"
-    for raw_id, data, raw_type in database.execute(query, (session_id,)):
-        message_id, kind = _text(raw_id), _text(raw_type)
-        if kind not in _V2_TYPES:
-            continue
-        for record in _decoded(records.MESSAGE_V2, [(message_id, data)], damage):
-            record.id, record.type = message_id, kind
-            if raw_id in streaming:
-                found = enumerate(database.execute(_STREAMED_PARTS, (message_id,)))
-                record.content = _decoded(
-                    records.PART, ((f"{message_id} part {at}", each) for at, (each,) in found), damage
-                )
-            if was_upgraded and kind == "user" and not record.metadata:
-                # The upgrade drops a prompt's metadata, and with it a hand-off's mark.
-                marked = (part.metadata for part in _v1_parts(database, message_id, Damage()) if part.metadata)
-                record.metadata = next(marked, None)
-            yield record
-
-
-def _messages_with_streamed_parts(database: Database, session_id: str) -> set[bytes]:
-    """While 2.x writes a reply, its content is in a table of its own."""
-    if not database.table_exists(None, "session_part"):
-        return set()
-    query = "SELECT CAST(message_id AS BLOB) FROM session_part WHERE session_id = ?"
-    return {message_id for (message_id,) in database.execute(query, (session_id,))}
-
-
-def _load_media(database: Database, parts: list[Part]) -> None:
-    """2.x stores each attachment once, and messages refer to it by its hash."""
-    for part in parts:
-        if part.state and part.state.content and _MEDIA_SCHEME.encode() in bytes(part.state.content):
-            items = records.PARTS.decode_or(part.state.content, [])
-            _load_media(database, [item for item in items if item.type == "file"])
-            part.state.content = Raw(json.encode(items))
-        elif part.uri and part.uri.startswith(_MEDIA_SCHEME) and database.table_exists(None, "blob"):
-            query = "SELECT CAST(data AS BLOB) FROM blob WHERE hash = ?"
-            part.data = b64encode(database.execute(query, (part.uri.removeprefix(_MEDIA_SCHEME),)).get or b"").decode()
-
-
-def _text(raw: bytes | None) -> str:
-    return raw.decode(errors="replace") if raw else ""
-
-
-class InExport:
-    """The output of `opencode export` (1.x) or `opencode session export` (2.x)."""
-
-    def __init__(self, path: str) -> None:
-        export = _whole_file(records.EXPORT, path)
-        self._messages = export.messages
-        self.session = _session_in_file(export.info, path, reversed(export.messages))
-
-    def messages(self, damage: Damage) -> Iterator[Message]:
-        v1: list[WithParts] = []
-        v2: list[MessageV2] = []
-        for number, data in enumerate(self._messages, 1):
-            place = f"message {number}"
-            for entry in _decoded(records.EXPORTED_MESSAGE, [(place, data)], damage):
-                if entry.info:
-                    parts = [(f"{place} part {at}", part) for at, part in enumerate(entry.parts, 1)]
-                    v1.append((entry.info, _decoded(records.PART, parts, damage)))
-                elif entry.type in _V2_TYPES:
-                    v2 += _decoded(records.MESSAGE_V2, [(place, data)], damage)
-        return _from_v1(v1, self.session.revert) if v1 else _from_v2(v2, self.session.revert)
-
-
-class InFolders:
-    """The JSON folders of releases before 1.2, with a file for each message and each part."""
-
-    def __init__(self, path: str, storage: str) -> None:
-        self._storage = storage
-        document = _whole_file(records.SESSION_DOCUMENT, path)
-        document.id = _id_of(path)
-        newest_first = (data for _, data in self._files("message", document.id, reverse=True))
-        self.session = _session_in_file(document, path, newest_first)
-
-    def messages(self, damage: Damage) -> Iterator[Message]:
-        found = []
-        for path, data in self._files("message", self.session.id):
-            for record in _decoded(records.MESSAGE_V1, [(path, data)], damage):
-                record.id = _id_of(path)
-                found.append(record)
-        found.sort(key=lambda record: _created_ms(record) or 0)  # By time first, because ids wrap around.
-        stored = ((record, _decoded(records.PART, self._files("part", record.id), damage)) for record in found)
-        return _from_v1(stored, self.session.revert)
-
-    def _files(self, kind: str, owner: str, reverse: bool = False) -> Iterator[tuple[str, bytes]]:
-        entries = files.entries(os.path.join(self._storage, kind, owner))
-        for path in sorted((each.path for each in entries if each.name.endswith(".json")), reverse=reverse):
-            yield path, b"".join(files.blocks(path))
-
-
-def _id_of(path: str) -> str:
-    return os.path.basename(path).removesuffix(".json")
-
-
-def legacy_directory(path: str) -> str:
-    document = records.SESSION_DOCUMENT.read_or(path)
-    return document.directory if document else ""
-
-
-def _session_in_file(document: SessionDocument, path: str, newest_first: Iterable[Raw | bytes]) -> Session:
-    times = document.time or Times()
-    modified_ms = os.stat(path).st_mtime_ns // 1_000_000
-    chosen = records.MODEL_NAME.decode_or(document.model)
-    return Session(
-        id=document.id,
-        directory=document.directory or text_at(document.location, "directory"),
-        title=document.title or "",
-        created_ms=parse_ms(times.created) or modified_ms,
-        updated_ms=parse_ms(times.updated) or modified_ms,
-        parent_id=document.parentID,
-        model=next(filter(None, map(_model_of, newest_first)), chosen.full if chosen else None),
-        revert=records.REVERT.decode_or(document.revert),
-        origin=_origin(document.metadata),
-        is_archived=bool(times.archived),
-    )
-
-
-def _model_of(data: Raw | bytes) -> str | None:
-    message = records.EXPORTED_MESSAGE.decode_or(data)
-    return (message.info or message).model_name if message else None
-
-
-def _whole_file(decoder: Decoder[T], path: str) -> T:
-    with open(path, "rb") as file:
-        content = file.read()
-    try:
-        return decoder.decode(content)
-    except BadRecord as problem:
-        hint = "Restore or export it again."
-        raise failure(
-            Code.UNREADABLE, "opencode_bad_file", "{path} holds {problem}.", hint, path=path, problem=problem
-        ) from None
-
-
-def _decoded(decoder: Decoder[T], placed: Iterable[tuple[str, Raw | bytes | None]], damage: Damage) -> list[T]:
-    found = []
-    for place, data in placed:
-        try:
-            found.append(decoder.decode(data or b""))
-        except BadRecord as problem:
-            damage.add(place, problem)
-    return found
-
-
-def _from_v1(stored: Iterable[WithParts], revert: Revert | None) -> Iterator[Message]:
+def from_v1(stored: Iterable[WithParts], revert: Revert | None) -> Iterator[Message]:
     return _with_shell_escapes(_v1_messages(_until_undone(stored, revert)))
 
 
-def _from_v2(stored: Iterable[MessageV2], revert: Revert | None) -> Iterator[Message]:
+def from_v2(stored: Iterable[MessageV2], revert: Revert | None) -> Iterator[Message]:
     return _with_shell_escapes(_v2_messages(stored, revert))
 
 
@@ -345,13 +67,15 @@ def _until_undone(stored: Iterable[WithParts], revert: Revert | None) -> Iterato
 
 def _v1_messages(stored: Iterable[WithParts]) -> Iterator[Message]:
     # A compaction is a request in the user's seat, and a summary that answers it.
-    requests: dict[str | None, tuple[int | None, str | None]] = {}
+    requests: dict[str | None, tuple[int | None, Part]] = {}
+    overflowed = False
     for record, parts in stored:
-        time_ms = _created_ms(record)
+        time_ms = created_ms(record)
         if record.role == "user":
             if request := next((part for part in parts if part.type == "compaction"), None):
-                requests[record.id] = (time_ms, request.tail_start_id)
-            yield Message("user", record.id, time_ms, parts)
+                requests[record.id] = (time_ms, request)
+            yield Message("user", record.id, time_ms, parts, follows_overflow=overflowed)
+            overflowed = False
         elif record.role != "assistant":
             continue
         elif record.summary != Raw(b"true"):
@@ -361,7 +85,8 @@ def _v1_messages(stored: Iterable[WithParts]) -> Iterator[Message]:
             yield reply
         elif record.finish and not record.error:
             summary = _written_by_model("compaction", record, parts)
-            summary.time_ms, summary.kept_from = requests.get(record.parentID, (time_ms, None))
+            summary.time_ms, request = requests.get(record.parentID, (time_ms, Part()))
+            summary.kept_from, overflowed = request.tail_start_id, bool(request.overflow)
             yield summary
 
 
@@ -374,11 +99,12 @@ def _v2_messages(stored: Iterable[MessageV2], revert: Revert | None) -> Iterator
 
 
 def _v2_message(record: MessageV2) -> Message | None:
-    time_ms = _created_ms(record)
+    time_ms = created_ms(record)
     match record.type:
         case "user":
             skills = record.skills or []
-            parts = [Part("text", text=record.text, metadata=record.metadata)]
+            is_scheduled = bool(record.metadata and record.metadata.schedule)
+            parts = [Part("text", text=record.text, metadata=record.metadata, synthetic=is_scheduled)]
             parts += [Part("text", text=skill.text, synthetic=True) for skill in skills]
             parts += [Part("file", mime=file.mime, uri=file.uri, data=file.data) for file in record.files or []]
             return Message("user", record.id, time_ms, parts, skill=skills[0].name if skills else None)
@@ -398,12 +124,12 @@ def _v2_message(record: MessageV2) -> Message | None:
     return None
 
 
-def _created_ms(record: Record) -> int | None:
+def created_ms(record: Record) -> int | None:
     return parse_ms(record.time.created) if record.time else None
 
 
 def _written_by_model(role: Literal["assistant", "compaction"], record: Record, parts: list[Part]) -> Message:
-    return Message(role, record.id, _created_ms(record), parts, model=record.model_name, usage=_usage(record))
+    return Message(role, record.id, created_ms(record), parts, model=record.model_name, usage=_usage(record))
 
 
 def _usage(record: Record) -> Usage | None:

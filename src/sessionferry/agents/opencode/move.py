@@ -9,11 +9,11 @@ from typing import Any
 from sessionferry.agents.kit import provenance, sql
 from sessionferry.agents.moving import Migrated, Migration, Rename
 from sessionferry.agents.opencode import projects, records, schema, side_files, store
-from sessionferry.agents.opencode.messages import session_of
 from sessionferry.agents.opencode.parts import require_database
 from sessionferry.agents.opencode.projects import GLOBAL, Placement, as_in_columns
 from sessionferry.agents.opencode.records import Origin
 from sessionferry.agents.opencode.schema import V1, V2, Ids
+from sessionferry.agents.opencode.stored import session_of
 from sessionferry.engine.plan import Changes, Touched
 from sessionferry.engine.steps import InsertRow, RowChange
 from sessionferry.environment import Environment

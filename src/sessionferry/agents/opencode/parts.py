@@ -6,7 +6,7 @@ import os
 
 from sessionferry.agents.kit import sql
 from sessionferry.agents.opencode import schema, store
-from sessionferry.agents.opencode.messages import legacy_directory
+from sessionferry.agents.opencode.stored import legacy_directory
 from sessionferry.agents.parts import Parts, StoredRow
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment

@@ -6,21 +6,23 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
+from itertools import chain
 
 from sessionferry.agents.interface import Conversation
 from sessionferry.agents.kit import provenance
 from sessionferry.agents.kit.times import parse_ms
 from sessionferry.agents.opencode import prompts, records, store
-from sessionferry.agents.opencode.messages import InDatabase, InExport, InFolders, Message, Session, Stored
+from sessionferry.agents.opencode.messages import Message
 from sessionferry.agents.opencode.records import TOOLS, Metadata, Part, Times, ToolState
+from sessionferry.agents.opencode.stored import InDatabase, InExport, InFolders, Session, Stored
 from sessionferry.environment import Environment
 from sessionferry.errors import SessionsError
-from sessionferry.model import Info, Kind, Source, ToolKind, Turn, pack
+from sessionferry.model import Info, Kind, Source, ToolKind, Turn
 from sessionferry.paths import is_within
 from sessionferry.storage import files
 from sessionferry.storage.decoding import ANY, Damage, number_at, text_at
 
-_PLACEHOLDER_TITLE = re.compile(r"(New|Child) session - \d{4}-\d\d-\d\dT[\d:.]+Z")
+_PLACEHOLDER_TITLE = re.compile(r"(New|Child) session - \d{4}-\d\d-\d\dT[\d:.]+Z( \(fork #\d+\))?")
 _EXPORT_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"(info|messages)"\s*:')
 _CLEARED_OUTPUT = "[Old tool result content cleared]"
 _IN_OUTPUT_FOLDER = re.compile(r".*[\\/](tool-output|shell)[\\/]([^\0]+)")
@@ -38,7 +40,7 @@ def open(source: Source) -> OpenCodeConversation:
         stored = InExport(source.path)
     else:
         stored = InFolders(source.path, source.root)
-    return OpenCodeConversation(stored, source.facts_as(store.Facts).data_folder or os.path.dirname(source.root))
+    return OpenCodeConversation(stored, source.facts_as(store.Facts))
 
 
 def identify(env: Environment, path: str) -> Source | None:
@@ -52,31 +54,56 @@ def identify(env: Environment, path: str) -> Source | None:
         return None
     if not session_id.startswith("ses"):
         return None
-    facts = pack(store.Facts(store.data_folder(env)))
+    facts = store.facts_for(env)
     return Source(store.NAME, session_id, path, os.path.dirname(path), files.stamp(path), size, facts)
 
 
 class OpenCodeConversation(Conversation):
-    def __init__(self, stored: Stored, data_folder: str) -> None:
-        self._stored = stored
-        self._data_folder = data_folder
+    def __init__(self, stored: Stored, facts: store.Facts) -> None:
         self.info = _info(stored.session, in_database=isinstance(stored, InDatabase))
         self.damage = Damage()
+        self._stored = stored
+        self._data_folder = facts.data_folder
+        self._prompts = prompts.PromptReader(self.info, facts.personal_folders)
 
     def history(self) -> Iterator[Turn]:
-        for key, message in self._messages():
-            yield from self._turns(key, message)
+        return self._each_once(self._messages())
 
     def context(self) -> Iterator[Turn]:
+        return self._each_once(self._sent_messages(), as_sent=True)
+
+    def rewound(self) -> Iterator[Turn]:
+        session, found = self._stored.session, []
+        live_keys: dict[str, str] = {}
+        seen: set[str] = set()
+        for version in self._stored.other_versions(self.damage):
+            live_keys = live_keys or {message.id: key for key, message in self._messages()}
+            seen = seen or {turn.id for turn in self.history()}
+            for key, message in _keyed(version, session.lineage):
+                # An undo may start inside a message, whose first part then stays.
+                if message.id not in live_keys or (session.revert and message.id == session.revert.messageID):
+                    turns = [turn for turn in self._turns(key, message) if turn.id not in seen]
+                    seen.update(turn.id for turn in turns)
+                    found.append((message.time_ms or 0, turns))
+        return chain.from_iterable(turns for _, turns in sorted(found, key=lambda each: each[0]))
+
+    def _each_once(self, messages: Iterable[tuple[str, Message]], as_sent: bool = False) -> Iterator[Turn]:
+        keys: set[str] = set()
+        for key, message in messages:
+            if key not in keys:
+                keys.add(key)
+                yield from self._turns(key, message, as_sent)
+
+    def _sent_messages(self) -> Iterator[tuple[str, Message]]:
         first_id = None
         if last := self._last_compaction():
             key, compaction, first_id = last
-            yield from self._turns(key, compaction, as_sent=True)
+            yield key, compaction
         for key, message in self._messages():
             if message.id == first_id:
                 first_id = None
             if first_id is None and message.role != "compaction" and message.is_replayed:
-                yield from self._turns(key, message, as_sent=True)
+                yield key, message
 
     def _last_compaction(self) -> tuple[str, Message, str | None] | None:
         """The last summary with its key, and the id of the message from which the context goes on."""
@@ -89,12 +116,13 @@ class OpenCodeConversation(Conversation):
         return last
 
     def _messages(self) -> Iterator[tuple[str, Message]]:
-        return _keyed(self._stored.messages(self.damage), self._stored.session.lineage)
+        session = self._stored.session
+        return _keyed(self._stored.messages(self.damage, session.revert), session.lineage)
 
     def _turns(self, key: str, message: Message, as_sent: bool = False) -> Iterable[Turn]:
         """`as_sent` gives them as the model gets them next, which is less than is stored."""
         if message.role == "user":
-            return prompts.turns_of(key, message, Kind.DELEGATION if self.info.is_subagent else Kind.USER, as_sent)
+            return self._prompts.turns(key, message, as_sent)
         if message.role == "compaction":
             summary = _summary(message)
             kept = f"\n\n{message.kept_text}" if as_sent and message.kept_text and not message.kept_from else ""
@@ -105,7 +133,9 @@ class OpenCodeConversation(Conversation):
             command = next((text_at(turn.call.input, "command") for turn in turns if turn.call), "")
             return [Turn(Kind.USER, key, f"!{command}", message.time_ms), *turns] if command else turns
         _credit_model(turns, message)
-        return turns
+        said_ms = max((turn.time_ms or 0 for turn in turns), default=0) or None
+        said = enumerate(prompts.typed_in_results(message.parts), 1)
+        return [*turns, *(Turn(Kind.USER, f"{key}.u{number}", words, said_ms) for number, words in said)]
 
     def _reply(self, key: str, message: Message, as_sent: bool) -> Iterator[Turn]:
         """In the stored order, except that calls made together come before their results."""
@@ -148,7 +178,7 @@ class OpenCodeConversation(Conversation):
     def _whole_output(self, recorded_path: str, shown: str) -> str:
         """OpenCode cuts long output short in the conversation, and keeps it whole in a file for a week."""
         recorded_path = recorded_path or next(reversed(_OUTPUT_NOTE.findall(shown)), "")
-        if not (match := _IN_OUTPUT_FOLDER.fullmatch(recorded_path)):
+        if not (self._data_folder and (match := _IN_OUTPUT_FOLDER.fullmatch(recorded_path))):
             return shown
         # In this store's own folder, wherever the store was when the path was recorded.
         folder = os.path.realpath(os.path.join(self._data_folder, match[1]))
@@ -161,11 +191,13 @@ def _keyed(messages: Iterable[Message], lineage: str) -> Iterator[tuple[str, Mes
     """Give each message the key that its turns' ids start with.
 
     A fork gives every message a new id and, in 1.x, does not say where it came from. So keys are made of what forks,
-    copies and the upgrade all keep: the message's time, and the time and words of the prompt before it.
+    copies and the upgrade all keep: the message's time, and the time and words of the prompt before it. A
+    prompt that OpenCode stored a second time has the key of the first.
     """
     exchange = blake2b(lineage.encode(errors="replace"), digest_size=8)
     start = exchange.copy()
     seen: dict[bytes, int] = {}
+    last_words = last_key = ""
     for message in messages:
         words = prompts.stored_words(message.parts) if message.role == "user" else ""
         if words:
@@ -174,8 +206,13 @@ def _keyed(messages: Iterable[Message], lineage: str) -> Iterator[tuple[str, Mes
         digest = exchange.copy()
         digest.update(f"|{message.role} {message.time_ms} {bool(words)}".encode())
         key = digest.digest()
-        repeats = seen[key] = seen.get(key, -1) + 1
-        yield key.hex() + (f"-{repeats}" if repeats else ""), message
+        twins = seen[key] = seen.get(key, -1) + 1
+        name = key.hex() + (f"-{twins}" if twins else "")
+        if words:
+            if message.follows_overflow and last_key and prompts.repeats(words, last_words):
+                name = last_key
+            last_words, last_key = words, name
+        yield name, message
 
 
 def _summary(message: Message) -> str:

@@ -35,6 +35,8 @@ class Metadata(Struct, gc=False):
     truncated: Any = None
     keepID: Any = None
     recent: Any = None
+    answers: Any = None
+    schedule: Any = None
 
     def mark(self, slot: str) -> object:
         return self.sessionferry.get(slot) if isinstance(self.sessionferry, dict) else None
@@ -57,6 +59,7 @@ class Part(Struct, gc=False, omit_defaults=True):
 
     type: str = ""
     id: str = ""
+    messageID: str = ""
     text: str | None = None
     synthetic: bool | None = None
     ignored: bool | None = None
@@ -76,6 +79,7 @@ class Part(Struct, gc=False, omit_defaults=True):
     data: Any = None
 
     tail_start_id: str | None = None
+    overflow: bool | None = None
     prompt: str | None = None
     command: str | None = None
 
@@ -138,6 +142,14 @@ class ExportedMessage(Record):
     type: str = ""
 
 
+class Event(Struct, gc=False):
+    """An entry of 1.x's log: a message's or a part's new state, or the id of a message that was removed."""
+
+    info: MessageV1 | None = None
+    part: Part | None = None
+    messageID: str = ""
+
+
 class Revert(Struct, gc=False):
     messageID: str
     partID: str | None = None
@@ -182,6 +194,7 @@ MESSAGE_V1: Decoder[MessageV1] = Decoder(MessageV1)
 MESSAGE_V2: Decoder[MessageV2] = Decoder(MessageV2)
 MODEL_NAME: Decoder[ModelName] = Decoder(ModelName)
 RECORD: Decoder[Record] = Decoder(Record)
+EVENT: Decoder[Event] = Decoder(Event)
 REVERT: Decoder[Revert] = Decoder(Revert)
 SESSION_METADATA: Decoder[SessionMetadata] = Decoder(SessionMetadata)
 SESSION_DOCUMENT: Decoder[SessionDocument] = Decoder(SessionDocument)

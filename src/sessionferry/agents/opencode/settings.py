@@ -12,9 +12,9 @@ from msgspec import Raw
 
 from sessionferry.agents.kit.locality import Endpoint, is_local
 from sessionferry.agents.opencode import records, store
-from sessionferry.agents.opencode.messages import last_model, session_of
 from sessionferry.agents.opencode.projects import folders_up_to_repository
 from sessionferry.agents.opencode.schema import Layout
+from sessionferry.agents.opencode.stored import last_model, session_of
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.notices import Notice, notice
@@ -23,7 +23,7 @@ from sessionferry.storage.decoding import ANY, Decoder, dig, list_at, number_at,
 
 Config = dict[str, Any]
 
-_FILE_NAMES = ("opencode.json", "opencode.jsonc")
+FILE_NAMES = ("opencode.json", "opencode.jsonc")
 _STRING = r'("(?:[^"\\]|\\.)*+")'
 STRING_OR_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)
 _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[\]}])")
@@ -39,13 +39,13 @@ _CATALOGUE: Decoder[dict[str, Raw]] = Decoder(dict[str, Raw])
 def config_files(env: Environment, workspace: str = "") -> Iterator[str]:
     """The person's own and a workspace's, in the agent's order: later ones win."""
     main, *others = store.personal_folders(env)
-    yield from (os.path.join(main, name) for name in ("config.json", *_FILE_NAMES))
+    yield from (os.path.join(main, name) for name in ("config.json", *FILE_NAMES))
     yield from store.named_by(env, "OPENCODE_CONFIG")
     skips_project = env.variables.get("OPENCODE_DISABLE_PROJECT_CONFIG", "").lower() in ("1", "true")
     nearest_first = [] if skips_project else folders_up_to_repository(workspace)
     hidden = [os.path.join(folder, ".opencode") for folder in nearest_first]
     for folder in [*reversed(nearest_first), *hidden, *others]:
-        yield from (os.path.join(folder, name) for name in _FILE_NAMES)
+        yield from (os.path.join(folder, name) for name in FILE_NAMES)
 
 
 def load(env: Environment, workspace: str) -> Config:
@@ -59,9 +59,7 @@ def load(env: Environment, workspace: str) -> Config:
 
 def _parsed(env: Environment, content: str, place: str) -> Config:
     content = _VARIABLE.sub(lambda match: env.variables.get(match[1], ""), content)
-    for pattern in (STRING_OR_COMMENT, _TRAILING_COMMA):
-        content = pattern.sub(lambda match: match[1] or "", content)
-    value = ANY.decode_or(content) if content.strip() else {}
+    value = from_jsonc(content)
     if not isinstance(value, dict):
         raise failure(
             Code.BAD_CONFIG,
@@ -71,6 +69,13 @@ def _parsed(env: Environment, content: str, place: str) -> Config:
             place=place,
         )
     return value
+
+
+def from_jsonc(content: str) -> object:
+    """JSON that may have comments and trailing commas. None if it is malformed."""
+    for pattern in (STRING_OR_COMMENT, _TRAILING_COMMA):
+        content = pattern.sub(lambda match: match[1] or "", content)
+    return ANY.decode_or(content) if content.strip() else {}
 
 
 def _merged(base: Config, over: Config) -> Config:

@@ -10,8 +10,8 @@ from urllib.parse import quote, unquote
 
 from sessionferry.agents.moving import Rename
 from sessionferry.agents.opencode import settings, store
-from sessionferry.agents.opencode.messages import legacy_directory
 from sessionferry.agents.opencode.projects import Project, as_on_disk, digest
+from sessionferry.agents.opencode.stored import legacy_directory
 from sessionferry.engine.plan import Changes, Touched
 from sessionferry.engine.steps import (
     AddLine,

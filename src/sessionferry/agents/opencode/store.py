@@ -19,6 +19,8 @@ DEFAULT_DATABASE = "opencode.db"
 class Facts(Struct, array_like=True):
     data_folder: str = ""
     """Holds the files of long tool output, wherever the database or the export is."""
+    personal_folders: list[str] = []
+    """Hold the templates of slash commands."""
 
 
 def data_folder(env: Environment) -> str:
@@ -90,13 +92,17 @@ def locations(env: Environment) -> list[str]:
     ]
 
 
+def facts_for(env: Environment) -> bytes:
+    return pack(Facts(data_folder(env), personal_folders(env)))
+
+
 def is_in_database(source: Source) -> bool:
     return source.path == source.root
 
 
 def discover(env: Environment, cache: DiscoveryCache) -> list[Source]:
     """One source per id."""
-    facts, storage = pack(Facts(data_folder(env))), legacy_folder(env)
+    facts, storage = facts_for(env), legacy_folder(env)
     found: dict[str, Source] = {}
     for path in databases(env, cache):
         for session_id, stamp, size in _in_database(path, cache):

@@ -15,12 +15,12 @@ from msgspec import Struct
 from sessionferry.agents.kit import locality, provenance, sql
 from sessionferry.agents.kit.tools import ToolTable
 from sessionferry.agents.opencode import projects, schema, settings, store
-from sessionferry.agents.opencode.messages import InDatabase
 from sessionferry.agents.opencode.parts import require_database
 from sessionferry.agents.opencode.program import layout_in_use
 from sessionferry.agents.opencode.read import OpenCodeConversation
 from sessionferry.agents.opencode.records import TOOLS, TOOLS_V2, Origin, encode
 from sessionferry.agents.opencode.schema import V1, Ids, Layout
+from sessionferry.agents.opencode.stored import InDatabase
 from sessionferry.agents.writing import Destination, Draft, Message, Prompt, Reply, ToolUse, Written
 from sessionferry.engine.plan import Changes, Touched
 from sessionferry.engine.steps import InsertRow, RowChange, UpdateRow
@@ -207,7 +207,7 @@ def _row_to_continue(database: Database, target: Source, layout: Layout) -> Row:
 
 
 def _turn_ids(source: Source, layout: Layout) -> list[str]:
-    conversation = OpenCodeConversation(InDatabase(source.path, source.id, layout), os.path.dirname(source.path))
+    conversation = OpenCodeConversation(InDatabase(source.path, source.id, layout), store.Facts())
     return [turn.id for turn in conversation.history() if turn.kind not in UNNUMBERED]
 
 

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from sessionferry.agents.claude import move
+from sessionferry.agents.claude import move, parts
 from sessionferry.agents.moving import Migration, Rename
+from sessionferry.agents.parts import plan_deletion
 from sessionferry.engine.plan import Changes
 from sessionferry.errors import Code, SessionsError
 from sessionferry.paths import Relocation
@@ -103,6 +104,14 @@ def test_settings_prompts_and_memory_follow(env, home):
     assert memory(home, STORE) == {"MEMORY": "- cents\n"}
 
 
+def test_the_config_file_of_early_versions_follows_too(env, home):
+    legacy = home / ".claude/.config.json"
+    legacy.write_text(json.dumps({"projects": {SHOP: {"mcpServers": {"notes": {}}}}}))
+    rename(env)
+    assert json.loads(legacy.read_bytes()) == {"projects": {STORE: {"mcpServers": {"notes": {}}}}}
+    assert STORE in config(home)["projects"]
+
+
 def test_a_finished_rename_needs_no_more_and_can_be_reversed(env, home):
     remember(home, SHOP, MEMORY="- cents\n")
     before = snapshot(home)
@@ -145,7 +154,7 @@ def test_a_shared_history_folder_is_split_by_conversation(env, home):
     changes = rename(env, "/w/项目", "/w/project")
     assert (workspace_of(env, "ours"), sources(env)["theirs"].path) == ("/w/project", str(theirs))
     assert memory(home, "/w/project") == memory(home, "/w/商店") == {"note": "Both"}
-    assert "/w/商店" in changes.warnings[0]
+    assert "/w/商店" in changes.warnings[0].text
     assert plan(env, "/w/项目", "/w/project") == Changes()
 
 
@@ -226,15 +235,15 @@ def test_older_layouts_go_along(env, home):
 def test_a_warning_for_what_is_about_to_be_deleted(env):
     os.utime(sources(env)[sample_id(1)].path, (1, 1))
     (warning,) = plan(env).warnings
-    assert "1 conversation for age" in warning
-    assert "cleanupPeriodDays" in warning
+    assert "1 conversation for age" in warning.text
+    assert "cleanupPeriodDays" in warning.hint
 
 
 def test_a_warning_on_leaving_a_repository(env, home):
     (home / "repo/.git").mkdir(parents=True)
     chat(home, home / "repo/part", "talk")
     (warning,) = plan(env, str(home / "repo/part"), str(home / "part")).warnings
-    assert "per git repository" in warning
+    assert "per git repository" in warning.text
 
 
 def test_nothing_to_move(env):
@@ -290,5 +299,5 @@ def test_a_subagent_moves_only_with_its_parent(env):
 @pytest.mark.parametrize("digit", [1, 4])
 def test_a_deletion_takes_all_side_files_and_nothing_else(env, home, digit):
     before = snapshot(home)
-    apply_changes(env, move.plan_deletion(env, sources(env)[sample_id(digit)]), "migrate")
+    apply_changes(env, plan_deletion(parts.parts(env, sources(env)[sample_id(digit)])), "migrate")
     assert snapshot(home) == {name: content for name, content in before.items() if sample_id(digit) not in name}

@@ -5,7 +5,8 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from sessionferry.agents.claude import program, write
+from sessionferry.agents.claude import program
+from sessionferry.agents.kit.locality import is_local
 from sessionferry.agents.program import Resume
 from sessionferry.engine.plan import Touched
 from tests.support.homes import restore
@@ -60,12 +61,40 @@ def test_resuming(env):
     assert program.resume(env, sources(env)["agent-a27878e25f020d237"], None) is None
 
 
-def test_a_local_model_needs_a_local_address_and_is_not_the_vendors(env, home):
-    assert not program.is_local_model(env, "", "qwen3")
-    settings = {"env": {"ANTHROPIC_BASE_URL": "http://localhost:11434"}, "model": "qwen3"}
+OLLAMA = {"ANTHROPIC_BASE_URL": "http://localhost:11434"}
+QWEN_FOR_ALL = {f"ANTHROPIC_DEFAULT_{family}_MODEL": "qwen3" for family in ("OPUS", "SONNET")}
+
+
+@pytest.mark.parametrize(
+    ("settings", "asked", "sent", "local"),
+    [
+        ({}, "qwen3", "qwen3", False),
+        ({"env": OLLAMA}, "qwen3-coder", "qwen3-coder", True),
+        ({"env": OLLAMA}, None, "", False),
+        ({"env": OLLAMA}, "claude-opus-5", "claude-opus-5", False),
+        ({"env": OLLAMA, "model": "qwen3[1m]"}, None, "qwen3", True),
+        ({"env": OLLAMA | {"ANTHROPIC_MODEL": "glm-5:cloud"}, "model": "qwen3"}, None, "glm-5:cloud", False),
+        ({"env": OLLAMA | QWEN_FOR_ALL}, None, "qwen3", True),
+        ({"env": OLLAMA | QWEN_FOR_ALL, "model": "sonnet[1m]"}, None, "qwen3", True),
+        ({"env": OLLAMA | QWEN_FOR_ALL}, "haiku", "haiku", False),
+        ({"env": OLLAMA | {"CLAUDE_CODE_USE_BEDROCK": "1"}}, "qwen3", "qwen3", False),
+        ({"env": OLLAMA | {"CLAUDE_CODE_USE_VERTEX": True}}, "qwen3", "qwen3", False),
+        ({"env": OLLAMA | {"CLAUDE_CODE_USE_VERTEX": "0"}}, "qwen3", "qwen3", True),
+    ],
+)
+def test_where_requests_go(env, home, settings, asked, sent, local):
     (home / ".claude/settings.json").write_text(json.dumps(settings))
-    assert write.destination(env, "", None, None).model_is_local
-    assert not program.is_local_model(env, "", "claude-opus-5")
+    endpoint = program.endpoint(env, str(home / ".claude"), "", asked)
+    assert (endpoint.model, is_local(endpoint)) == (sent, local)
+
+
+def test_a_projects_settings_outrank_the_persons_and_the_shell(env, home):
+    (home / ".claude/settings.json").write_text(json.dumps({"env": OLLAMA, "model": "qwen3"}))
+    (home / "app/.claude").mkdir(parents=True)
+    hosted = {"env": {"ANTHROPIC_BASE_URL": "https://api.example.com"}, "model": "glm-5"}
+    (home / "app/.claude/settings.local.json").write_text(json.dumps(hosted))
+    endpoint = program.endpoint(replace(env, variables=OLLAMA), str(home / ".claude"), str(home / "app"), None)
+    assert (endpoint.model, endpoint.url) == ("glm-5", "https://api.example.com")
 
 
 def test_findings_name_the_deletion_and_the_setting_that_stops_it(env, home):

@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from sessionferry.agents.moving import Migration
-from sessionferry.agents.workbuddy import layout, move
+from sessionferry.agents.parts import plan_deletion
+from sessionferry.agents.workbuddy import layout, move, parts
 from sessionferry.errors import Code, SessionsError
 from tests.support.homes import snapshot
 from tests.support.plans import apply_changes, undo_changes
@@ -61,7 +62,7 @@ def test_the_copy_outlives_its_deleted_source(env, root):
     source, turns = sources(env)[DELETED], said(opened(env, DELETED).history())
     migrate(env, DELETED)
     before = snapshot(root)
-    operation = apply_changes(env, move.plan_deletion(env, source), "migrate")
+    operation = apply_changes(env, plan_deletion(parts.parts(env, source)), "migrate")
 
     assert DELETED not in repr(snapshot(root))
     assert said(opened(env, NEW).history()) == turns
@@ -103,7 +104,7 @@ def test_memory_is_merged_without_loss_and_only_once(env, root, home):
             "2.md": b"Theirs\n\nOurs\n",
             "3.md": b"Same\nMore\n",
             "4.json": b"2",
-            "4.6b86b273.json": b"1",
+            "4-2.json": b"1",
         }
     assert Path(layout.project_folder(str(root), str(new)), "memory/MEMORY.md").read_text() == "Engine\n"
 

@@ -70,7 +70,7 @@ def test_only_locating_fields_change(env, root):
         ENVELOPED,
     }
     assert {touched.id for touched in changes.touched} == {DELETED, COMPACTED, ENVELOPED, None}
-    assert "Quit WorkBuddy fully" in changes.next_steps[0]
+    assert "Quit WorkBuddy fully" in changes.next_steps[0].text
 
 
 def test_every_store_of_the_path_follows_and_undo_restores_it(env, root):
@@ -128,7 +128,7 @@ def test_subfolders_move_but_neighbours_and_sharers_stay(env, root):
     assert [(root / "projects" / name / "memory/MEMORY.md").read_text() for name in ("w-a-b", "w-c")] == [
         "Shared\n"
     ] * 2
-    assert "/w/a-b in the same history folder" in changes.warnings[0]
+    assert "for /w/a/b and /w/a-b" in changes.warnings[0].text
 
 
 def test_a_row_without_a_transcript_moves_and_is_named(env, root):
@@ -234,6 +234,6 @@ def test_nothing_is_planned_for_an_absent_agent(env):
 def test_the_standalone_engines_old_transcripts_get_a_warning(env, home):
     os.utime(save(home / ".codebuddy", "s", HELLO), (1e9, 1e9))
     changes = rename(env, "/w/app", "/w/new")
-    assert "cleanupPeriodDays" in changes.warnings[0]
+    assert "cleanupPeriodDays" in changes.warnings[0].hint
     assert os.path.getmtime(sources(env)["s"].path) == 1e9
     assert not changes.next_steps

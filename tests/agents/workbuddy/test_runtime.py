@@ -17,10 +17,10 @@ stands_in = pytest.mark.skipif(sys.platform != "linux", reason="A renamed `sleep
 
 
 @contextmanager
-def running(program, home):
-    program.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copy(shutil.which("sleep"), program)
-    with subprocess.Popen([program, "60"], env={"HOME": str(home)}) as process:
+def running(executable, home):
+    executable.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(shutil.which("sleep"), executable)
+    with subprocess.Popen([executable, "60"], env={"HOME": str(home)}) as process:
         try:
             yield process
         finally:
@@ -33,7 +33,7 @@ def touching(root, session_id="s", workspace=SHOP, is_new=False):
 
 @stands_in
 @pytest.mark.parametrize(
-    ("program", "blocked"),
+    ("executable", "blocked"),
     [
         ("WorkBuddy.exe", ".workbuddy"),
         ("WorkBuddyAI.exe", ".workbuddy-ai"),
@@ -42,8 +42,8 @@ def touching(root, session_id="s", workspace=SHOP, is_new=False):
         ("Other.app/Contents/MacOS/Electron", None),
     ],
 )
-def test_a_running_app_blocks_any_write_to_its_own_root(env, home, tmp_path, program, blocked):
-    with running(tmp_path / program, home) as app:
+def test_a_running_app_blocks_any_write_to_its_own_root(env, home, tmp_path, executable, blocked):
+    with running(tmp_path / executable, home) as app:
         for folder in (".workbuddy", ".workbuddy-ai", ".codebuddy"):
             error = program.blocker(env, touching(home / folder, is_new=True))
             expected = (Code.AGENT_RUNNING, [app.pid]) if folder == blocked else None

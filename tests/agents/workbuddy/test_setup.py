@@ -27,12 +27,12 @@ def test_a_damaged_database_is_named(env, root):
 
 def test_only_the_standalone_engine_deletes_for_age(env, root, home):
     path = save(home / ".codebuddy", "s", [message("a", None, "user", "Hello")])
-    assert codes(env) == [("note", "retention")]
+    assert codes(env) == [("warning", "retention")]
     for old in (path, *root.glob("projects/*/*.jsonl")):
         os.utime(old, (1e9, 1e9))
-    assert codes(env) == [("warning", "retention")]
+    assert codes(env) == [("warning", "retention"), ("warning", "expiring")]
     put(home / ".codebuddy/settings.json", {"cleanupPeriodDays": 36500})
-    assert codes(env) == []
+    assert codes(env) == [("ok", "retention")]
 
 
 def test_the_version_comes_from_pid_files(env, root):

@@ -1,102 +1,152 @@
-"""Planning moves, copies and deletions in Claude Code's store."""
+"""Renaming a workspace and copying a conversation. A copy's rows keep their uuids, so each turn is found once."""
 
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Sequence
+from functools import cached_property
 
-from sessionferry.agents.claude import copies, inventory, layout, memory, store
-from sessionferry.agents.claude.inventory import Stored
-from sessionferry.agents.claude.rename import Renaming
-from sessionferry.agents.claude.rewriting import Rewriter
+from sessionferry.agents.claude import layout, read, settings, store
+from sessionferry.agents.claude.parts import Folders, repository_of
+from sessionferry.agents.claude.records import SPILL_START, relocated_row, title_row
+from sessionferry.agents.kit import project_copies
+from sessionferry.agents.kit.project_copies import Rewriter, document_patches
+from sessionferry.agents.kit.project_renames import Renaming
+from sessionferry.agents.kit.retention import Retention
 from sessionferry.agents.moving import Migrated, Migration, Rename
-from sessionferry.engine.plan import Changes, Touched
-from sessionferry.engine.steps import RemovePath
+from sessionferry.engine.plan import Changes
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
-from sessionferry.model import Source
-from sessionferry.paths import Relocation
-from sessionferry.storage.files import entries
+from sessionferry.notices import Notice, notice
+from sessionferry.storage.fields import FieldRewriter, Rules, only_text, patch_lines
+from sessionferry.storage.patches import Patch, Patches
+
+_LISTING_FILE = "sessions-index.json"
+"""The picker's cache in early 2.1 versions."""
+_SIDE_FILE_FIELDS = ("cwd", "worktreePath", "originalPath", "entries.*.projectPath")
+_POINTER_FIELDS = ("attachment.systemPrompt", "attachment.systemPrompt.*", "toolUseResult.persistedOutputPath")
+_PREVIEW_FIELDS = ("message.content.*.content", "message.content.*.content.*.text")
+_SUMMARY_FIELDS = ("message.content", "message.content.*.text")
+_POINTER = re.compile(r"(?<=[\\/]projects[\\/])([\w-]+)([\\/])([\w-]+)")
+_IS_SUMMARY = re.compile(rb'"isCompactSummary":\s*true')
+
+
+class _Rewriter(Rewriter):
+    """The `environment` attachment stays: the agent compares it with its folder, and tells the model of the move."""
+
+    workspace_fields = (
+        "cwd",
+        "relocatedCwd",
+        "trackingPath",
+        "backup.realParentDir",
+        "snapshot.trackedFileBackups.*.realParentDir",
+        "worktreeSession.originalCwd",
+        "worktreeSession.preEnterOriginalCwd",
+        "worktreeSession.worktreePath",
+    )
+    id_fields = ("sessionId", "session_id")
+
+    def patches(self, path: str, end: int | None) -> Patches:
+        if path.endswith((store.SUFFIX, f"{store.SUFFIX}.record")):
+            return patch_lines(path, self.record_patches, end)
+        if path.endswith((store.META_SUFFIX, _LISTING_FILE)):
+            rules = dict.fromkeys(_SIDE_FILE_FIELDS, only_text(self.new_workspace))
+            return document_patches(path, rules | {"entries.*.fullPath": only_text(self._repoint)})
+        return Patches()
+
+    def record_patches(self, line: bytes, offset: int) -> list[Patch]:
+        if b"projects" not in line:
+            return self.fields.patches(line, offset)
+        return (self._in_summary if _IS_SUMMARY.search(line) else self._with_pointers).patches(line, offset)
+
+    def closing_records(self, title: str | None) -> Sequence[object]:
+        rows = [] if self.route.original.recorded else [relocated_row(self.route.id, self.route.workspace)]
+        return [*rows, title_row(self.route.id, title)] if title else rows
+
+    def is_copied(self, path: str, title: str | None) -> bool:
+        return not (title and path == os.path.join(self.route.original.stem, store.TITLE_FILE))
+
+    @cached_property
+    def _with_pointers(self) -> FieldRewriter:
+        return FieldRewriter(self._pointer_rules(_POINTER_FIELDS))
+
+    @cached_property
+    def _in_summary(self) -> FieldRewriter:
+        return FieldRewriter(self._pointer_rules(_POINTER_FIELDS + _SUMMARY_FIELDS))
+
+    def _pointer_rules(self, fields: Sequence[str]) -> Rules:
+        previews = dict.fromkeys(_PREVIEW_FIELDS, only_text(self._repoint_preview))
+        return {**self.rules(), **previews, **dict.fromkeys(fields, only_text(self._repoint))}
+
+    def _repoint(self, text: str) -> str:
+        """Paths into the store: of a conversation's files, and of memory."""
+
+        def moved(pointer: re.Match[str]) -> str:
+            slug, slash, name = pointer.groups()
+            if route := self.route_of(name):
+                return os.path.basename(route.folder) + slash + route.id
+            return self.batch.memory_slugs.get(slug, slug) + slash + name if name == Folders.memory else pointer[0]
+
+        return _POINTER.sub(moved, text)
+
+    def _repoint_preview(self, result: str) -> str:
+        """Only the line that names the file: the preview below it is the tool's own output."""
+        if not result.startswith(SPILL_START):
+            return result
+        heading, gap, preview = result.partition("\n\n")
+        return self._repoint(heading) + gap + preview
 
 
 def plan_rename(env: Environment, rename: Rename) -> Changes:
-    return Renaming(env, store.default_root(env), rename).plan()
+    root = store.default_root(env)
+    folders = Folders(env, root, rename)
+    renaming = Renaming(folders, rename, _Rewriter)
+    stays_in_use = rename.keep_source or any(renaming.is_moved(each.workspace) for each in renaming.staying)
+    own = Changes()
+    for path, config in folders.configs.items():
+        own.extend(settings.plan_config(path, config, rename.relocation, keep_old=stays_in_use))
+    new_ids = {route.original.id: route.id for route in renaming.routes}
+    own.extend(settings.plan_prompts(root, rename, new_ids if stays_in_use else None))
+    if renaming.routes:
+        own.warnings += _repository_warnings(rename)
+    if not rename.keep_source:
+        retention = Retention(env, folders.label, rename.located(layout.settings_file(root)))
+        own.warnings += retention.warnings(route.original.path for route in renaming.routes)
+    return renaming.plan(own)
+
+
+def _repository_warnings(rename: Rename) -> list[Notice]:
+    old, new = rename.relocation.old, rename.relocation.new
+    if not os.path.isabs(old) or os.path.exists(os.path.join(rename.folder_now, ".git")):
+        return []
+    before, after = (repository_of(os.path.dirname(path)) for path in (old, new))
+    warning = notice(
+        "claude_memory_per_repository",
+        "Claude Code keeps memory per git repository: {folder} will have that of {owner}",
+        folder=new,
+        owner=after or new,
+    )
+    return [] if before == after else [warning]
 
 
 def plan_migration(env: Environment, migration: Migration) -> Migrated:
-    original, root = _conversation(migration.source), migration.source.root
-    new_id, workspace = migration.id_seed, migration.workspace
-    _refuse_taken(root, new_id)
-    folder = layout.project_folder(env, root, workspace)
-    path = os.path.join(folder, new_id + store.SUFFIX)
-    old_owner, new_owner = (
-        layout.project_folder(env, root, memory.owner(place)) for place in (original.workspace or workspace, workspace)
-    )
-    name = os.path.basename
-    entry_moves = {
-        (name(original.folder), original.id): (name(folder), new_id),
-        (name(old_owner), memory.FOLDER): (name(new_owner), memory.FOLDER),
-    }
-    rewriter = Rewriter(Relocation(original.workspace or workspace, workspace), entry_moves, {original.id: new_id})
-
-    changes = _copy_memory(old_owner, new_owner) if migration.copy_memory else Changes()
-    changes.steps += [
-        copies.plan_subagent_copy(one, path, rewriter) for one in inventory.subagents_beside(original.path)
-    ]
-    changes.steps += copies.plan_copy(root, original, path, rewriter, workspace, migration.title)
-    changes.touched.append(Touched(agent=store.NAME, root=root, id=new_id, workspace=workspace, is_new=True))
-    changes.summary.append(f"Claude Code: copy the conversation to {path}")
-    if original.is_headless:
-        changes.warnings.append(f"Claude Code's picker hides headless conversations. Use: claude --resume {new_id}")
-    return Migrated(id=new_id, path=path, changes=changes)
-
-
-def plan_deletion(env: Environment, source: Source) -> Changes:
-    stored = _conversation(source)
-    paths = [
-        stored.path,
-        layout.side_folder(stored.path),
-        *(subagent.path for subagent in inventory.subagents_beside(stored.path)),
-    ]
-    if _transcripts_named(source.root, source.id) == [stored.path]:  # A copy made by hand would share these.
-        paths += [os.path.join(source.root, name, source.id) for name in copies.FOLDERS_BY_ID]
-    return Changes(
-        deletions=[RemovePath(path) for path in paths if os.path.lexists(path)],
-        touched=[Touched(agent=store.NAME, root=source.root, id=source.id, workspace=stored.workspace)],
-        summary=[f"Claude Code: delete {stored.path}"],
-    )
+    folders = Folders(env, migration.source.root)
+    migrated = project_copies.plan_migration(folders, migration, _Rewriter)
+    info, warnings = read.open(migration.source).info, migrated.changes.warnings
+    owner = folders.memory_owner(info.workspace or migration.workspace)
+    if migration.copy_memory and not os.path.isdir(os.path.join(folders.folder_of(owner), "memory")):
+        warnings.append(notice("claude_no_memory", "Claude Code has no memory for the source workspace."))
+    if info.is_headless:
+        warnings.append(
+            notice(
+                "claude_hides_headless",
+                "Claude Code's picker hides headless conversations.",
+                "Use: claude --resume {id}",
+                id=migrated.id,
+            )
+        )
+    return migrated
 
 
 def history_folder(env: Environment, root: str, workspace: str) -> str | None:
     return layout.project_folder(env, root, workspace)
-
-
-def _conversation(source: Source) -> Stored:
-    if source.id.startswith(store.SUBAGENT_PREFIX):
-        raise SessionsError(
-            Code.UNSUPPORTED,
-            "A Claude Code subagent's conversation cannot be moved by itself.",
-            "Move the conversation that started it, and it goes along.",
-        )
-    return inventory.look_at(source.path)
-
-
-def _transcripts_named(root: str, session_id: str) -> list[str]:
-    paths = (os.path.join(entry.path, session_id + store.SUFFIX) for entry in entries(os.path.join(root, "projects")))
-    return [path for path in paths if os.path.lexists(path)]
-
-
-def _refuse_taken(root: str, session_id: str) -> None:
-    if taken := _transcripts_named(root, session_id):
-        raise SessionsError(
-            Code.EXISTS, f"Claude Code already has a conversation with this id: {taken[0]}", "Choose another id."
-        )
-
-
-def _copy_memory(old_folder: str, new_folder: str) -> Changes:
-    source, target = os.path.join(old_folder, memory.FOLDER), os.path.join(new_folder, memory.FOLDER)
-    if not os.path.isdir(source):
-        return Changes(warnings=["Claude Code has no memory for the source workspace."])
-    changes = memory.plan_transfer(source, target, keep_source=True)
-    if changes.steps:
-        changes.summary.append("Claude Code: copy the project memory")
-    return changes

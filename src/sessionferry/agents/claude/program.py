@@ -4,79 +4,38 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Literal
 
-from msgspec import Struct
-
-from sessionferry import processes
-from sessionferry.agents.claude import retention, settings, store
+from sessionferry.agents.claude import AGENT, layout, settings, store
+from sessionferry.agents.kit import pid_files
 from sessionferry.agents.kit.discovery import DiscoveryCache
-from sessionferry.agents.kit.locality import is_local_url
+from sessionferry.agents.kit.locality import Endpoint
+from sessionferry.agents.kit.retention import Retention
 from sessionferry.agents.program import Finding, Resume
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, Holder, SessionsError
+from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.model import Source
-from sessionferry.paths import is_within
-from sessionferry.storage.decoding import Decoder
-from sessionferry.storage.files import entries
+from sessionferry.storage.decoding import ANY, table_at, text_at
 
-_START_TIME_FIELD = 19
-"""Of `/proc/PID/stat`, counted from after the command's name."""
-
-
-class _Session(Struct, rename="camel"):
-    pid: int
-    session_id: str | None = None
-    cwd: str | None = None
-    proc_start: Any = None
-
-
-_SESSION: Decoder[_Session] = Decoder(_Session)
+_CLOUDS = ("bedrock", "vertex", "foundry")
+_VERSION = re.compile(rb'"version":\s*"(\d+\.\d+\.\d+)[^"]*"')
+_TAIL_BYTES = 256 << 10
+_TRANSCRIPTS_TO_TRY = 20
 
 
 def blocker(env: Environment, touched: Sequence[Touched]) -> SessionsError | None:
-    """A live session never sees rows that others add, and goes on writing to its transcript's old place."""
-    holders = [
-        holder
-        for root in sorted({item.root for item in touched})
-        for session, holder in _live_sessions(root)
-        if any(item.root == root and _is_in_the_way(session, item) for item in touched)
-    ]
-    if not holders:
+    if not (holders := pid_files.holders(env, touched)):
         return None
-    pids = ", ".join(str(holder.pid) for holder in holders)
-    return SessionsError(
+    return failure(
         Code.AGENT_RUNNING,
+        "claude_running",
         "Claude Code is running in a conversation or folder that this would change.",
-        f"Quit Claude Code there (/exit; process {pids}) and try again, or add --wait.",
-        holders,
+        "Quit Claude Code there (/exit; process {pids}) and try again, or add --wait.",
+        holders=holders,
+        pids=[holder.pid for holder in holders],
     )
-
-
-def _is_in_the_way(session: _Session, item: Touched) -> bool:
-    if item.is_new:
-        return False
-    return is_within(session.cwd or "", item.workspace) if item.id is None else item.id == session.session_id
-
-
-def _live_sessions(root: str) -> Iterator[tuple[_Session, Holder]]:
-    for entry in entries(os.path.join(root, "sessions")):
-        session = _SESSION.read_or(entry.path) if entry.name.endswith(".json") else None
-        if session and session.pid > 0 and (process := processes.running(session.pid)) and not _is_reused(session):
-            yield session, processes.as_holder(process)
-
-
-def _is_reused(session: _Session) -> bool:
-    """The file survives a kill, and its pid may belong to another program by now."""
-    try:
-        with open(f"/proc/{session.pid}/stat", "rb") as file:
-            started = file.read().rpartition(b")")[2].split()[_START_TIME_FIELD].decode()
-    except (OSError, IndexError):
-        return False
-    return str(session.proc_start).isdigit() and str(session.proc_start) != started
 
 
 def resume(env: Environment, source: Source, model: str | None) -> Resume | None:
@@ -88,17 +47,13 @@ def resume(env: Environment, source: Source, model: str | None) -> Resume | None
     return Resume(arguments, {} if source.root == store.default_root(env) else {"CLAUDE_CONFIG_DIR": source.root})
 
 
-def is_local_model(env: Environment, workspace: str, model: str | None) -> bool:
-    """A nearby address that serves one of the vendor's own models is only a proxy."""
-    if not model or any(family in model.lower() for family in ("claude", "opus", "sonnet", "haiku")):
-        return False
-    return is_local_url(settings.variable(env, store.default_root(env), workspace, "ANTHROPIC_BASE_URL"))
-
-
-_VERSION = re.compile(rb'"version":\s*"(\d+\.\d+\.\d+)[^"]*"')
-_TAIL_BYTES = 256 << 10
-_TRANSCRIPTS_TO_TRY = 20
-_LONG_ENOUGH_DAYS = 3650
+def endpoint(env: Environment, root: str, workspace: str, model: str | None) -> Endpoint:
+    name = settings.model(env, root, workspace, model).removesuffix(settings.LONG_CONTEXT)
+    for cloud in _CLOUDS:  # Such a switch outranks the address.
+        switch = settings.variable(env, root, workspace, f"CLAUDE_CODE_USE_{cloud.upper()}") or ""
+        if switch.strip().lower() not in ("", "0", "false", "no", "off"):
+            return Endpoint(name, cloud)
+    return Endpoint(name, "anthropic", settings.variable(env, root, workspace, "ANTHROPIC_BASE_URL") or "")
 
 
 def version(env: Environment) -> str | None:
@@ -131,36 +86,15 @@ def _folders(env: Environment, workspace: str | None, name: str) -> list[str]:
 
 
 def _plugin_folders(root: str) -> list[str]:
-    plugins = settings.read_object(os.path.join(root, "plugins", "installed_plugins.json")).get("plugins")
-    installs = [
-        install
-        for entry in (plugins.values() if isinstance(plugins, dict) else [])
-        for install in (entry if isinstance(entry, list) else [entry])
-    ]
-    paths = [install.get("installPath") for install in installs if isinstance(install, dict)]
-    return [path for path in paths if isinstance(path, str)]
+    plugins = table_at(ANY.read_or(os.path.join(root, "plugins", "installed_plugins.json")), "plugins")
+    installs = [install for entry in plugins.values() for install in (entry if isinstance(entry, list) else [entry])]
+    return [path for install in installs if (path := text_at(install, "installPath"))]
 
 
 def findings(env: Environment) -> list[Finding]:
-    return [finding for root in store.roots(env) for finding in (_period(root), *_about_to_go(env, root))]
-
-
-def _period(root: str) -> Finding:
-    days = retention.period_days(root)
-    if days >= _LONG_ENOUGH_DAYS:
-        return Finding(level="ok", code="retention", message=f"Claude Code keeps conversations for {days} days.")
-    message = f"Claude Code deletes conversations that have not been used for {days} days."
-    level: Literal["warning", "note"] = "warning" if days <= retention.DEFAULT_DAYS else "note"
-    return Finding(level=level, code="retention", message=message, hint=retention.remedy(root))
-
-
-def _about_to_go(env: Environment, root: str) -> list[Finding]:
-    ids = {source.path: source.id for source in sorted(_conversations(env), key=_mtime)}
-    paths = retention.expiring(env, root, ids)
-    if not paths:
-        return []
-    message, oldest = retention.warning(len(paths)), [ids[path] for path in paths]
-    return [Finding(level="warning", code="expiring", message=message, hint=retention.remedy(root), examples=oldest)]
+    ids = {source.path: source.id for source in _conversations(env)}
+    periods = (Retention(env, AGENT.label, layout.settings_file(root)) for root in store.roots(env))
+    return [finding for period in periods for finding in period.findings(ids)]
 
 
 def _conversations(env: Environment) -> list[Source]:

@@ -9,7 +9,6 @@ from contextlib import suppress
 from sessionferry.agents.claude.layout import side_folder
 from sessionferry.agents.claude.records import SPILL_START
 
-START = SPILL_START
 _MAX_BYTES = 64 << 20
 _POINTER_BYTES = 2048
 _POINTER = r"saved to: .{0,1500}?[\\/]([\w-]+)[\\/]+([\w-]+)[\\/]+tool-results[\\/]+(\w[\w.-]*)"

@@ -33,12 +33,11 @@ def destination(env: Environment, workspace: str, store: str | None, model: str 
             "Run `claude` once, or name its folder with --store or CLAUDE_CONFIG_DIR.",
             root=root,
         )
-    configured = settings.read_object(settings.settings_file(root)).get("model")
-    expected = model or settings.variable(env, root, workspace, "ANTHROPIC_MODEL") or str(configured or "")
+    expected = settings.model(env, root, workspace, model)
     return Destination(
         root=root,
         model=model,
-        context_tokens=_LONG_CONTEXT_TOKENS if expected.endswith("[1m]") else None,
+        context_tokens=_LONG_CONTEXT_TOKENS if expected.endswith(settings.LONG_CONTEXT) else None,
         default_context_tokens=_USUAL_CONTEXT_TOKENS,
     )
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from urllib.parse import quote
 
 import psutil
-from msgspec import Struct
 
 from sessionferry import paths, processes
+from sessionferry.agents.kit import pid_files
+from sessionferry.agents.kit.project_folders import Transcript
 from sessionferry.agents.program import Finding, Resume
-from sessionferry.agents.workbuddy import database, layout, retention, selection, store
+from sessionferry.agents.workbuddy import layout, settings, store
 from sessionferry.agents.workbuddy.editions import (
     CHINA,
     DATABASE,
@@ -23,29 +23,16 @@ from sessionferry.agents.workbuddy.editions import (
     Edition,
     edition_of,
 )
-from sessionferry.agents.workbuddy.records import text_at
-from sessionferry.agents.workbuddy.registration import registry_of
-from sessionferry.agents.workbuddy.selection import Filed
+from sessionferry.agents.workbuddy.parts import Folders
+from sessionferry.agents.workbuddy.registration import Registry, listed_folders, registry_of
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, Holder, SessionsError, explain
+from sessionferry.errors import Code, Holder, SessionsError, explain, failure
 from sessionferry.model import Source
-from sessionferry.storage import files
-from sessionferry.storage.decoding import ANY, Decoder
+from sessionferry.storage.decoding import text_at
 
 _PROGRAM_NAMES = {CHINA: "workbuddy", INTERNATIONAL: "workbuddyai"}
 _OPENERS = {"darwin": ["open"], "win32": ["cmd", "/c", "start"]}
-_FRESH_HEARTBEAT_MS = 120_000
-
-
-class _PidFile(Struct, rename="camel"):
-    pid: int
-    session_id: str = ""
-    cwd: str = ""
-    last_heartbeat: float = 0
-
-
-_PID_FILE: Decoder[_PidFile] = Decoder(_PidFile)
 
 
 def blocker(env: Environment, touched: Sequence[Touched]) -> SessionsError | None:
@@ -53,21 +40,43 @@ def blocker(env: Environment, touched: Sequence[Touched]) -> SessionsError | Non
         edition = edition_of(env, root)
         here = [item for item in touched if item.root == root]
         if edition.is_app and (apps := _apps(env, edition)) and any(_is_written(env, item) for item in here):
-            hint = f"Quit {edition.label} fully, from the tray too. From inside it, run this with --wait in a terminal."
-            return SessionsError(
-                Code.AGENT_RUNNING, f"{edition.label} is running and would lose the change.", hint, apps
+            return failure(
+                Code.AGENT_RUNNING,
+                "workbuddy_app_running",
+                "{agent} is running and would lose the change.",
+                "Quit {agent} fully, from the tray too. From inside it, run this with --wait in a terminal.",
+                holders=apps,
+                agent=edition.label,
             )
-        if engines := list(_engines(env, root, [item for item in here if not item.is_new])):
-            message = "CodeBuddy has an affected conversation open."
-            return SessionsError(Code.AGENT_RUNNING, message, "Quit it there, or add --wait.", engines)
+        if engines := pid_files.holders(env, here):
+            return failure(
+                Code.AGENT_RUNNING,
+                "workbuddy_engine_running",
+                "CodeBuddy has an affected conversation open.",
+                "Quit it there, or add --wait.",
+                holders=engines,
+            )
     return None
 
 
 def _is_written(env: Environment, item: Touched) -> bool:
     """Every rename asks about its folder, and the app has no say in one that it has never seen."""
-    from sessionferry.agents.workbuddy.move import knows_workspace
+    if item.id or item.is_new:
+        return True
+    try:
+        with registry_of(item.root) as registry:
+            return _knows_workspace(Folders(env, item.root, listed_folders(registry)), registry, item.workspace)
+    except SessionsError as error:
+        is_broken = error.code is Code.UNREADABLE
+        return not is_broken or _knows_workspace(Folders(env, item.root, {}), None, item.workspace)
 
-    return bool(item.id) or item.is_new or knows_workspace(env, item.root, item.workspace)
+
+def _knows_workspace(folders: Folders, registry: Registry | None, workspace: str) -> bool:
+    return (
+        os.path.lexists(folders.folder_of(workspace))
+        or bool(folders.conversations_in(workspace))
+        or any(paths.is_within(path, workspace) for path in settings.named_paths(folders.root, registry))
+    )
 
 
 def _apps(env: Environment, edition: Edition) -> list[Holder]:
@@ -92,31 +101,6 @@ def _lives_in(process: psutil.Process, home: str) -> bool:
     return not its_home or os.path.realpath(its_home) == os.path.realpath(home)
 
 
-def _engines(env: Environment, root: str, touched: list[Touched]) -> Iterator[Holder]:
-    for entry in files.entries(os.path.join(root, "sessions")):
-        engine: _PidFile | None = _PID_FILE.read_or(entry.path)
-        if engine and any(_works_on(engine, item) for item in touched) and (process := _alive(env, engine)):
-            yield processes.as_holder(process)
-
-
-def _works_on(engine: _PidFile, item: Touched) -> bool:
-    if item.id is None:
-        return paths.is_within(engine.cwd, item.workspace)
-    # An engine that serves a client registers as `interactive-PID`, whichever conversations it has loaded.
-    is_unnamed = engine.session_id.endswith(f"-{engine.pid}") or not engine.session_id
-    return engine.session_id == item.id or (is_unnamed and paths.is_same(engine.cwd, item.workspace))
-
-
-def _alive(env: Environment, engine: _PidFile) -> psutil.Process | None:
-    """Stale files pile up and pids are reused; but after the machine has slept, a live heartbeat is old too."""
-    if process := processes.running(engine.pid):
-        with suppress(psutil.Error):
-            is_fresh = env.now_ms() - engine.last_heartbeat < _FRESH_HEARTBEAT_MS
-            if is_fresh or process.create_time() * 1000 <= engine.last_heartbeat:
-                return process
-    return None
-
-
 def resume(env: Environment, source: Source, model: str | None) -> Resume | None:
     if layout.parent_id(source.path) or source.root not in store.roots(env):
         return None
@@ -130,18 +114,9 @@ def resume(env: Environment, source: Source, model: str | None) -> Resume | None
     return Resume(arguments, {} if finds_it else {STANDALONE.variable: source.root})
 
 
-def is_local_model(env: Environment, workspace: str, model: str | None) -> bool:
-    """Only `models.json` could tell, and that holds API keys and is never read."""
-    return False
-
-
-"""Of the engine, CodeBuddy Code. The desktop apps were never run."""
-
-
 def version(env: Environment) -> str | None:
     """The newest that a pid file names. The engine is not asked: started bare, it deletes old transcripts."""
-    entries = (entry for root in store.roots(env) for entry in files.entries(os.path.join(root, "sessions")))
-    named = (text_at(ANY.read_or(entry.path), "version") for entry in entries)
+    named = (text_at(session.version) for root in store.roots(env) for session in pid_files.announced(root))
     versions = [text for text in named if re.fullmatch(r"\d{1,9}(\.\d{1,9})+", text)]
     return max(versions, key=lambda text: [int(part) for part in text.split(".")], default=None)
 
@@ -169,34 +144,28 @@ def findings(env: Environment) -> list[Finding]:
     for root in store.roots(env):
         try:
             found += _findings_in(env, root)
-        except (SessionsError, OSError) as failure:
-            error = explain(failure)
+        except (SessionsError, OSError) as cause:
+            error = explain(cause)
             found.append(Finding(level="warning", code=error.code.value, message=error.message, hint=error.hint))
     return found
 
 
 def _findings_in(env: Environment, root: str) -> Iterator[Finding]:
-    projects = files.entries(os.path.join(root, "projects"))
-    conversations = [item for project in projects for item in selection.conversations_in(project.path, {})]
-    if days := retention.kept_days(env, root):
-        soon = retention.expiry_warning(env, root, [item.path for item in conversations])
-        message = soon or f"CodeBuddy deletes conversations after {days:g} idle days."
-        if soon or days < 365:
-            yield Finding(
-                level="warning" if soon else "note", code="retention", message=message, hint=retention.remedy(root)
-            )
+    folders = Folders(env, root, {})
+    conversations = folders.transcripts_in(folders.all_folders())
+    if retention := settings.retention(env, root):
+        yield from retention.findings({item.path: item.id for item in conversations})
     with registry_of(root) as registry:
         if registry:
             registry.check_schema()
-            yield from _disagreements(edition_of(env, root).label, root, conversations)
+            yield from _disagreements(folders.label, root, conversations, registry)
 
 
-def _disagreements(label: str, root: str, conversations: list[Filed]) -> Iterator[Finding]:
-    rows = database.session_facts(os.path.join(root, DATABASE))
+def _disagreements(label: str, root: str, conversations: list[Transcript], registry: Registry) -> Iterator[Finding]:
+    rows = registry.sessions
+    live = {key: row["cwd"] for key, row in rows.items() if row["cwd"] and not store.is_deleted(row)}
     for item in conversations:
-        row = rows.get(item.id, {})
-        listed = row.get("cwd")
-        if listed and item.recorded and not row.get("deleted") and not _agree(item, listed):
+        if (listed := live.get(item.id)) and item.recorded and not _agree(item, listed):
             yield Finding(
                 level="warning",
                 code="workspace_mismatch",
@@ -207,10 +176,10 @@ def _disagreements(label: str, root: str, conversations: list[Filed]) -> Iterato
     if unlisted := sum(bool(item.recorded) and item.id not in rows for item in conversations):
         message = f"{label} does not list {unlisted} of the transcripts in {root}: they have no row in {DATABASE}."
         yield Finding(level="note", code="unlisted", message=message, hint="`sessions migrate ID FOLDER` lists a copy.")
-    if empty := sum("cwd" in row and not row.get("deleted") and name not in filed for name, row in rows.items()):
+    if empty := len(live.keys() - filed):
         message = f"{empty} of the tasks that {label} lists have no transcript in {root}, and open empty."
         yield Finding(level="note", code="transcript_missing", message=message)
 
 
-def _agree(conversation: Filed, listed: str) -> bool:
+def _agree(conversation: Transcript, listed: str) -> bool:
     return paths.is_same(listed, conversation.recorded) or os.path.realpath(listed) == conversation.recorded

@@ -12,7 +12,6 @@ from sessionferry.agents.workbuddy import layout
 from sessionferry.environment import Environment
 from sessionferry.model import Edit, Read, Shell, ToolKind, Write
 from sessionferry.storage.decoding import Decoder
-from sessionferry.storage.decoding import text_at as text_at
 
 CHAINED = frozenset({"message", "reasoning", "function_call", "function_call_result"})
 """The record types that are linked by `parentId`; the rest is bookkeeping."""

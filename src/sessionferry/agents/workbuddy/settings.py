@@ -1,4 +1,4 @@
-"""Moving what is kept per workspace rather than per conversation: rows, and small JSON files."""
+"""What is kept per workspace rather than per conversation, in rows and small JSON files, and moving it."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from sessionferry import paths
+from sessionferry.agents.kit.project_copies import document_patches
+from sessionferry.agents.kit.retention import Retention
 from sessionferry.agents.moving import Rename
-from sessionferry.agents.workbuddy.records import text_at
+from sessionferry.agents.workbuddy.editions import edition_of
 from sessionferry.agents.workbuddy.registration import Registry
 from sessionferry.engine.steps import (
     DeleteRow,
@@ -20,9 +22,10 @@ from sessionferry.engine.steps import (
     SharedEdit,
     UpdateRow,
 )
+from sessionferry.environment import Environment
 from sessionferry.paths import Relocation
 from sessionferry.storage import sqlite
-from sessionferry.storage.decoding import ANY
+from sessionferry.storage.decoding import ANY, list_at, table_at, text_at
 from sessionferry.storage.fields import FieldRewriter, only_text, patch_lines
 from sessionferry.storage.sqlite import Row
 
@@ -32,11 +35,33 @@ _PATH_FIELDS = (
     ("storage/user-*/scoped/*/workspace-picker.json", "explicit-workspaces.*.path"),
     ("history.jsonl", "project"),
 )
+_DISPLAY_NAMES = "workspace-display-names.json"
+_KEYED_BY_PATH = (("workspaces", "path"), ("workspace_trust_decisions", "workspace_key"))
+
+
+def retention(env: Environment, root: str) -> Retention | None:
+    """Only the standalone engine deletes old transcripts. The apps turn that off."""
+    edition = edition_of(env, root)
+    if edition.is_app or env.variables.get("CODEBUDDY_DISABLE_SESSION_HISTORY_CLEANUP") in ("1", "true"):
+        return None
+    return Retention(env, edition.label, os.path.join(root, "settings.json"))
+
+
+def named_paths(root: str, registry: Registry | None) -> Iterator[str]:
+    """Every path in the settings that a rename keeps up to date."""
+    for path, selector in _path_files(root):
+        yield from _values(path, selector)
+    yield from _values(os.path.join(root, _DISPLAY_NAMES), "workspaces.*.path")
+    if registry:
+        for table, column in (*_KEYED_BY_PATH, ("automation_runs", "source_cwd")):
+            yield from (row[column] for row in _texts(registry, table, column))
+        for row in _texts(registry, "automations", "cwds"):
+            yield from map(text_at, list_at(ANY.decode_or(row["cwds"])))
 
 
 def move_rows(registry: Registry, rename: Rename, still_used: Collection[str]) -> None:
     """`still_used` are the old paths where conversations remain."""
-    for table, key in (("workspaces", "path"), ("workspace_trust_decisions", "workspace_key")):
+    for table, key in _KEYED_BY_PATH:
         if registry.has(table, key):
             _move_keys(registry, rename, table, key, still_used)
     if not rename.keep_source:  # A copied folder must not double the scheduled work.
@@ -70,30 +95,35 @@ def _moved_key(relocation: Relocation, key: str, table: str) -> str:
 
 def _move_automations(registry: Registry, rename: Rename) -> None:
     each_item = FieldRewriter({"*": only_text(rename.relocation.apply)})
-    for row in _texts(registry, "automations", "id", "cwds"):
+    for row in _texts(registry, "automations", "cwds", "id"):
         if (moved := each_item.rewrite(row["cwds"].encode()).decode()) != row["cwds"]:
             registry.changes.append(UpdateRow("automations", {"id": row.pop("id")}, row, {"cwds": moved}))
-    for row in _texts(registry, "automation_runs", "thread_id", "source_cwd"):
+    for row in _texts(registry, "automation_runs", "source_cwd", "thread_id"):
         key, moved = {"thread_id": row.pop("thread_id")}, rename.relocation.apply(row["source_cwd"])
         if moved != row["source_cwd"] and key["thread_id"] not in rename.leave:
             registry.changes.append(UpdateRow("automation_runs", key, row, {"source_cwd": moved}))
 
 
-def _texts(registry: Registry, table: str, key: str, column: str) -> list[Row]:
-    query = f"SELECT {key}, {column} FROM {table} WHERE typeof({column}) = 'text'"
-    return list(sqlite.rows(registry.database, query)) if registry.has(table, key, column) else []
+def _texts(registry: Registry, table: str, column: str, *key: str) -> list[Row]:
+    if not registry.has(table, column, *key):
+        return []
+    return sqlite.select(registry.database, table, f"typeof({column}) = 'text'", only=(column, *key))
 
 
-def moved_files(root: str, relocation: Relocation) -> Iterator[EditSharedFile]:
-    names = os.path.join(root, "workspace-display-names.json")
-    if edits := tuple(_moved_names(ANY.read_or(names), relocation)):
+def moved_files(root: str, rename: Rename) -> Iterator[EditSharedFile]:
+    names = os.path.join(root, _DISPLAY_NAMES)
+    if edits := tuple(_moved_names(ANY.read_or(rename.located(names)), rename.relocation)):
         yield EditSharedFile(names, "json", edits)
+    for path, selector in _path_files(root):
+        moves = {old: rename.relocation.apply(old) for old in _values(rename.located(path), selector)}
+        if edits := tuple(ReplaceValue(selector, old, new) for old, new in moves.items() if new != old):
+            yield EditSharedFile(path, "jsonl" if path.endswith(".jsonl") else "json", edits)
+
+
+def _path_files(root: str) -> Iterator[tuple[str, str]]:
     for pattern, selector in _PATH_FIELDS:
         for name in sorted(glob.glob(pattern, root_dir=root)):
-            path = os.path.normpath(os.path.join(root, name))
-            moves = {old: relocation.apply(old) for old in _values(path, selector)}
-            if edits := tuple(ReplaceValue(selector, old, new) for old, new in moves.items() if new != old):
-                yield EditSharedFile(path, "jsonl" if path.endswith(".jsonl") else "json", edits)
+            yield os.path.normpath(os.path.join(root, name)), selector
 
 
 def _values(path: str, selector: str) -> list[str]:
@@ -103,19 +133,16 @@ def _values(path: str, selector: str) -> list[str]:
         found.append(value)
         return value
 
-    if path.endswith(".jsonl"):
+    if path.endswith(".jsonl") and os.path.isfile(path):
         patch_lines(path, {selector: only_text(note)})
     elif ANY.read_or(path) is not None:
-        with open(path, "rb") as file:
-            FieldRewriter({selector: only_text(note)}).patches(file.read())
+        document_patches(path, {selector: only_text(note)})
     return found
 
 
 def _moved_names(document: Any, relocation: Relocation) -> Iterator[SharedEdit]:
     """The key is the path in lower case with forward slashes. A name that the new place has already wins."""
-    entries = document.get("workspaces") if isinstance(document, dict) else None
-    if not isinstance(entries, dict):
-        return
+    entries = table_at(document, "workspaces")
     for key, entry in entries.items():
         old = text_at(entry, "path")
         new = relocation.apply(old)

@@ -126,10 +126,12 @@ def test_a_broken_entry_is_a_warning(env, home):
     assert ["gone.jsonl" in warning for warning in cache.warnings] == [True]
 
 
-def test_a_project_folder_with_links_to_it_is_listed_once(env, home):
+def test_a_folder_or_a_transcript_with_links_to_it_is_listed_once(env, home):
     before = list(store.discover(env, DiscoveryCache()))
     project(home, "/a").symlink_to(project(home, SHOP))
     project(home, "/z").symlink_to(project(home, "/a").name)
+    project(home, "/b").mkdir()
+    (project(home, "/b") / f"{sample_id(1)}.jsonl").symlink_to(project(home, SHOP) / f"{sample_id(1)}.jsonl")
     assert sorted(store.discover(env, DiscoveryCache()), key=repr) == sorted(before, key=repr)
 
     project(home, SHOP).rename(home / "elsewhere")

@@ -1,17 +1,156 @@
-"""The first pass over a transcript: its tree, and the facts that its rows state."""
+"""The first pass over a transcript: its tree, the prompts that only its queue holds, and the facts that it states."""
 
 from __future__ import annotations
 
-from msgspec import Struct
+import sys
 
-from sessionferry.agents.claude.queued import Queue, Queued
-from sessionferry.agents.claude.records import NO_MODEL, ORIGIN_ROW, TREE_TYPES, Fork, Row
-from sessionferry.agents.claude.roles import FOLLOWER, PROMPT, REPLY, WORTH_READING, role_of
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sessionferry.agents.claude import authors, tools
+from sessionferry.agents.claude.records import CONTENT, NO_MODEL, ORIGIN_ROW, TREE_TYPES, Fork, Row, as_blocks, texts_of
 from sessionferry.agents.claude.store import NAME
-from sessionferry.agents.claude.tree import Node, Tree
+from sessionferry.agents.claude.tree import (
+    ASIDE,
+    BOUNDARY,
+    CALL,
+    COMMAND,
+    FOLLOWER,
+    LINK,
+    NOTICE,
+    NOWHERE,
+    PROMPT,
+    REPLY,
+    RESULT,
+    SUMMARY,
+    THOUGHT,
+    Node,
+    Role,
+    Tree,
+)
+from sessionferry.agents.kit.skimming import MUST_READ
+from sessionferry.model import USER, Turn
 from sessionferry.storage.jsonl import RecordFile
 
+NUMBERED_TURNS = dict.fromkeys(Role, MUST_READ) | {ASIDE: 0, LINK: 0, BOUNDARY: 0, THOUGHT: 0, CALL: 1, RESULT: 1}
+_WORTH_READING = frozenset(role for role, count in NUMBERED_TURNS.items() if count == MUST_READ)
+_OPENING = frozenset({PROMPT, COMMAND, NOTICE, SUMMARY})
 _NO_MODELS = frozenset({None, NO_MODEL})
+_MAX_QUEUED = 64
+_MAX_INTERLEAVED = 32
+"""Rows of other subagents between two rows of one reply."""
+
+
+def role_of(row: Row) -> Role:
+    """Replies and results, which are most of a transcript, get only a glance."""
+    if row.type not in TREE_TYPES:
+        return LINK
+    content = row.message.content if row.message is not None else None
+    only = content[0] if type(content) is list and len(content) == 1 and not row.mark else None
+    if row.type == "assistant":
+        if only is None or only.type == "text":
+            return REPLY
+        if only.type == "tool_use":
+            return REPLY if tools.loads_skill(only) else CALL
+        return THOUGHT
+    if row.type == "user":
+        if row.is_compact_summary:
+            return SUMMARY
+        if only is not None and only.type == "tool_result":
+            return FOLLOWER if authors.may_hold_typed_words(only, row) else RESULT
+        has_results = type(content) is list and any(block.type == "tool_result" for block in content)
+        return FOLLOWER if has_results else _role_of_message(row)
+    if row.type == "attachment":
+        return FOLLOWER if row.attachment and row.attachment.type == "queued_command" else ASIDE
+    if row.subtype == "compact_boundary":
+        return BOUNDARY
+    return _role_of_message(row) if row.subtype == "local_command" else LINK
+
+
+def _role_of_message(row: Row) -> Role:
+    for turn in _said_in(row)[:1]:
+        if turn.skill == "clear":  # It starts afresh, and takes nothing back.
+            return NOTICE
+        if authors.is_about_a_command(turn):
+            return COMMAND
+        if turn.kind is USER:
+            return PROMPT
+    return FOLLOWER if row.is_meta else NOTICE
+
+
+def _said_in(row: Row) -> list[Turn]:
+    return authors.turns_in(row, authors.blocks_in_users_seat(row))
+
+
+class Queued(Struct, array_like=True, gc=False):
+    text: str
+    time: str | None
+    is_removed: bool = False
+    before: int = NOWHERE
+    """The row ahead of which it is taken to have been said."""
+
+
+class Queue(Struct, array_like=True):
+    """Prompts typed mid-turn, which many versions (2.1.20 to 2.1.49 are some) record only as operations on a queue.
+
+    `remove` hands entries to the model within its turn, and `dequeue` to a row of their own. Neither need say which
+    entries, and typed ones overtake the agent's notices. So a typed entry counts as said once anything is removed,
+    until a row or a later operation shows that it went another way.
+    """
+
+    typed: list[Queued] = []
+    is_dequeuing: bool = False
+    """No reply has followed the last `dequeue`."""
+
+    def operate(self, row: Row) -> list[Queued]:
+        """Returns the entries that the operation takes out for good."""
+        content = "\n\n".join(texts_of(as_blocks(CONTENT.decode_or(row.content))))
+        text = authors.typed_in_queue(content)
+        if row.operation == "enqueue" and text:
+            self.typed = [*self.typed[-_MAX_QUEUED:], Queued(text, row.timestamp)]
+        elif row.operation == "dequeue":
+            self.is_dequeuing = True
+        elif row.operation == "popAll":  # Back into the editor.
+            return self._take(self._matching(text, even_if_said=True) or self._waiting())
+        elif row.operation == "remove" and row.reason is not None:  # Such versions also write a row, or drop the entry.
+            return self._take(self._matching(text, even_if_said=False))
+        elif row.operation == "remove":
+            for item in self._matching(text, even_if_said=False) if content else self.typed:
+                item.is_removed = True
+        return []
+
+    def take_recorded(self, row: Row, role: Role) -> list[Queued]:
+        """The entries that this row records itself."""
+        texts = [turn.text for turn in _said_in(row) if turn.kind is USER]
+        if not texts:
+            return []
+        if row.attachment or (self.is_dequeuing and role in _OPENING):
+            # A row can spell an entry differently, with a paste in full where the queue has a placeholder.
+            return self._take(self._matching(texts[0], even_if_said=True) or self._waiting()[:1])
+        if role is PROMPT:  # Freshly typed, so what was said before it is settled.
+            self.typed = self._waiting()
+        return self._take(self._matching(texts[0], even_if_said=False))
+
+    def said_before(self, offset: int) -> list[Queued]:
+        said = [item for item in self._waiting() if item.is_removed]
+        for item in said:
+            item.before = offset
+        return said
+
+    def _waiting(self) -> list[Queued]:
+        return [item for item in self.typed if item.before == NOWHERE]
+
+    def _matching(self, text: str, even_if_said: bool) -> list[Queued]:
+        """One entry with this text, or else those that it joins with line breaks."""
+        candidates = self._waiting() + [
+            item for item in reversed(self.typed) if even_if_said and item.before != NOWHERE
+        ]
+        same = [item for item in candidates if item.text.strip() == text.strip()]
+        return same[:1] or [item for item in self._waiting() if f"\n{item.text.strip()}\n" in f"\n{text}\n"]
+
+    def _take(self, items: list[Queued]) -> list[Queued]:
+        self.typed = [item for item in self.typed if not any(item is taken for taken in items)]
+        return items
 
 
 class Facts(Struct, omit_defaults=True, gc=False):
@@ -26,6 +165,9 @@ class Facts(Struct, omit_defaults=True, gc=False):
     branch: str | None = None
     custom_title: str | None = None
     ai_title: str | None = None
+    plan_title: str | None = None
+    """The heading of the plan that the conversation starts with."""
+    has_request: bool = False
     copied_from: str | None = None
     is_sidechain: bool | None = None
     """Whether all of the conversation is a subagent's. None until a row has been seen."""
@@ -37,22 +179,29 @@ class Outline:
         self.facts = facts
         self.queue = queue
         self.queued_before: dict[int, list[Queued]] = {}
-        """By the offset of the reply that followed them."""
+        """By the offset of the row that followed them."""
+        self.first_revised = sys.maxsize
+        """The earliest of those rows that lost such a prompt again."""
+        self.inline: list[Node] = []
+        """Subagents' rows, which version 1 wrote into their parent's file. Each hangs on the parent's newest row."""
         self.summaries: list[tuple[str | None, str]] = []
         """Older versions' titles, each with the last row that it covers. Some are about other files."""
 
     def take(self, file: RecordFile[Row], start: int) -> None:
-        facts = self.facts
+        facts, queue = self.facts, self.queue
         for offset, row in file.scan(start):
             if not (uuid := row.uuid):
                 self._take_note(row)
                 continue
-            if (row.is_sidechain or facts.is_sidechain is not False) and not self._is_own(row):
-                continue
             role = role_of(row)
+            if (row.is_sidechain or facts.is_sidechain is not False) and not self._is_own(row):
+                self._take_inline(offset, uuid, row, role)
+                continue
             node = self.tree.add(offset, uuid, row, role)
-            if role in WORTH_READING:
+            if role in _WORTH_READING:
                 file.keep(offset, row)
+                if not facts.has_request and role in _OPENING:
+                    self._take_request(row, role)
             if (time := row.timestamp) is not None and time > facts.last_time:
                 facts.last_time = time
             if not (facts.first_cwd and facts.entrypoint):
@@ -61,17 +210,17 @@ class Outline:
                 facts.model = row.message.model
             if (branch := row.git_branch) and type(branch) is str:
                 facts.branch = branch
-            if self.queue.absorbed:
-                self._place_absorbed(node, row)
+            if queue.typed or queue.is_dequeuing:
+                self._follow_queue(node, row)
 
     def _is_own(self, row: Row) -> bool:
-        """Version 1 wrote subagents' rows into their parent's file."""
         if row.is_sidechain:
             if self.facts.is_sidechain is None:
                 self.facts.is_sidechain = True
             return self.facts.is_sidechain
         if row.type in TREE_TYPES:
             if self.facts.is_sidechain:
+                self.inline = [replace(node, parent=NOWHERE) for node in self.tree.nodes]
                 self.tree = Tree()
             self.facts.is_sidechain = False
         return True
@@ -85,12 +234,32 @@ class Outline:
         if isinstance(row.forked_from, Fork) and row.forked_from.session_id:
             facts.copied_from = f"{NAME}:{row.forked_from.session_id}"
 
-    def _place_absorbed(self, node: Node, row: Row) -> None:
-        if node.step == node.offset:
-            self.queued_before[node.offset] = self.queue.take_absorbed()
-            node.role = REPLY  # Even a plain call may not be passed over now.
-        elif node.role is PROMPT or (row.attachment and node.role is FOLLOWER):
-            self.queue.take_absorbed()
+    def _take_inline(self, offset: int, uuid: str, row: Row, role: Role) -> None:
+        reply_id = row.message.id if row.message else None
+        recent = self.inline[-_MAX_INTERLEAVED:] if reply_id else ()
+        step = next((node.step for node in recent if node.reply_id == reply_id), offset)
+        self.inline.append(Node(offset, uuid, uuid, role, NOWHERE, self.tree.newest, step, reply_id))
+
+    def _take_request(self, row: Row, role: Role) -> None:
+        self.facts.plan_title = next(map(authors.heading_of_plan, _said_in(row)), None)
+        self.facts.has_request = role is PROMPT or self.facts.plan_title is not None
+
+    def _follow_queue(self, node: Node, row: Row) -> None:
+        opens_reply = node.step == node.offset
+        if opens_reply:
+            self.queue.is_dequeuing = False
+        elif node.role in _OPENING or node.role is FOLLOWER:
+            self._revise(self.queue.take_recorded(row, node.role))
+        if (opens_reply or node.role in _OPENING) and (said := self.queue.said_before(node.offset)):
+            self.queued_before[node.offset] = said
+            node.role = REPLY if opens_reply else node.role  # Even a plain call may not be passed over now.
+
+    def _revise(self, taken: list[Queued]) -> None:
+        for item in taken:
+            if item.before != NOWHERE:
+                self.first_revised = min(self.first_revised, item.before)
+                others = self.queued_before.get(item.before, [])
+                self.queued_before[item.before] = [other for other in others if other is not item]
 
     def _take_note(self, row: Row) -> None:
         facts = self.facts
@@ -101,7 +270,7 @@ class Outline:
         elif row.type == "custom-title":
             facts.custom_title = row.custom_title
         elif row.type == "queue-operation":
-            self.queue.operate(row)
+            self._revise(self.queue.operate(row))
         elif row.type == "relocated":
             facts.relocated_cwd = row.relocated_cwd or facts.relocated_cwd
         elif row.type == "summary" and isinstance(row.summary, str):

@@ -7,18 +7,29 @@ from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import filterfalse, islice, takewhile
+from itertools import islice
 
 import msgspec
 from msgspec import Struct
 
 from sessionferry.agents.claude import store
 from sessionferry.agents.claude.layout import side_folder
-from sessionferry.agents.claude.outline import Facts, Outline
-from sessionferry.agents.claude.queued import Queue
+from sessionferry.agents.claude.outline import NUMBERED_TURNS, Facts, Outline, Queue
 from sessionferry.agents.claude.records import ROW, TREE_TYPES, Row
-from sessionferry.agents.claude.roles import BOUNDARY, NUMBERED_TURNS, REPLYING, SUMMARY
-from sessionferry.agents.claude.tree import NOWHERE, Node, Tree, Window, once_each
+from sessionferry.agents.claude.tree import (
+    BOUNDARY,
+    CALL,
+    LINK,
+    NOWHERE,
+    REPLY,
+    SUMMARY,
+    THOUGHT,
+    Node,
+    Tree,
+    Window,
+    offset_of,
+    once_each,
+)
 from sessionferry.agents.claude.turns import TurnMaker, usage_in
 from sessionferry.agents.interface import Conversation
 from sessionferry.agents.kit import skimming
@@ -30,6 +41,7 @@ from sessionferry.storage.files import stamp
 from sessionferry.storage.jsonl import Cursor, Position, RecordFile, lines
 
 _LINES_TO_IDENTIFY = 200
+_REPLYING = frozenset({REPLY, THOUGHT, CALL})
 
 
 class _Bookmark(Struct, array_like=True):
@@ -75,7 +87,7 @@ class _Rows(Struct):
         return cls(
             array("q", [node.offset for node in nodes]),
             array("b", [NUMBERED_TURNS[node.role] for node in nodes]),
-            array("q", [node.step if node.role in REPLYING else NOWHERE for node in nodes]),
+            array("q", [node.step if node.role in _REPLYING else NOWHERE for node in nodes]),
         )
 
 
@@ -92,19 +104,35 @@ class Transcript(Conversation):
         self.info = _describe(source, self.outline)
 
         tree, self.outline.tree = self.outline.tree, Tree()
-        branch, self._window, self.is_certain = tree.branch(), tree.window(), tree.is_certain
-        del tree
+        for offset in tree.orphans:
+            self.damage.add(
+                f"{source.path} before byte {offset}", "a missing record, which the next names as its parent"
+            )
+        branch, nodes, inline = tree.branch(), tree.nodes, self.outline.inline
+        rewound = tree.rewound(branch)
         self.leaf_uuid = branch[-1].uuid if branch else None
-        self.last_old = max((node.offset for node in takewhile(self._is_old, branch)), default=NOWHERE)
-        self._history = _Rows.of(self._own(branch))
-        compacted = self._since_compaction(branch)
-        self._context = self._history if compacted is None else _Rows.of(compacted)
+        self._window = tree.window(rewound)
+        self.only_adds = after is not None and tree.is_certain and self._only_adds(after, branch, rewound)
+        """Whether the turns before the bookmark are certain to be the same as then."""
+        del tree
+        if inline:
+            rewound |= {node.offset for node in inline if node.parent in rewound}
+            nodes = sorted(nodes + inline, key=offset_of)
+        history = [node for node in nodes if node.offset not in rewound] if rewound else nodes
+        self._history = self._rows(history)
+        context = self._since_compaction(branch)
+        self._context = self._history if context is branch and len(branch) == len(nodes) else self._rows(context)
+        kept = {node.key for node in history} if rewound else ()
+        self._rewound = self._rows([node for node in nodes if node.key not in kept] if rewound else [])
 
     def history(self) -> Iterator[Turn]:
         return self._turns(self._history)
 
     def context(self) -> Iterator[Turn]:
         return self._turns(self._context)
+
+    def rewound(self) -> Iterator[Turn]:
+        return self._turns(self._rewound)
 
     def skim(self) -> Iterator[Turn | int]:
         maker, rows = TurnMaker(self._source.path, self.info.is_subagent, is_skimming=True), self._history
@@ -126,20 +154,23 @@ class Transcript(Conversation):
         turns, queued = maker.of_row(row := cursor.record_at(offset)), self.outline.queued_before.get(offset)
         return [*maker.of_queued(queued, row), *turns] if queued else turns
 
-    def _own(self, nodes: list[Node]) -> list[Node]:
-        nodes = once_each(nodes)
-        return list(filterfalse(self._is_old, nodes)) if self._start else nodes
+    def _rows(self, nodes: list[Node]) -> _Rows:
+        telling = once_each([node for node in nodes if node.role is not LINK])
+        return _Rows.of([node for node in telling if node.offset >= self._start] if self._start else telling)
 
-    def _is_old(self, node: Node) -> bool:
-        return node.offset < self._start
+    def _only_adds(self, after: _Bookmark, branch: list[Node], rewound: set[int]) -> bool:
+        outline = self.outline
+        last_old = max((node.offset for node in branch if node.offset < self._start), default=NOWHERE)
+        is_revised = outline.summaries or outline.inline or outline.first_revised < self._start
+        return not is_revised and last_old == Tree(after.window).leaf and rewound == set(after.window.rewound)
 
-    def _since_compaction(self, branch: list[Node]) -> list[Node] | None:
-        boundaries = [at for at, node in enumerate(branch) if node.role is BOUNDARY]
-        if not boundaries or branch[boundaries[-1]].offset < self._start:
-            return None
-        earlier, (boundary, *later) = branch[: boundaries[-1]], branch[boundaries[-1] :]
+    def _since_compaction(self, branch: list[Node]) -> list[Node]:
+        last = next((at for at in reversed(range(len(branch))) if branch[at].role is BOUNDARY), None)
+        if last is None or branch[last].offset < self._start:
+            return branch
+        earlier, (boundary, *later) = branch[:last], branch[last:]
         after_summary = next((at + 1 for at, node in enumerate(later) if node.role is SUMMARY), 0)
-        return self._own([*later[:after_summary], *self._preserved(boundary, earlier), *later[after_summary:]])
+        return [*later[:after_summary], *self._preserved(boundary, earlier), *later[after_summary:]]
 
     def bookmark(self) -> bytes | None:
         position, window = self._file.position(), self._window
@@ -170,10 +201,8 @@ def open_after(source: Source, bookmark: bytes) -> Transcript | None:
         return None
     if not mark.position.still_holds(source.path):
         return None
-    old_leaf = Tree(mark.window).leaf
     transcript = Transcript(source, mark)
-    is_certain = transcript.is_certain and not transcript.outline.summaries
-    return transcript if is_certain and transcript.last_old == old_leaf else None
+    return transcript if transcript.only_adds else None
 
 
 def identify(env: Environment, path: str) -> Source | None:
@@ -197,6 +226,7 @@ def _describe(source: Source, outline: Outline) -> Info:
         (facts.ai_title, "ai-title"),
         (outline.summary_title, "summary"),
         (labels.description, "description"),
+        (facts.plan_title, "plan"),
     ]
     title, title_source = next(((text, name) for text, name in titles if text and text.strip()), (None, None))
     parent_id = facts.session_id if folder == stem else os.path.basename(folder)

@@ -10,6 +10,7 @@ from sessionferry.agents.kit import provenance
 from sessionferry.storage.decoding import BadRecord, Decoder, Json
 
 TREE_TYPES = frozenset({"user", "assistant", "attachment", "system"})
+MEDIA_TYPES = ("image", "document")
 NO_MODEL = "<synthetic>"
 """The model of a reply that no model of this session wrote."""
 ORIGIN_ROW = provenance.KEY
@@ -63,6 +64,10 @@ class Attachment(Struct, gc=False):
 
 class Outcome(Struct, gc=False, rename="camel"):
     agent_id: Any = None
+    questions: Raw = _NOTHING
+    answers: Raw = _NOTHING
+    annotations: Raw = _NOTHING
+    response: Raw = _NOTHING
 
 
 class Fork(Struct, gc=False, rename="camel"):
@@ -89,6 +94,9 @@ class Row(Struct, gc=False, kw_only=True, rename="camel"):
     is_compact_summary: bool | None = None
     is_api_error_message: bool | None = None
     origin: Origin | str | None = None
+    prompt_source: Any = None
+    plan_content: Any = None
+    plan_feedback: Any = None
     forked_from: Fork | str | None = None
     attachment: Attachment | None = None
     rendered: Raw = _NOTHING
@@ -141,6 +149,10 @@ TEXT: Decoder[str] = Decoder(str)
 
 def as_blocks(content: Content) -> list[Block]:
     return [Block("text", content)] if isinstance(content, str) else content or []
+
+
+def texts_of(blocks: list[Block]) -> list[str]:
+    return [block.text for block in blocks if block.text and block.type == "text"]
 
 
 def title_row(session_id: str, title: str) -> Fields:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from sessionferry.agents.kit.linked_folders import subfolders
 from sessionferry.model import Source
 from sessionferry.storage.files import Listing, stamp
 
@@ -37,15 +39,20 @@ def locations(env: Environment) -> list[str]:
 
 def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
     root = default_root(env)
-    projects = [cache.listing(folder, SUFFIX) for folder in _project_folders(root, cache)]
+    projects = [cache.listing(folder, SUFFIX) for _, folder in subfolders(cache, os.path.join(root, "projects"))]
     side_folders = [each.path + os.sep + name for each in projects for name in each.others if name != "memory"]
-    titles = {folder + SUFFIX: stamp(folder + os.sep + TITLE_FILE) for folder in side_folders}
+    side_stamps = {
+        folder + SUFFIX: stamp(folder + os.sep + TITLE_FILE, folder + os.sep + "tool-results")
+        for folder in side_folders
+    }
     nested = [each for folder in side_folders for each in _with_subfolders(folder + os.sep + "subagents", cache)]
-    if cache.is_indexed(NAME, (projects, titles, nested)):
+    if cache.is_indexed(NAME, (projects, side_stamps, nested)):
         return
+    second_names = _second_names(projects)
     for project in projects:
         for name in project.files:
-            yield from _source(root, project, name, titles.get(project.path + os.sep + name, "-"), cache)
+            if (path := project.path + os.sep + name) not in second_names:
+                yield from _source(root, project, name, side_stamps.get(path, "- -"), cache)
     for folder in nested:
         others = set(folder.others)
         for name in folder.files:
@@ -55,14 +62,14 @@ def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
                 yield from _source(root, folder, name, "meta" if has_meta else "-", cache)
 
 
-def _project_folders(root: str, cache: DiscoveryCache) -> list[str]:
-    """Each once, and under its own name if it has one: people link a moved project's folder to its old one."""
-    projects = os.path.join(root, "projects")
-    entries, real_projects = cache.entries(projects), os.path.realpath(projects)
-    folders = {real_projects + os.sep + entry.name: entry.path for entry in entries if not entry.is_symlink()}
-    for link in sorted(entry.path for entry in entries if entry.is_symlink()):
-        folders.setdefault(os.path.realpath(link), link)
-    return list(folders.values())
+def _second_names(projects: list[Listing]) -> set[str]:
+    """Links to transcripts that are listed under another name. Only files of equal status need a closer look."""
+    counts = Counter(status for project in projects for status in project.files.values())
+    alike = [
+        each.path + os.sep + name for each in projects for name, status in each.files.items() if counts[status] > 1
+    ]
+    first_names = {os.path.realpath(path): path for path in sorted(sorted(alike), key=os.path.islink, reverse=True)}
+    return set(alike).difference(first_names.values())
 
 
 def _with_subfolders(folder: str, cache: DiscoveryCache) -> Iterator[Listing]:

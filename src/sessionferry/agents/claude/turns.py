@@ -6,30 +6,26 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from sessionferry.agents.claude import prompts, spills, tools
-from sessionferry.agents.claude.queued import Queued
-from sessionferry.agents.claude.records import CONTENT, NO_MODEL, TEXT, Block, Origin, Outcome, Row, as_blocks
+from sessionferry.agents.claude import authors, spills, tools
+from sessionferry.agents.claude.outline import Queued
+from sessionferry.agents.claude.records import CONTENT, MEDIA_TYPES, NO_MODEL, TEXT, Block, Outcome, Row, texts_of
 from sessionferry.agents.claude.store import SUBAGENT_PREFIX
 from sessionferry.agents.kit import provenance
 from sessionferry.agents.kit.prompts import shell_output_in
 from sessionferry.agents.kit.times import parse_ms
 from sessionferry.model import (
     ASSISTANT,
-    COMPACTION,
-    DELEGATION,
     INJECTED,
     REASONING,
     TOOL_RESULT,
     USER,
     Image,
-    Kind,
     Turn,
     Usage,
 )
 from sessionferry.storage.decoding import ANY, Decoder, number_at
 
 _RESUME_FILLER = "No response requested."
-_MEDIA_TYPES = ("image", "document")
 _UUID_LENGTH = 36
 
 
@@ -51,27 +47,26 @@ class TurnMaker:
 
     def __init__(self, transcript: str, is_subagent: bool, is_skimming: bool) -> None:
         self._transcript = transcript
-        self._prompt_kind = DELEGATION if is_subagent else USER
+        self._is_subagent = is_subagent
         self._is_skimming = is_skimming
 
     def of_row(self, row: Row) -> list[Turn]:
         """Of a row's blocks, one that gives no turn still has its number in the ids."""
-        blocks, row_id, time_ms = row.blocks, _short_id(row), parse_ms(row.timestamp)
-        found = [self._reply(block, row) for block in blocks] if row.type == "assistant" else self._message(blocks, row)
+        row_id, time_ms = _short_id(row), parse_ms(row.timestamp)
+        found = [self._reply(block, row) for block in row.blocks] if row.type == "assistant" else self._message(row)
         model = row.message.model if row.message and row.message.model != NO_MODEL else None
         turns = []
         for position, turn in enumerate(found):
             if turn is not None:
-                turn.id, turn.time_ms = f"{row_id}.{position}" if position else row_id, time_ms
-                turn.model = model
+                turn.id, turn.time_ms, turn.model = f"{row_id}.{position}" if position else row_id, time_ms, model
+                if row.is_sidechain and not self._is_subagent:
+                    turn.is_local = True
                 turns.append(provenance.restore(turn, row.mark) if row.mark else turn)
         return turns
 
     def of_queued(self, queued: list[Queued], next_row: Row) -> Iterator[Turn]:
         for position, item in enumerate(queued):
-            if turn := self._prompt([Block("text", item.text)]):
-                turn.id, turn.time_ms = f"{_short_id(next_row)}.q{position}", parse_ms(item.time)
-                yield turn
+            yield Turn(USER, f"{_short_id(next_row)}.q{position}", item.text, parse_ms(item.time))
 
     def _reply(self, block: Block, row: Row) -> Turn | None:
         if block.type == "text" and block.text and not block.text.isspace():
@@ -84,66 +79,39 @@ class TurnMaker:
             return Turn(REASONING, "", text) if text.strip() else None
         return None
 
-    def _message(self, blocks: list[Block], row: Row) -> Sequence[Turn | None]:
-        if row.type != "user":
-            return [self._aside(row)]
-        turns = [self._result(block, row) for block in blocks if block.type == "tool_result"]
-        if len(turns) < len(blocks) and (turn := self._prompt(blocks, _stated_kind(row), row.origin)):
-            turns += [turn] if row.mark else _with_shell_escape(turn, row)
-        return turns
+    def _message(self, row: Row) -> Sequence[Turn | None]:
+        """Results come first, then the text beside them, then what the person typed into them."""
+        blocks = authors.blocks_in_users_seat(row)
+        if not blocks:
+            text = "\n\n".join(part.content for part in _RENDERED.decode_or(row.rendered, []))
+            return [Turn(INJECTED, "", text)] if row.type == "attachment" and text.strip() and not row.mark else []
+        results = [self._result(block, row) for block in blocks if block.type == "tool_result"]
+        turns = [turn for turn, _ in results]
+        if len(results) < len(blocks) and (
+            said := authors.turns_in(row, blocks, self._is_subagent or bool(row.is_sidechain))
+        ):
+            said[0].images = () if self._is_skimming else _images(blocks)
+            turns += said if row.mark or row.type != "user" else _with_shell_escape(said[0], row) + said[1:]
+        return turns + [Turn(USER, "", words) for _, typed in results for words in typed]
 
-    def _aside(self, row: Row) -> Turn | None:
-        attachment = row.attachment
-        if row.type == "system" and row.subtype == "local_command":
-            return self._prompt(as_blocks(CONTENT.decode_or(row.content)))
-        if row.type != "attachment" or not attachment:
-            return None
-        if attachment.type == "queued_command":
-            is_injected = attachment.is_meta or attachment.command_mode == "task-notification"
-            blocks = as_blocks(CONTENT.decode_or(attachment.prompt))
-            return self._prompt(blocks, INJECTED if is_injected else None, attachment.origin)
-        text = "\n\n".join(part.content for part in _RENDERED.decode_or(row.rendered, []))
-        return Turn(INJECTED, "", text) if text.strip() and not row.mark else None
-
-    def _prompt(self, blocks: list[Block], kind: Kind | None = None, origin: Origin | str | None = None) -> Turn | None:
-        """With a `kind`, the text is taken as it stands."""
-        pieces = _texts(blocks)
-        whole = "\n\n".join(pieces)
-        has_media = any(block.type in _MEDIA_TYPES for block in blocks)
-        if not (has_media or whole.strip()):
-            return None
-        turn = Turn(kind or INJECTED, "", whole, images=() if self._is_skimming else _images(blocks))
-        author = origin.kind if isinstance(origin, Origin) else origin
-        if kind or author not in (None, "human"):
-            return turn
-        if author is None and whole.startswith(prompts.SUMMARY_START):
-            turn.kind = COMPACTION
-            return turn
-        typed = prompts.typed_in(pieces)
-        if typed.text or has_media:
-            turn.kind, turn.text, turn.skill = self._prompt_kind, typed.text, typed.skill
-            turn.is_local = typed.is_local
-            turn.raw_text = whole if whole != typed.text else None
-        elif author == "human":  # They typed what looks like a wrapper.
-            turn.kind = self._prompt_kind
-        return turn
-
-    def _result(self, block: Block, row: Row) -> Turn:
+    def _result(self, block: Block, row: Row) -> tuple[Turn, list[str]]:
+        """The result, and the words that the person typed into it."""
         turn = Turn(TOOL_RESULT, "", call_id=block.tool_use_id or "", failed=bool(block.is_error))
         if isinstance(row.tool_use_result, Outcome) and isinstance(row.tool_use_result.agent_id, str):
             turn.subagent_id = SUBAGENT_PREFIX + row.tool_use_result.agent_id
-        if self._is_skimming:
-            return turn
+        if self._is_skimming and not authors.may_hold_typed_words(block, row):
+            return turn, []
         content = CONTENT.decode_or(block.content)
         if content is None and bytes(block.content) not in (b"", b"null"):
             content = bytes(block.content).decode(errors="replace")
         if isinstance(content, list):
-            turn.images, content = _images(content), "\n".join(_texts(content))
+            turn.images, content = _images(content), "\n".join(texts_of(content))
         turn.text = recorded = content or ""
         if not row.mark:
-            turn.text = spills.whole_output(self._transcript, recorded) or prompts.WRAPPERS.strip_trailing(recorded)
-            turn.raw_text = recorded if turn.text != recorded else None
-        return turn
+            turn.text = spills.whole_output(self._transcript, recorded) or authors.WRAPPERS.strip_trailing(recorded)
+        turn.text, typed = authors.split_result(turn.text, block, row)
+        turn.raw_text = recorded if turn.text != recorded else None
+        return turn, typed
 
 
 def usage_in(row: Row) -> Usage | None:
@@ -163,25 +131,13 @@ def _with_shell_escape(turn: Turn, row: Row) -> list[Turn]:
     return [turn]
 
 
-def _stated_kind(row: Row) -> Kind | None:
-    if row.is_compact_summary:
-        return COMPACTION
-    if row.is_meta:
-        return INJECTED
-    return USER if row.mark else None
-
-
 def _short_id(row: Row) -> str:
     uuid = row.uuid or ""
     return uuid[:8] + uuid[-8:] if len(uuid) == _UUID_LENGTH else uuid
 
 
-def _texts(blocks: list[Block]) -> list[str]:
-    return [block.text for block in blocks if block.text and block.type == "text"]
-
-
 def _images(blocks: list[Block]) -> tuple[Image, ...]:
-    return tuple(_image(block) for block in blocks if block.type in _MEDIA_TYPES)
+    return tuple(_image(block) for block in blocks if block.type in MEDIA_TYPES)
 
 
 def _image(block: Block) -> Image:

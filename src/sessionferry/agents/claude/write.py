@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from sessionferry.agents.claude import layout, prompts, read, settings, store, tools
+from sessionferry.agents.claude import authors, layout, read, settings, store, tools
 from sessionferry.agents.claude.records import NO_MODEL, ORIGIN_ROW, WORKDIR_KEY, Fields, relocated_row, title_row
 from sessionferry.agents.claude.store import default_root
 from sessionferry.agents.kit import provenance
@@ -129,7 +129,7 @@ class _Chain:
         elif turn.origin is None and turn.kind is Kind.COMPACTION:
             flags = {"isCompactSummary": True}
         elif turn.origin is None and turn.skill and turn.text.startswith(f"/{turn.skill}") and not turn.images:
-            content = prompts.as_command(turn.skill, turn.text)
+            content = authors.as_command(turn.skill, turn.text)
         self._add(turn, {"role": "user", "content": content}, flags)
 
     def add_reply(self, reply: Reply) -> None:

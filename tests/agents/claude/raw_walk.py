@@ -1,4 +1,4 @@
-"""A deliberately naive list of what a transcript's raw records say. It knows no tree and shares no code with the reader."""
+"""A deliberately naive list of what a transcript's raw records say. It shares no code with the reader."""
 
 import json
 import re
@@ -29,13 +29,17 @@ def records(path):
                 line = line[end:]
 
 
+def plain(text):
+    return " ".join(text.split())
+
+
 def walk(path):
     """Counts of (who, text), where `who` is PERSON, MODEL or the reason why the text is no turn of either."""
     said, queued, in_flight, seen = Counter(), Counter(), [], set()
     for record in records(path):
         if record["type"] == "queue-operation":
             operation = record["operation"]
-            items = [_whose(text, {}) for text in _texts(record.get("content"))]
+            items = [_whose(plain(text), {}) for text in _texts(record.get("content"))]
             if operation == "enqueue":
                 in_flight += items
             elif operation == "popAll":
@@ -45,7 +49,7 @@ def walk(path):
                 in_flight, queued = [], queued + Counter(in_flight)
         elif record.get("uuid") and record["uuid"] not in seen:
             seen.add(record["uuid"])
-            said.update(_said_in(record))
+            said.update((who, plain(text)) for who, text in _said_in(record))
     return (said | queued) + Counter(("still in the queue", text) for _, text in in_flight)
 
 

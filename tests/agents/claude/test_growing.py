@@ -6,17 +6,32 @@ import pytest
 from msgspec.structs import replace
 
 from sessionferry.agents.claude import read, tree
-from sessionferry.model import Source
+from sessionferry.model import UNNUMBERED, Source
 from tests.support.homes import FIXTURES
 
 from .transcripts import Script
 
+OPERATIONS = ["enqueue", "enqueue", "remove", "remove", "dequeue", "popAll"]
+TEXTS = ["Prompt", "Prompt", "Another", "<local-command-stdout>", "[Request interrupted by user]"]
 RECORDED = sorted((FIXTURES / "claude/.claude/projects").rglob("*.jsonl"))
 
 
 def turns_of(conversation):
     """Without usage, which is not final while a reply is being written."""
     return [replace(turn, usage=None) for turn in conversation.history()]
+
+
+def check_views(conversation, turns):
+    """A skim agrees with the history, and no turn is both there and rewound."""
+    numbered = [turn.id for turn in turns if turn.kind not in UNNUMBERED]
+    skimmed = []
+    for each in conversation.skim():
+        if isinstance(each, int):
+            skimmed += numbered[len(skimmed) :][:each] or [None]
+        elif each.kind not in UNNUMBERED:
+            skimmed.append(each.id)
+    assert skimmed == numbered
+    assert not {turn.id for turn in conversation.rewound()}.intersection(numbered)
 
 
 def refusals(home, lines, strides):
@@ -28,11 +43,12 @@ def refusals(home, lines, strides):
         path.write_bytes(b"".join(lines[:count]))
         whole = read.open(source)
         wholes.append((turns_of(whole), whole.bookmark()))
+        check_views(whole, wholes[-1][0])
         for stride in (stride for stride in strides if stride < count):
             old, bookmark = wholes[-1 - stride]
             if rest := bookmark and read.open_after(source, bookmark):
                 assert old + turns_of(rest) == wholes[-1][0]
-                assert rest.info == whole.info
+                assert (rest.info, list(rest.rewound())) == (whole.info, [])
                 if stride == 1:
                     wholes[-1] = (wholes[-1][0], rest.bookmark())
             else:
@@ -69,17 +85,17 @@ def test_any_tree(home, monkeypatch, seed):
         return dice.choice([script.leaf] * 12 + uuids[-3:] + [dice.choice(uuids), None, "lost"])
 
     moves = [
-        lambda: script.user("Prompt", parent=parent()),
+        lambda: script.user(dice.choice(TEXTS), parent=parent()),
         lambda: script.call("Bash", {}, id=dice.choice("ab"), parent=parent()),
         lambda: script.result("Output", parent=parent()),
         lambda: script.link(dice.choice(["progress", "attachment"]), parent()),
         lambda: script.user("Aside", parent=parent(), isSidechain=True),
         lambda: script.note("last-prompt", leafUuid=parent(), explicit=dice.random() < 0.3),
-        lambda: script.note("queue-operation", operation=dice.choice(["enqueue", "remove"]), content="Queued"),
+        lambda: script.note("queue-operation", operation=dice.choice(OPERATIONS), content=dice.choice(TEXTS)),
         lambda: script.compact("Summary"),
         lambda: script.rows.append(dice.choice(script.rows)),
     ]
-    for move in dice.choices(moves, [4, 5, 5, 3, 1, 2, 3, 1, 1], k=40):
+    for move in dice.choices(moves, [6, 5, 5, 3, 0.3, 2, 5, 1, 1], k=40):
         uuids.append(move() or script.leaf)
     assert len(list(refusals(home, script.lines(), (1, 4)))) < 2 * len(script.rows) - 5
 

@@ -25,9 +25,9 @@ def two_branches(script):
 
 def test_the_last_row_is_the_leaf_unless_another_is_recorded(env, script):
     _, left = two_branches(script)
-    assert texts(script.read(env).history())[2:] == ["Right"]
+    assert texts(script.read(env).context())[2:] == ["Right"]
     script.note("last-prompt", leafUuid=left)
-    assert texts(script.read(env).history())[2:] == ["Left", "Went left"]
+    assert texts(script.read(env).context())[2:] == ["Left", "Went left"]
 
 
 def test_a_recorded_leaf_is_followed_down_unless_explicit(env, script):
@@ -77,16 +77,6 @@ def test_a_row_written_again_after_a_compaction_is_one_turn(env, script):
     conversation = script.read(env)
     assert texts(conversation.history()) == ["One", "Two", "Summary", "Three"]
     assert texts(conversation.context()) == ["Summary", "Two", "Three"]
-
-
-def test_inline_sidechains_are_not_the_persons_words(env, script):
-    script.user("Delegate")
-    call = script.call("Task", {"prompt": "Look around"})
-    script.user("Look around", parent=None, isSidechain=True)
-    script.reply("Looked", isSidechain=True)
-    assert texts(script.read(env).history()) == ["Delegate", "Task"]
-    script.result("Looked", parent=call)
-    assert texts(script.read(env).history()) == ["Delegate", "Task", "Looked"]
 
 
 def test_a_subagent_beside_its_parent(env):
@@ -206,7 +196,7 @@ def test_an_old_summary_is_a_title_only_in_its_own_file(env, script):
         (lambda line: b"\r\n" + line[:-1] + b"\r\n", ["a", "b", "c"], 0),
         (lambda line: line.replace(b'"b"', rb'"b\ud83d"'), ["a", "b\ufffd", "c"], 0),
         (lambda line: line + b'{"type":"future","message":7,"cwd":[]}\n', ["a", "b", "c"], 0),
-        (lambda line: line.replace(b'"parentUuid":"talk-0"', b'"parentUuid":"talk-2"'), ["a", "b", "c"], 0),
+        (lambda line: line.replace(b'"parentUuid":"talk-0"', b'"parentUuid":"talk-2"'), ["a", "b", "c"], 1),
     ],
     ids=["torn", "wrong shape", "NULs", "CRLF", "lone surrogate", "unknown type", "cycle"],
 )

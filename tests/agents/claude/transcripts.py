@@ -6,7 +6,9 @@ from pathlib import Path
 from sessionferry.agents.claude import layout, read, store
 from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.model import UNNUMBERED
+from tests.support.homes import FIXTURES
 
+CASES = FIXTURES / "claude-cases"
 WORKSPACE = "/home/dev/app"
 PREVIOUS = object()
 
@@ -34,6 +36,13 @@ def texts(turns):
 
 def project(home, workspace):
     return Path(home, ".claude", "projects", layout.encode(str(workspace)))
+
+
+def lay_out(home, transcript):
+    """Copies a transcript into the store, and returns its id."""
+    project(home, WORKSPACE).mkdir(parents=True, exist_ok=True)
+    (project(home, WORKSPACE) / transcript.name).write_bytes(transcript.read_bytes())
+    return transcript.stem
 
 
 def rows_of(path):

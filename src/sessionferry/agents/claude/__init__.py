@@ -6,7 +6,7 @@ AGENT = Agent(
     name="claude",
     label="Claude Code",
     package=__name__,
-    parser_version=2,
+    parser_version=3,
     tested_versions=("2.1.358",),
     session_keys=("entrypoint", "agentType"),
 )

@@ -44,7 +44,7 @@ NOT_TYPED = (
     Entry("Anything flagged as the agent's", "field", ("isMeta", "origin", "promptSource", "commandMode")),
     Entry("A subagent's prompt: a delegation", "field", ("isSidechain",)),
     Entry("A plan that is carried into a cleared context: a delegation", "field", ("planContent",)),
-    Entry("The same before 2.1.20, if it ends with the path of the transcript", "in a plan", (_PLAN,)),
+    Entry("The same without that field, if it ends with the path of the transcript", "in a plan", (_PLAN,)),
     Entry("The summary of a compaction", "field", ("isCompactSummary",)),
     Entry("The same, unflagged", "opening", (_SUMMARY,)),
     Entry("Reminders", "element", ("system-reminder", "system-note", "new-diagnostics", "total_tokens")),
@@ -76,7 +76,7 @@ NOT_TYPED = (
         "leading element",
         ("task-notification", "bash-notification", "agent-notification", "remote-review[a-z-]*", "forked-skill-launch"),
     ),
-    Entry("The same, about 2.1.45", "queue entry", (_TASK_NOTICE,)),
+    Entry("The same, in 2.1.45 to 2.1.50", "queue entry", (_TASK_NOTICE,)),
     Entry("Teammates", "element", ("teammate-message",)),
     Entry(
         "Other agents and sessions",
@@ -125,7 +125,7 @@ NOT_TYPED = (
 
 TYPED = (
     Entry("A slash command with its arguments", "element", ("command-name", "command-message")),
-    Entry("`!command` and `#note`", "element", ("bash-input", "user-memory-input")),
+    Entry("A shell command, or a note for the memory", "element", ("bash-input", "user-memory-input")),
     Entry("A paste", "element", ("pasted_content",)),
     Entry("A prompt typed mid-turn", "field", ("queued_command",)),
     Entry("The same in older versions, if no row repeats it", "queue entry", ("enqueue",)),

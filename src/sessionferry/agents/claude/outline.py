@@ -145,7 +145,7 @@ class Queue(Struct, array_like=True):
         candidates = self._waiting() + [
             item for item in reversed(self.typed) if even_if_said and item.before != NOWHERE
         ]
-        same = [item for item in candidates if item.text.strip() == text.strip()]
+        same = [item for item in candidates if item.text.split() == text.split()]
         return same[:1] or [item for item in self._waiting() if f"\n{item.text.strip()}\n" in f"\n{text}\n"]
 
     def _take(self, items: list[Queued]) -> list[Queued]:

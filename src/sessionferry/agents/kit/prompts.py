@@ -25,7 +25,7 @@ class Wrappers:
 
     def __init__(self, tags: str = "", closing_tags: str = "", trailing_tags: str = "", starts: tuple[str, ...] = ()):
         self._opening = _element_start(f"{tags} {closing_tags}")
-        self._is_closing = re.compile(_either(closing_tags)).fullmatch
+        self._closing = _element_start(closing_tags)
         self._ending = re.compile(rf"</({_either(trailing_tags)})>\s*\Z")
         self._starts = starts
 
@@ -34,7 +34,7 @@ class Wrappers:
         start = 0
         while opening := self._opening.match(text, start):
             end = text.find(closing := f"</{opening[1]}>", opening.end())
-            if end < 0 or self._is_closing(opening[1]):
+            if end < 0 or self._closing.match(text, start):
                 return ""
             start = end + len(closing)
         text = self.strip_trailing(text[start:].lstrip() if start else text)

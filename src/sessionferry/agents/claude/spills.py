@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from sessionferry.agents.claude.layout import side_folder
 from sessionferry.agents.claude.records import SPILL_START
+from sessionferry.storage.files import open_stored
 
 _MAX_BYTES = 64 << 20
 _POINTER_BYTES = 2048
@@ -18,7 +19,7 @@ def whole_output(transcript: str, result: str) -> str | None:
     """What a result only previews, if it is such a result and its file is still there."""
     pointer = re.search(_POINTER, result[:_POINTER_BYTES], re.ASCII) if result.startswith(SPILL_START) else None
     if pointer and (path := _locate(transcript, *pointer.groups())):
-        with suppress(FileNotFoundError), open(path, "rb") as file:
+        with suppress(FileNotFoundError), open_stored(path) as file:
             return file.read().decode(errors="replace")
     return None
 

@@ -41,18 +41,15 @@ def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
     root = default_root(env)
     projects = [cache.listing(folder, SUFFIX) for _, folder in subfolders(cache, os.path.join(root, "projects"))]
     side_folders = [each.path + os.sep + name for each in projects for name in each.others if name != "memory"]
-    side_stamps = {
-        folder + SUFFIX: stamp(folder + os.sep + TITLE_FILE, folder + os.sep + "tool-results")
-        for folder in side_folders
-    }
+    titles = {folder + SUFFIX: stamp(folder + os.sep + TITLE_FILE) for folder in side_folders}
     nested = [each for folder in side_folders for each in _with_subfolders(folder + os.sep + "subagents", cache)]
-    if cache.is_indexed(NAME, (projects, side_stamps, nested)):
+    if cache.is_indexed(NAME, (projects, titles, nested)):
         return
     second_names = _second_names(projects)
     for project in projects:
         for name in project.files:
             if (path := project.path + os.sep + name) not in second_names:
-                yield from _source(root, project, name, side_stamps.get(path, "- -"), cache)
+                yield from _source(root, project, name, titles.get(path, "-"), cache)
     for folder in nested:
         others = set(folder.others)
         for name in folder.files:

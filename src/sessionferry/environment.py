@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 
 HOME_VARIABLE = "SESSIONS_HOME"
 _ABOUT_THE_SCREEN = ("PATH", "SHELL", "TERM", "LANG", "NO_COLOR", "PAGER", "DISPLAY", "SYSTEMROOT", "SESSIONS_DEBUG")
@@ -54,7 +54,7 @@ class Environment(Struct, frozen=True, kw_only=True):
         """A path as a person typed it, with `~` and `.` resolved. Links are left alone."""
         path = os.fspath(path)
         if "\0" in path:
-            raise SessionsError(Code.USAGE, "A path cannot contain a NUL character.", "Check the path.")
+            raise failure(Code.USAGE, "nul_in_path", "A path cannot contain a NUL character.", "Check the path.")
         if path == "~" or path.startswith(("~/", "~" + os.sep)):
             path = self.home + path[1:]
         return os.path.normpath(os.path.join(self.cwd or self.home, path))

@@ -11,12 +11,14 @@ from typing import Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from sessionferry.engine.journal import FORMAT, require_known_format
+from sessionferry.engine.journal import require_known_format
 from sessionferry.engine.steps import CreateFile
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.model import Source
 from sessionferry.storage.files import entries
+
+FORMAT = 1
 
 T = TypeVar("T")
 
@@ -45,6 +47,8 @@ class Link(Struct, kw_only=True):
     source: Member
     target: Member
     target_root: str = ""
+    source_workspace: str = ""
+    """So that the target stays private with that folder, even once the source has been deleted."""
     source_mark: str | None = None
     """How far the source had come."""
     shared_mark: str | None = None
@@ -54,9 +58,13 @@ class Link(Struct, kw_only=True):
     is_partial: bool = False
     """Compaction or the budget kept some of the source's turns, or parts of them, from the target."""
     is_cut: bool = False
-    """The budget did."""
+    """The budget kept some of the source's turns, or parts of them, from the target."""
     full: bool = False
     redact: bool = False
+    """Masking was asked for, and so holds for later hand-offs along this link."""
+    secrets_masked: int = 0
+    secrets_carried: int | None = None
+    """How many went unmasked. The first release did not record it."""
     from_local_model: bool = False
 
 
@@ -135,8 +143,10 @@ def _read(folder: str, shape: type[T]) -> Iterator[T]:
             with open(entry.path, "rb") as file:
                 content = file.read()
             try:
-                require_known_format(entry.path, content)
+                require_known_format(entry.path, content, FORMAT)
                 yield msgspec.json.decode(content, type=shape)
             except ValueError as error:
                 hint = "Move that file elsewhere; the next hand-off of its conversation then makes a new copy."
-                raise SessionsError(Code.UNREADABLE, f"{entry.path} is damaged ({error}).", hint) from None
+                raise failure(
+                    Code.UNREADABLE, "link_damaged", "{path} is damaged ({cause}).", hint, path=entry.path, cause=error
+                ) from None

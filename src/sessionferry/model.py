@@ -174,6 +174,11 @@ class Turn(Struct, gc=False):
     def body(self) -> str:
         return self.call.as_text() if self.call else self.text
 
+    @property
+    def is_real(self) -> bool:
+        """Whether it is part of the conversation's substance: no summary, filler, or command to the agent itself."""
+        return not (self.kind in UNNUMBERED or self.kind is COMPACTION or self.origin == FILLER or self.is_local)
+
     def identity(self, agent: str) -> str:
         """The same for a turn and all copies of it, in whichever agent."""
         return self.origin or f"{agent}:{self.id}"

@@ -61,6 +61,11 @@ def printable(name: str) -> str:
     return name if name.isascii() else name.encode("utf-8", "replace").decode()
 
 
+def distinct(notices: Sequence[Notice | str]) -> list[Notice]:
+    notices = [notice("sentence", "{text}", text=each) if isinstance(each, str) else each for each in notices]
+    return list({repr(each): each for each in notices if not isinstance(each, str)}.values())
+
+
 def texts(notices: Sequence[Notice | str]) -> list[str]:
     """Each as one line with its hint, without repeats."""
     return list(

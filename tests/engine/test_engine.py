@@ -93,13 +93,13 @@ def rename_key(path, syntax="json", **options):
 
 
 def test_a_shared_file_keeps_what_others_write_meanwhile_and_afterwards(env, settings_file, monkeypatch):
-    before, edited = settings_file.read_text(), shared_edits.edited
+    before, edited = settings_file.read_text(), shared_edits.edited_reversibly
 
     def while_an_agent_writes(step, content):
         settings_file.write_text(before.replace("1.50", "2.50"))
         return edited(step, content)
 
-    monkeypatch.setattr(shared_edits, "edited", while_an_agent_writes)
+    monkeypatch.setattr(shared_edits, "edited_reversibly", while_an_agent_writes)
     operation = apply(env, rename_key(settings_file))
     assert settings_file.read_text() == before.replace("1.50", "2.50").replace("/old", "/new")
     settings_file.write_text(settings_file.read_text().replace("2.50", "3.50"))

@@ -81,8 +81,7 @@ def prepared(source, now_ms, tokens=inf, takes_result_images=True):
     losses = Losses()
     built = MessageBuilder(losses, lambda: False).build(source)
     fitter = Fitter(Room(tokens, inf), losses, "other:s", keeps_first=True)
-    fitter.fit(built)
-    fitted = fitter.result(also_omitted=0)
+    fitted = fitter.fit(built)
     finisher = Finisher(losses, takes_result_images, START_MS, now_ms)
     start = [] if fitted and isinstance(fitted[0], Prompt) else [note("From elsewhere.")]
     return [finisher.finish(message) for message in [*start, *fitted]], losses

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from sessionferry.find import transcript
+from sessionferry.find.listing import list_workspaces
 from sessionferry.find.selection import Filters
-from sessionferry.find.workspaces import list_workspaces
 from sessionferry.reports.activity import activity
 from sessionferry.web import paging
 from sessionferry.web.views.browsing import search_terms

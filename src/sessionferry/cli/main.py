@@ -35,7 +35,7 @@ def main(words: list[str], env: Environment) -> int:
     from sessionferry.cli.parsing import wants_json
     from sessionferry.cli.progress_bar import ProgressBar
     from sessionferry.cli.terminal import Terminal
-    from sessionferry.errors import Code, SessionsError, explain
+    from sessionferry.errors import Code, explain, failure
 
     terminal = Terminal(env, wants_json(words))
     progress = ProgressBar(terminal)
@@ -47,11 +47,13 @@ def main(words: list[str], env: Environment) -> int:
     except BrokenPipeError:
         raise
     except KeyboardInterrupt:
-        error = SessionsError(Code.CANCELLED, "Interrupted.", "`sessions log` shows whether anything is unfinished.")
-    except Exception as failure:
+        error = failure(
+            Code.CANCELLED, "interrupted", "Interrupted.", "`sessions log` shows whether anything is unfinished."
+        )
+    except Exception as raised:
         if env.variables.get("SESSIONS_DEBUG"):
             raise
-        error = explain(failure)
+        error = explain(raised)
     terminal.fail(error)
     return error.exit_status
 

@@ -3,32 +3,52 @@
 from __future__ import annotations
 
 import os
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
 from sessionferry.cli.terminal import Terminal
-from sessionferry.errors import Code
-from sessionferry.operations.guard import PASSING, Blocked
-from sessionferry.operations.outcome import Outcome
+from sessionferry.errors import Code, SessionsError
+from sessionferry.operations.guard import PASSING
+from sessionferry.operations.outcome import Blocked, Outcome
+
+Act = Callable[[bool, str | None], Outcome]
+"""Takes `dry_run` and `plan_id`."""
 
 
-def plan_then_do(arguments: Namespace, terminal: Terminal, act: Callable[[bool], Outcome], must_ask: bool) -> int:
-    """`act` takes `dry_run`."""
+def add_plan(parser: ArgumentParser) -> None:
+    help_text = "run only if the plan is still the one with this `planId`, as a dry run or a check gave it"
+    parser.add_argument("--plan", metavar="PLAN_ID", help=help_text)
+
+
+def plan_then_do(arguments: Namespace, terminal: Terminal, act: Act, must_ask: bool) -> int:
     if arguments.dry_run:
-        plan = act(True)
+        plan = act(True, None)
         _report(terminal, plan)
         return 1 if plan.blocked else 0
-    plan_was_shown = False
-    if must_ask and not arguments.yes:
-        plan = act(True)
-        if plan.blocked and not (arguments.wait and Code(plan.blocked.code) in PASSING):
-            raise plan.blocked.as_error()
-        if plan.steps:
-            _show_plan(terminal, plan, terminal.remark if terminal.wants_json else terminal.say)
-            terminal.confirm("Finish it?" if plan.resumed else "Go ahead?")
-            plan_was_shown = True
-    _report(terminal, act(False), plan_was_shown)
-    return 0
+    agreed = getattr(arguments, "plan", None)
+    asks = must_ask and not arguments.yes and agreed is None
+    while True:
+        shown = _ask(arguments, terminal, act(True, None)) if asks else None
+        try:
+            _report(terminal, act(False, shown.plan_id if shown else agreed), bool(shown and shown.steps))
+        except SessionsError as error:
+            if error.code is not Code.PLAN_CHANGED:
+                raise
+            if not asks:
+                _show_plan(terminal, act(True, None), terminal.remark)
+                raise
+            terminal.warn([error.message])
+        else:
+            return 0
+
+
+def _ask(arguments: Namespace, terminal: Terminal, plan: Outcome) -> Outcome:
+    if plan.blocked and not (arguments.wait and Code(plan.blocked.code) in PASSING):
+        raise plan.blocked.as_error()
+    if plan.steps:
+        _show_plan(terminal, plan, terminal.remark if terminal.wants_json else terminal.say)
+        terminal.confirm("Finish it?" if plan.resumed else "Go ahead?")
+    return plan
 
 
 def show_blocked(terminal: Terminal, blocked: Blocked) -> None:

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from sessionferry import __version__
 from sessionferry.agents import AGENTS
 from sessionferry.cli.commands import COMMANDS, Command, command_named
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, SessionsError, failure
 
 
 class _Formatter(argparse.RawDescriptionHelpFormatter):
@@ -26,7 +26,14 @@ class Parser(argparse.ArgumentParser):
         super().__init__(**{"formatter_class": _Formatter, "allow_abbrev": False, **settings})
 
     def error(self, message: str) -> NoReturn:
-        raise SessionsError(Code.USAGE, message[:1].upper() + message[1:], f"See `{self.prog} --help`.")
+        raise failure(
+            Code.USAGE,
+            "bad_arguments",
+            "{cause}",
+            "See `{command} --help`.",
+            cause=message[:1].upper() + message[1:],
+            command=self.prog,
+        )
 
 
 def configured(command: Command, parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
@@ -97,7 +104,15 @@ def _unknown(name: str, agent: str | None) -> SessionsError:
     from difflib import get_close_matches
 
     if agent and command_named(name):
-        return SessionsError(Code.USAGE, f"`{name}` has no per-agent form.", f"See `sessions {name} --help`.")
-    close = get_close_matches(name, [*(command.name for command in COMMANDS), *AGENTS], n=1)
-    hint = f"Did you mean `{close[0]}`?" if close else "`sessions --help` lists them; options go after the command."
-    return SessionsError(Code.USAGE, f"There is no command {name!r}.", hint)
+        return failure(
+            Code.USAGE,
+            "no_per_agent_form",
+            "`{name}` has no per-agent form.",
+            "See `sessions {name} --help`.",
+            name=name,
+        )
+    template = "There is no command {name!r}."
+    if close := get_close_matches(name, [*(command.name for command in COMMANDS), *AGENTS], n=1):
+        return failure(Code.USAGE, "misspelled_command", template, "Did you mean `{close}`?", name=name, close=close[0])
+    hint = "`sessions --help` lists them; options go after the command."
+    return failure(Code.USAGE, "no_such_command", template, hint, name=name)

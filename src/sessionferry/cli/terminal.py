@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, TextIO
 
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.render import json
 from sessionferry.render.plain import neutralised
 
@@ -75,8 +75,8 @@ class Terminal:
 
     def fail(self, error: SessionsError) -> None:
         if self.wants_json:
-            failure = {"ok": False, "error": error.message, "code": error.code.value, "hint": error.hint}
-            self.json(failure | ({"holders": error.holders} if error.holders else {}))
+            said = {"error": error.message, "code": error.code.value, "hint": error.hint, "notice": error.notice}
+            self.json({"ok": False} | said | ({"holders": error.holders} if error.holders else {}))
         holders = "".join(f"\n  {holder.command} (pid {holder.pid})" for holder in error.holders)
         self.remark(error.message + holders, "Error:", "red")
         self.remark(error.hint, "Hint:", "cyan")
@@ -91,7 +91,9 @@ class Terminal:
 
     def confirm(self, question: str) -> None:
         if not self.can_ask:
-            message = "This needs your confirmation, and there is no terminal to ask on."
-            raise SessionsError(Code.CONFIRMATION_NEEDED, message, "See the plan with --dry-run, then add --yes.")
+            template = "This needs your confirmation, and there is no terminal to ask on."
+            raise failure(
+                Code.CONFIRMATION_NEEDED, "no_terminal", template, "See the plan with --dry-run, then add --yes."
+            )
         if self.ask(f"{question} [y/N]").lower() not in ("y", "yes"):
-            raise SessionsError(Code.CANCELLED, "Cancelled.", "Nothing was changed.")
+            raise failure(Code.CANCELLED, "cancelled", "Cancelled.", "Nothing was changed.")

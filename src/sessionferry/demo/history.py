@@ -20,6 +20,7 @@ from sessionferry.engine import execute
 from sessionferry.engine.plan import Plan
 from sessionferry.environment import Environment
 from sessionferry.model import FILLER, Edit, Kind, Read, Shell, ToolCall, ToolKind, Turn, Write
+from sessionferry.notices import notice
 
 _KINDS = {Shell: ToolKind.SHELL, Read: ToolKind.READ, Write: ToolKind.WRITE, Edit: ToolKind.EDIT}
 _SECONDS_PER_LINE = 25
@@ -50,7 +51,16 @@ def _write(env: Environment, writer: Writer, script: Script, start_ms: int) -> N
     messages = list(_messages(script, workspace, start_ms))
     draft = Draft(messages=messages, title=script.title, workspace=workspace, copied_from=None, estimated_tokens=0)
     written = writer.plan_new(env, writer.destination(env, workspace, None, None), draft)
-    execute.apply(env, Plan(kind="handoff", request="", title="", command=[], changes=written.changes))
+    execute.apply(
+        env,
+        Plan(
+            kind="handoff",
+            request="",
+            title=notice("demo_title", "Write the demo"),
+            command=[],
+            changes=written.changes,
+        ),
+    )
 
 
 def _messages(script: Script, workspace: str, start_ms: int) -> Iterator[Message]:

@@ -8,10 +8,10 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.storage.files import BLOCK_BYTES
 
 PRIVATE_FILE = 0o600
@@ -85,7 +85,8 @@ def move(source: str, path: str) -> None:
 
 
 def taken(path: str) -> SessionsError:
-    return SessionsError(Code.EXISTS, f"{path} exists already.", "Move it out of the way, then try again.")
+    hint = "Move it out of the way, then try again."
+    return failure(Code.EXISTS, "path_taken", "{path} exists already.", hint, path=path)
 
 
 def exists_exactly(path: str) -> bool:
@@ -138,8 +139,10 @@ def remove_if_empty(folder: str) -> None:
 
 
 def remove(path: str) -> None:
-    """Delete a file or a whole folder, if it is there. Links are not followed."""
+    """Delete a file or a whole folder, if it is there. Links are not followed, and a mount is never entered."""
     if os.path.lexists(path):
+        if mounts := mounts_in(path):
+            raise OSError(errno.EBUSY, "A volume is mounted there", mounts[0])
         _remove(path)
         sync_folder(os.path.dirname(path))
 
@@ -147,7 +150,8 @@ def remove(path: str) -> None:
 def _remove(path: str) -> None:
     status = os.lstat(path)
     if is_real_folder(status):
-        os.chmod(path, status.st_mode | stat.S_IRWXU)
+        if is_ours(status):
+            os.chmod(path, status.st_mode | stat.S_IRWXU)
         for name in os.listdir(path):
             _remove(os.path.join(path, name))
         os.rmdir(path)
@@ -178,3 +182,34 @@ def digest(path: str) -> str:
 
 def same_disk(path: str, other: str) -> bool:
     return os.stat(nearest_existing(path)).st_dev == os.stat(nearest_existing(other)).st_dev
+
+
+def is_ours(status: os.stat_result) -> bool:
+    """Whether we may change its mode."""
+    return sys.platform == "win32" or os.geteuid() in (0, status.st_uid)
+
+
+def physical(path: str) -> str:
+    """With the links among its parents resolved; the last part is the thing itself."""
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name)
+
+
+def mounts_in(folder: str) -> list[str]:
+    """From the system's table, since a bind mount looks like any folder of its disk."""
+    if os.path.islink(folder) or not os.path.isdir(folder):
+        return []
+    import psutil
+
+    inside = physical(folder) + os.sep
+    return sorted(
+        each.mountpoint for each in psutil.disk_partitions(all=True) if (each.mountpoint + os.sep).startswith(inside)
+    )
+
+
+def nearest_among(path: str, folders: Collection[str]) -> str | None:
+    """The path itself if it is among them, or else the deepest of them that it lies in."""
+    while path not in folders:
+        if path == (path := os.path.dirname(path)):
+            return None
+    return path

@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import Any
+
+from msgspec.structs import replace
 
 from sessionferry.engine import database_backups, disk, locks, preflight
 from sessionferry.engine.effects import EFFECTS
 from sessionferry.engine.effects.base import Effect, Later
-from sessionferry.engine.journal import Journal, Operation, Receipt, Status
+from sessionferry.engine.journal import FORMAT, Journal, Operation, Receipt, Status, drop_steps, has_plan, operations
 from sessionferry.engine.plan import Plan
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError, explain
+from sessionferry.errors import Code, SessionsError, explain, failure
+from sessionferry.notices import Notice
 from sessionferry.progress import SILENT, Progress
 
-Verify = Callable[[Operation], None]
+Verify = Callable[[Journal], None]
 """Reads the steps' result back, ahead of any deletion, and raises if it is wrong."""
-
-MOVES = ("migrate", "rename")
 
 
 def apply(env: Environment, plan: Plan, verify: Verify | None = None, progress: Progress = SILENT) -> Journal:
     """All or nothing: a failure ahead of the deletions is rolled back. A later one leaves the operation unfinished."""
-    preflight.check(env, plan.changes, back_up_databases=plan.kind in MOVES)
+    preflight.check(env, plan)
     with locks.holding(plan.changes.locks):
         journal = Journal.begin(env, plan)
         try:
@@ -39,12 +41,14 @@ def finish(env: Environment, journal: Journal, verify: Verify | None = None, pro
         try:
             if not journal.is_deleting:
                 _build(env, journal, verify, progress)
+            elif verify:
+                verify(journal)
         except Exception as error:
             raise _unfinished(journal, error) from error
         _conclude(journal, progress)
 
 
-def obstacle(journal: Journal, only_opened: Collection[str] = ()) -> str | None:
+def obstacle(journal: Journal, only_opened: Collection[str] = ()) -> Notice | None:
     """Why undoing would lose something. `only_opened`: transcripts and databases known to hold no new turn."""
     later = Later()
     for effect in _begun(journal, only_opened, SILENT):
@@ -59,12 +63,27 @@ def undo(journal: Journal, only_opened: Collection[str] = (), progress: Progress
         _reverse(journal, "undone", only_opened, progress)
 
 
+def tidy(env: Environment) -> None:
+    """Have ended operations keep only what their undo needs. What a crash or a full disk prevents is done next time."""
+    for operation in operations(env):
+        if operation.format < FORMAT:
+            continue
+        with suppress(OSError, SessionsError):
+            if operation.status in ("undone", "rolledBack"):
+                drop_steps(env, operation)
+            elif operation.status == "done" and has_plan(env, operation):
+                journal = Journal(env, operation)
+                steps = [_effect(journal, number, SILENT).for_undo() for number in range(len(journal.steps))]
+                count = len(journal.changes.steps)
+                journal.keep_only(replace(journal.changes, steps=steps[:count], deletions=steps[count:]))
+
+
 def _build(env: Environment, journal: Journal, verify: Verify | None, progress: Progress) -> None:
-    if journal.operation.kind in MOVES and not journal.receipts:
+    if journal.operation.backs_up_databases and not journal.receipts:
         database_backups.back_up(env, journal)
     _take_steps(journal, len(journal.changes.steps), progress)
     if verify:
-        verify(journal.operation)
+        verify(journal)
 
 
 def _conclude(journal: Journal, progress: Progress) -> None:
@@ -89,8 +108,7 @@ def _take_steps(journal: Journal, end: int, progress: Progress) -> None:
 
 def _reverse(journal: Journal, outcome: Status, only_opened: Collection[str], progress: Progress) -> None:
     if reason := obstacle(journal, only_opened):
-        hint = "Nothing was changed. Undo later operations first, or remove by hand what you no longer need."
-        raise SessionsError(Code.WOULD_LOSE_WORK, f"This cannot be undone without losing work: {reason}.", hint)
+        raise would_lose(journal.operation, reason)
     journal.set_status("undoing")
     effects = _begun(journal, only_opened, progress)
     for done, effect in enumerate(effects, 1):
@@ -116,16 +134,28 @@ def _begun(journal: Journal, only_opened: Collection[str], progress: Progress) -
 
 def _rolled_back(journal: Journal, error: Exception | KeyboardInterrupt, progress: Progress) -> SessionsError:
     if isinstance(error, KeyboardInterrupt):
-        error = SessionsError(Code.CANCELLED, "Interrupted.", "Run the same command to start again.")
+        error = failure(Code.CANCELLED, "interrupted_write", "Interrupted.", "Run the same command to start again.")
     try:
         _reverse(journal, "rolledBack", (), progress)
     except (OSError, SessionsError):
         return _unfinished(journal, error)
     cause = explain(error)
-    return SessionsError(cause.code, cause.message, f"Nothing was changed. {cause.hint}", cause.holders)
+    hint = "Nothing was changed. {cause.hint}"
+    return failure(cause.code, "rolled_back", "{cause}", hint, holders=cause.holders, cause=cause.notice)
 
 
 def _unfinished(journal: Journal, error: Exception) -> SessionsError:
     cause = explain(error)
-    way_out = f"It is half done: the same command finishes it, and `sessions undo {journal.operation.id}` reverses it."
-    return SessionsError(cause.code, cause.message, f"{cause.hint} {way_out}", cause.holders)
+    hint = "{cause.hint} It is half done: the same command finishes it, and `sessions undo {id}` reverses it."
+    return failure(
+        cause.code, "half_done", "{cause}", hint, holders=cause.holders, cause=cause.notice, id=journal.operation.id
+    )
+
+
+def would_lose(operation: Operation, reason: Notice) -> SessionsError:
+    template = "Undoing this would lose work: {reason}."
+    if not operation.is_unfinished:
+        hint = "Nothing was changed. Delete by hand what you no longer need."
+        return failure(Code.WOULD_LOSE_WORK, "undo_loses_work", template, hint, reason=reason)
+    hint = "Nothing was changed. `sessions undo {id} --abandon` closes the operation as it stands."
+    return failure(Code.WOULD_LOSE_WORK, "unfinished_undo_loses_work", template, hint, reason=reason, id=operation.id)

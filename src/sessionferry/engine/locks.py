@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from sessionferry.engine import disk
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.storage.locking import try_lock
 
 _OTHER_OPEN_FILES = 128
@@ -22,7 +22,7 @@ def exclusive(env: Environment) -> Iterator[None]:
     with try_lock(os.path.join(env.state_dir, "lock")) as is_ours:
         if not is_ours:
             hint = "Wait for it to end; `sessions log` shows it."
-            raise SessionsError(Code.BUSY, "Another sessions operation is running.", hint)
+            raise failure(Code.BUSY, "other_operation_running", "Another sessions operation is running.", hint)
         yield
 
 
@@ -41,7 +41,7 @@ def holding(paths: Iterable[str]) -> Iterator[None]:
                 stack.callback(_tidy, path)
             if not stack.enter_context(try_lock(path)):
                 hint = "Quit the agent there, or add --wait."
-                raise SessionsError(Code.AGENT_RUNNING, f"A running agent holds {path}", hint)
+                raise failure(Code.AGENT_RUNNING, "agent_holds_lock", "A running agent holds {path}", hint, path=path)
             if is_new:
                 stack.callback(_tidy, path)
         yield

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+import hashlib
 
+import msgspec
 from msgspec import Struct
 
 from sessionferry.engine.steps import Step
@@ -42,16 +43,25 @@ class Changes(Struct, kw_only=True):
             getattr(self, name).extend(getattr(other, name))
 
 
-OperationKind = Literal["handoff", "migrate", "rename", "skills"]
-
-
 class Plan(Struct, kw_only=True):
-    kind: OperationKind
+    kind: str
+    """The name of its package in `operations`."""
     request: str
     """Equal for two runs of the same command, so that the second can finish the first."""
-    title: str
+    title: Notice
     command: list[str]
     """The arguments of `sessions` that finish it."""
     changes: Changes
-    details: dict[str, Any] = {}
-    """What the job needs in order to report or undo it later."""
+    details: Struct | None = None
+    """What its kind needs in order to verify, report or undo it later."""
+    basis: object = None
+    """Plain data that says what a person who agrees to the plan agrees to. It has no new ids, and no times."""
+    backs_up_databases: bool = False
+
+    @property
+    def id(self) -> str:
+        return fingerprint(self.request, self.basis)
+
+
+def fingerprint(*data: object) -> str:
+    return hashlib.sha256(ascii(msgspec.to_builtins(data)).encode()).hexdigest()[:16]

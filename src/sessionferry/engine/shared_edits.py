@@ -2,44 +2,119 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 import tomllib
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from typing import Any
 
+from msgspec import Struct
+
 from sessionferry.engine.steps import AddLine, AddToList, EditSharedFile, RenameKey, ReplaceValue, SharedEdit
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.storage import fields
+from sessionferry.storage.patches import Patch, Patches
 
 _TOML_KEY = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'[^'\n]*')(?=[ \t]*[\].=])""")
 
 
-def edited(step: EditSharedFile, content: bytes | None) -> bytes | None:
-    if content is None and not any(isinstance(edit, AddLine) for edit in step.edits):
-        return None
-    return _apply(step, step.edits, content or b"")
+class WayBack(Struct):
+    """What reverses the edits. It is no copy of the file, which can hold credentials and every prompt ever typed."""
+
+    start: bytes | None
+    """The digest of the file as it was; None if there was none."""
+    patches: list[Patches] = []
+    """From the edited content, one after the other."""
+    merged_keys: list[str] = []
+    """The new keys that were there already."""
+    own_lines: set[bytes] = set()
+    """Digests of the lines that named the new place of their own accord."""
+
+    def exactly(self, content: bytes) -> bytes | None:
+        for patches in self.patches:
+            content = patches.apply_to(content)
+        return None if self.start is None else content
+
+    def is_start(self, content: bytes) -> bool:
+        return _digest(content) == self.start
 
 
-def unedited(step: EditSharedFile, content: bytes, before: bytes) -> bytes:
+def edited(step: EditSharedFile, content: bytes) -> bytes:
+    return _apply(step, step.edits, content)
+
+
+def edited_reversibly(step: EditSharedFile, before: bytes | None) -> tuple[bytes | None, WayBack]:
+    way_back = WayBack(None if before is None else _digest(before))
+    if before is None and not any(isinstance(edit, AddLine) for edit in step.edits):
+        return None, way_back
+    content = before or b""
+    if step.syntax != "jsonl":
+        renames = (edit for edit in step.edits if isinstance(edit, RenameKey))
+        way_back.merged_keys = [edit.new for edit in renames if edit.new in _table(_parse(step, content), edit.parent)]
+    elif opposites := _opposites(step, way_back):
+        pairs = zip(content.split(b"\n"), _apply(step, opposites, content).split(b"\n"), strict=True)
+        way_back.own_lines = {_digest(line) for line, reversed_line in pairs if line != reversed_line}
+    for batch in _batches(step.edits):
+        earlier, content = content, _apply(step, batch, content)
+        way_back.patches.insert(0, _difference(content, earlier))
+    return content, way_back
+
+
+def unedited(step: EditSharedFile, content: bytes, way_back: WayBack) -> bytes:
     """Reverse the edits in a file that others have changed since. Settings that were copied or merged stay."""
-    opposites: list[SharedEdit] = []
     for edit in reversed(step.edits):
         if isinstance(edit, AddLine):
             head, found, tail = content.rpartition(_line(edit))
             content = head + tail if found else content
-        elif isinstance(edit, ReplaceValue):
+    reversed_content = _apply(step, _opposites(step, way_back), content)
+    if not way_back.own_lines:
+        return reversed_content
+    pairs = zip(content.split(b"\n"), reversed_content.split(b"\n"), strict=True)
+    return b"\n".join(line if _digest(line) in way_back.own_lines else reversed_line for line, reversed_line in pairs)
+
+
+def _opposites(step: EditSharedFile, way_back: WayBack) -> list[SharedEdit]:
+    opposites: list[SharedEdit] = []
+    for edit in reversed(step.edits):
+        if isinstance(edit, ReplaceValue):
             opposites.append(ReplaceValue(edit.selector, edit.new, edit.old))
-        elif (
-            isinstance(edit, RenameKey)
-            and not edit.keep_old
-            and edit.new not in _table(_parse(step, before), edit.parent)
-        ):
+        elif isinstance(edit, RenameKey) and not edit.keep_old and edit.new not in way_back.merged_keys:
             opposites.append(RenameKey(edit.parent, edit.new, edit.old))
-    if step.syntax != "jsonl":
-        return _apply(step, opposites, content)
-    untouched = set(before.split(b"\n"))  # These named the new place of their own accord.
-    return b"\n".join(line if line in untouched else _apply(step, opposites, line) for line in content.split(b"\n"))
+    return opposites
+
+
+def _batches(edits: Sequence[SharedEdit]) -> list[Sequence[SharedEdit]]:
+    """Each changes the content either within its lines or in one place."""
+    return [
+        [edit for edit in edits if isinstance(edit, ReplaceValue)],
+        *([edit] for edit in edits if isinstance(edit, RenameKey | AddToList)),
+        [edit for edit in edits if isinstance(edit, AddLine)],
+    ]
+
+
+def _difference(content: bytes, wanted: bytes) -> Patches:
+    lines, wanted_lines = content.split(b"\n"), wanted.split(b"\n")
+    if len(lines) != len(wanted_lines):
+        lines, wanted_lines = [content], [wanted]
+    patches, offset = [], 0
+    for old, new in zip(lines, wanted_lines, strict=True):
+        if old != new:
+            head = _shared_length(old, new)
+            tail = _shared_length(old[head:][::-1], new[head:][::-1])
+            patches.append(Patch(offset + head, old[head : len(old) - tail], new[head : len(new) - tail]))
+        offset += len(old) + 1
+    return Patches.of(patches)
+
+
+def _shared_length(one: bytes, other: bytes) -> int:
+    """By bisection, since a loop over the bytes of a large file is slow."""
+    return bisect_left(range(1, min(len(one), len(other)) + 1), True, key=lambda length: one[:length] != other[:length])
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()
 
 
 def _apply(step: EditSharedFile, edits: Sequence[SharedEdit], content: bytes) -> bytes:
@@ -77,8 +152,9 @@ def _parse(step: EditSharedFile, content: bytes) -> Any:
         text = content.decode("utf-8-sig")
         return tomllib.loads(text) if step.syntax == "toml" else json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise SessionsError(
-            Code.BAD_CONFIG, f"{step.path} cannot be read ({error}).", "Mend it, then try again."
+        hint = "Mend it, then try again."
+        raise failure(
+            Code.BAD_CONFIG, "settings_damaged", "{path} cannot be read ({cause}).", hint, path=step.path, cause=error
         ) from None
 
 

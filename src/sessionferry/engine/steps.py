@@ -30,6 +30,8 @@ class AppendToFile(_Step):
     path: str
     size: int
     content: bytes
+    written: tuple[int, str] | None = None
+    """The content's length and digest, which a finished operation keeps in its place."""
 
 
 class PatchFile(_Step):
@@ -153,6 +155,8 @@ class InsertRow(Struct, frozen=True, tag_field="change", tag=True):
     values: dict[str, Any]
     shared: bool = False
     watched: tuple[str, ...] | None = None
+    digests: dict[str, bytes] = {}
+    """Of its watched texts, which a finished operation keeps in their place."""
 
 
 class UpdateRow(Struct, frozen=True, tag_field="change", tag=True):

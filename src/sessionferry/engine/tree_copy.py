@@ -15,7 +15,7 @@ from typing import Literal
 from msgspec import Struct
 
 from sessionferry.engine import disk
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.progress import SILENT, Progress
 from sessionferry.storage.files import BLOCK_BYTES
 
@@ -32,11 +32,11 @@ Manifest = dict[bytes, Entry]
 
 def walk(top: str, relative: str = "") -> Iterator[tuple[str, os.stat_result]]:
     """Everything that can be copied, each folder ahead of its content. A socket belongs to its process and cannot."""
-    status = os.lstat(_join(top, relative))
+    status = os.lstat(join(top, relative))
     if not stat.S_ISSOCK(status.st_mode):
         yield relative, status
     if disk.is_real_folder(status):
-        for name in sorted(os.listdir(_join(top, relative))):
+        for name in sorted(os.listdir(join(top, relative))):
             yield from walk(top, os.path.join(relative, name))
 
 
@@ -44,7 +44,7 @@ def size_of(top: str) -> int:
     return sum(status.st_size for _, status in walk(top) if stat.S_ISREG(status.st_mode))
 
 
-def _join(top: str, relative: str) -> str:
+def join(top: str, relative: str) -> str:
     return os.path.join(top, relative) if relative else top
 
 
@@ -57,7 +57,12 @@ def _entry(path: str, status: os.stat_result) -> Entry:
         return Entry("pipe")
     if stat.S_ISLNK(status.st_mode) or stat.S_ISDIR(status.st_mode):
         return Entry("link", os.fsencode(os.readlink(path)))
-    raise SessionsError(Code.UNSUPPORTED, f"{path} is a device, which cannot be copied.", "Move it away first.")
+    raise device(path)
+
+
+def device(path: str) -> SessionsError:
+    hint = "Move it away first."
+    return failure(Code.UNSUPPORTED, "is_a_device", "{path} is a device, which cannot be copied.", hint, path=path)
 
 
 class TreeCopy:
@@ -70,20 +75,20 @@ class TreeCopy:
 
     def copy(self) -> None:
         for relative, status in self._found:
-            source, target = _join(self._source, relative), _join(self._target, relative)
+            source, target = join(self._source, relative), join(self._target, relative)
             self.manifest[os.fsencode(relative)] = self._copy_one(source, target, status)
         # Content first: writing into a folder changes its time, and a read-only one would refuse.
         for relative, status in reversed(self._found):
-            target = _join(self._target, relative)
+            target = join(self._target, relative)
             if disk.is_real_folder(status):
                 disk.sync_folder(target)
-            self._copy_attributes(_join(self._source, relative), target, status)
+            self._copy_attributes(join(self._source, relative), target, status)
         self._progress.update("Copying", self._total, self._total)
 
     def verify(self, compare_content: bool) -> None:
         done = 0
         for relative, status in self._found:
-            target = _join(self._target, relative)
+            target = join(self._target, relative)
             copied = os.lstat(target)
             is_file = stat.S_ISREG(status.st_mode)
             if is_file and not compare_content:
@@ -91,8 +96,13 @@ class TreeCopy:
             else:
                 is_same = _entry(target, copied) == self.manifest[os.fsencode(relative)]
             if not is_same:
-                message = f"The copy of {_join(self._source, relative)} differs from it."
-                raise SessionsError(Code.VERIFY_FAILED, message, "Check the target disk, then try again.")
+                raise failure(
+                    Code.VERIFY_FAILED,
+                    "copy_differs",
+                    "The copy of {path} differs from it.",
+                    "Check the target disk, then try again.",
+                    path=join(self._source, relative),
+                )
             done += status.st_size * is_file
             self._progress.update("Verifying", done, self._total)
 
@@ -132,7 +142,7 @@ class TreeCopy:
 def additions(top: str, manifest: Manifest) -> Iterator[str]:
     """What is new or different under `top`, by content."""
     for relative, status in walk(top):
-        path = _join(top, relative)
+        path = join(top, relative)
         if manifest.get(os.fsencode(relative)) != _entry(path, status):
             yield path
 
@@ -140,7 +150,7 @@ def additions(top: str, manifest: Manifest) -> Iterator[str]:
 def departures(top: str, manifest: Manifest) -> Iterator[str]:
     """What is gone or different under `top`, by content."""
     for relative, entry in manifest.items():
-        path = _join(top, os.fsdecode(relative))
+        path = join(top, os.fsdecode(relative))
         if not os.path.lexists(path) or _entry(path, os.lstat(path)) != entry:
             yield path
 

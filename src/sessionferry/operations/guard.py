@@ -6,36 +6,20 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from msgspec import Struct
-
 from sessionferry.agents import AGENTS
-from sessionferry.engine import locks
+from sessionferry.engine import execute, locks
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, Holder, SessionsError
+from sessionferry.errors import Code, SessionsError
+from sessionferry.operations.outcome import Blocked
 from sessionferry.progress import Progress
 
 T = TypeVar("T")
 
+__all__ = ["Blocked"]
 POLL_SECONDS = 1.0
 PASSING = (Code.AGENT_RUNNING, Code.STORE_LOCKED)
 """What `--wait` waits out."""
-
-
-class Blocked(Struct, rename="camel"):
-    """Why a write cannot go ahead right now."""
-
-    code: str
-    error: str
-    hint: str
-    holders: list[Holder]
-
-    @classmethod
-    def by(cls, error: SessionsError) -> Blocked:
-        return cls(error.code.value, error.message, error.hint, error.holders)
-
-    def as_error(self) -> SessionsError:
-        return SessionsError(Code(self.code), self.error, self.hint, self.holders)
 
 
 class Guard:
@@ -54,7 +38,10 @@ class Guard:
         while True:
             try:
                 with locks.exclusive(self._env):
-                    return attempt()
+                    try:
+                        return attempt()
+                    finally:
+                        execute.tidy(self._env)
             except SessionsError as error:
                 if not wait or error.code not in PASSING:
                     raise

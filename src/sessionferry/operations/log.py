@@ -10,12 +10,15 @@ from sessionferry import shell
 from sessionferry.engine import disk, locks, tree_copy
 from sessionferry.engine.journal import Operation, operations, operations_folder
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
+from sessionferry.notices import printable
 
 _DAY_MS = 86_400_000
 
 
 class LoggedOperation(Struct, rename="camel"):
+    """A hand-off, a move or an installation."""
+
     operation_id: str
     kind: str
     title: str
@@ -29,6 +32,8 @@ class LoggedOperation(Struct, rename="camel"):
 
 
 class OperationLog(Struct, rename="camel"):
+    """What `sessions log` shows."""
+
     operations: list[LoggedOperation]
     """Unfinished ones first, then newest first."""
     backup_bytes: int
@@ -36,17 +41,12 @@ class OperationLog(Struct, rename="camel"):
     pruned: int
 
 
-def operation_log(*, prune_days: float | None = None, env: Environment | None = None) -> OperationLog:
+def log(*, prune_days: float | None = None, env: Environment | None = None) -> OperationLog:
     """Past operations. With `prune_days`, finished ones older than that are first forgotten, with their backups."""
     env = env or Environment.current()
     pruned = 0 if prune_days is None else _prune(env, prune_days)
     found = [_logged(env, each) for each in sorted(operations(env), key=lambda each: not each.is_unfinished)]
     return OperationLog(found, sum(each.backup_bytes for each in found), operations_folder(env), pruned)
-
-
-def can_undo(operation: Operation) -> bool:
-    """A rename that only carries out the undo of another is no operation of the person's."""
-    return (operation.is_unfinished or operation.status == "done") and "undoes" not in operation.details
 
 
 def _logged(env: Environment, operation: Operation) -> LoggedOperation:
@@ -61,15 +61,15 @@ def _logged(env: Environment, operation: Operation) -> LoggedOperation:
         title=operation.title,
         status="unfinished" if operation.is_unfinished else operation.status,
         started_at_ms=operation.started_ms,
-        command=shell.command_line(["sessions", *command], shell.dialect(env)),
+        command=printable(shell.command_line(["sessions", *command], shell.dialect(env))),
         backup_bytes=size,
-        can_undo=can_undo(operation),
+        can_undo=operation.can_undo,
     )
 
 
 def _prune(env: Environment, days: float) -> int:
     if not days >= 0:
-        raise SessionsError(Code.USAGE, "DAYS cannot be negative.", "For example: sessions log --prune 30")
+        raise failure(Code.USAGE, "negative_days", "DAYS cannot be negative.", "For example: sessions log --prune 30")
     with locks.exclusive(env):
         cutoff = env.now_ms() - days * _DAY_MS
         old = [each for each in operations(env) if not each.is_unfinished and each.started_ms <= cutoff]
@@ -79,3 +79,6 @@ def _prune(env: Environment, days: float) -> int:
             disk.remove(os.path.join(folder, "operation.json"))
             tree_copy.discard(folder)
     return len(old)
+
+
+operation_log = log

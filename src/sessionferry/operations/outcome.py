@@ -2,25 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from msgspec import Struct
 
-from sessionferry.engine import execute
 from sessionferry.engine.journal import Journal
 from sessionferry.engine.plan import Changes, Plan
-from sessionferry.environment import Environment
-from sessionferry.notices import texts
-from sessionferry.operations.guard import Blocked
-from sessionferry.operations.log import can_undo
-from sessionferry.operations.perform import perform, predict, unfinished
-from sessionferry.progress import Progress
+from sessionferry.errors import Code, Holder, SessionsError
+from sessionferry.notices import Notice, distinct, texts
+
+
+class Blocked(Struct, rename="camel", omit_defaults=True):
+    """Why a write cannot go ahead right now."""
+
+    code: str
+    error: str
+    hint: str
+    holders: list[Holder]
+    notice: Notice | None = None
+    """`error` and `hint` as a code and fields."""
+
+    @classmethod
+    def by(cls, error: SessionsError) -> Blocked:
+        return cls(error.code.value, error.message, error.hint, error.holders, error.notice)
+
+    def as_error(self) -> SessionsError:
+        assert self.notice
+        return SessionsError(Code(self.code), self.notice, self.holders)
+
+
+class OutcomeNotices(Struct, rename="camel"):
+    """An outcome's sentences as codes and fields, for a front end that has words of its own."""
+
+    title: Notice
+    steps: list[Notice]
+    warnings: list[Notice]
+    next_steps: list[Notice]
 
 
 class Outcome(Struct, kw_only=True, rename="camel", omit_defaults=True):
+    """What `migrate`, `rename` or `undo` did, or in a dry run would do."""
+
     ok: bool
     dry_run: bool
     title: str
+    plan_id: str | None = None
+    """In a dry run: pass it on with `--plan`, and only this plan will run."""
     operation_id: str | None = None
     """A dry run, or a command that had nothing to do, has none. An undo has that of what it reverses."""
     can_undo: bool = False
@@ -34,51 +59,28 @@ class Outcome(Struct, kw_only=True, rename="camel", omit_defaults=True):
     """An interrupted run of the same command is being finished."""
     blocked: Blocked | None = None
     """In a dry run: what would stop it right now."""
+    notices: OutcomeNotices
 
     @classmethod
-    def of(cls, title: str, changes: Changes, details: dict[str, object], dry_run: bool) -> Outcome:
-        session_id, file_path = details.get("sessionId"), details.get("filePath")
+    def of(cls, title: Notice, changes: Changes, dry_run: bool) -> Outcome:
+        notices = OutcomeNotices(title, *map(distinct, (changes.summary, changes.warnings, changes.next_steps)))
         return cls(
             ok=True,
             dry_run=dry_run,
-            title=title,
-            session_id=session_id if isinstance(session_id, str) else None,
-            file_path=file_path if isinstance(file_path, str) else None,
-            steps=texts(changes.summary),
-            warnings=texts(changes.warnings),
-            next_steps=texts(changes.next_steps),
+            title=title.text,
+            steps=texts(notices.steps),
+            warnings=texts(notices.warnings),
+            next_steps=texts(notices.next_steps),
+            notices=notices,
         )
 
+    @classmethod
+    def of_plan(cls, plan: Plan, dry_run: bool) -> Outcome:
+        return cls.of(plan.title, plan.changes, dry_run)
 
-def preview(env: Environment, request: str, make_plan: Callable[[], Plan]) -> Outcome:
-    if begun := unfinished(env, request):
-        outcome = Outcome.of(begun.title, Journal(env, begun).changes, begun.details, dry_run=True)
-        outcome.resumed = True
+    @classmethod
+    def of_journal(cls, journal: Journal, dry_run: bool) -> Outcome:
+        outcome = cls.of(journal.operation.title_notice, journal.changes, dry_run)
+        if not dry_run:
+            outcome.operation_id, outcome.can_undo = journal.operation.id, journal.operation.can_undo
         return outcome
-    plan = make_plan()
-    outcome = Outcome.of(plan.title, plan.changes, plan.details, dry_run=True)
-    outcome.blocked = predict(env, plan)
-    return outcome
-
-
-def carry_out(
-    env: Environment,
-    request: str,
-    make_plan: Callable[[], Plan],
-    verify: execute.Verify | None,
-    wait: bool,
-    progress: Progress,
-) -> Outcome:
-    plans: list[Plan] = []
-
-    def plan_with_steps() -> Plan | None:
-        plans.append(make_plan())
-        return plans[-1] if plans[-1].changes.steps else None
-
-    performed = perform(env, request, plan_with_steps, verify, wait, progress)
-    if performed is None:
-        return Outcome.of(plans[-1].title, plans[-1].changes, plans[-1].details, dry_run=False)
-    operation = performed.journal.operation
-    outcome = Outcome.of(operation.title, performed.journal.changes, operation.details, dry_run=False)
-    outcome.operation_id, outcome.resumed, outcome.can_undo = operation.id, performed.was_resumed, can_undo(operation)
-    return outcome

@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from sessionferry import paths
-from sessionferry.errors import Code, SessionsError, explain
+from sessionferry.errors import Code, explain, failure
 from sessionferry.find.selection import Filters
 from sessionferry.render.html_templates import templates
 from sessionferry.render.plain import from_home
@@ -47,7 +47,9 @@ class RequestContext:
     def count(self, name: str) -> int | None:
         text = self.text(name).strip()
         if text and not (text.isascii() and text.isdigit() and len(text) < 10):
-            raise SessionsError(Code.USAGE, f"{text!r} is not a whole number.", f"Check `{name}`.")
+            raise failure(
+                Code.USAGE, "not_a_number", "{text!r} is not a whole number.", "Check `{name}`.", text=text, name=name
+            )
         return int(text) if text else None
 
     def filters(self) -> Filters:
@@ -78,8 +80,8 @@ class RequestContext:
             return None
         return self.render("indexing.html" if self._wants_part else "indexing_page.html", job=self.desktop.indexing)
 
-    def failure(self, failure: Exception) -> Response:
-        error = explain(failure)
+    def failure(self, raised: Exception) -> Response:
+        error = explain(raised)
         template = "failure.html" if self._wants_part else "failure_page.html"
         return self.render(template, _STATUS.get(error.code, 409), error=error)
 

@@ -11,11 +11,11 @@ from sessionferry import paths
 from sessionferry.agents import agent_named
 from sessionferry.config import config_path
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.find.listing import list_sessions
 from sessionferry.index.access import all_sources
 from sessionferry.model import Source
-from sessionferry.privacy import Exclusions
+from sessionferry.privacy import Privacy
 from sessionferry.web.jobs import Job, Jobs
 from sessionferry.web.paging import PagedTranscript
 
@@ -23,11 +23,11 @@ _CONVERSATIONS_KEPT_OPEN = 6
 
 
 class _Version:
-    """A conversation as it is stored now, under the exclusions that hold now."""
+    """A conversation as it is stored now, and whether it is private now."""
 
-    def __init__(self, source: Source, exclusions: Exclusions) -> None:
+    def __init__(self, source: Source, is_private: bool) -> None:
         self.source = source
-        self._key = (source.reference, source.path, source.stamp, exclusions)
+        self._key = (source.reference, source.path, source.stamp, is_private)
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -50,9 +50,9 @@ class Desktop:
         stored = [each for each in all_sources(self.env, [agent_named(agent).name]) if each.id == session_id]
         if not stored:
             hint = "It may have been moved or deleted. Search for what was said in it."
-            raise SessionsError(Code.NOT_FOUND, f"There is no conversation {session_id!r}.", hint)
+            raise failure(Code.NOT_FOUND, "conversation_gone", "There is no conversation {id!r}.", hint, id=session_id)
         source = max(stored, key=lambda each: each.size)
-        return self._opened(_Version(source, Exclusions.of(self.env)), redact)
+        return self._opened(_Version(source, Privacy(self.env).hides_reference(source.reference)), redact)
 
     def _open(self, version: _Version, redact: bool) -> PagedTranscript:
         return PagedTranscript(self.env, version.source, redact)
@@ -60,11 +60,15 @@ class Desktop:
     def folder(self, typed: str) -> str:
         """A folder that a form names, if the desktop may work on it."""
         if not typed:
-            raise SessionsError(Code.USAGE, "No folder was given.", "Type its path; ~ is your home.")
+            raise failure(Code.USAGE, "no_folder_given", "No folder was given.", "Type its path; ~ is your home.")
         spellings = [self.env.absolute(typed), os.path.realpath(self.env.absolute(typed))]
         if self.is_demo and not paths.is_within(spellings[1], self.env.home):
-            raise SessionsError(Code.UNSAFE_PATH, "The demo stays inside its own home.", "Start the path with ~/")
-        if any(paths.is_within(path, folder) for path in spellings for folder in Exclusions.of(self.env).folders):
-            hint = f"It is listed under `exclude` in {config_path(self.env)}"
-            raise SessionsError(Code.NOT_FOUND, "That folder is private.", hint)
+            raise failure(
+                Code.UNSAFE_PATH, "outside_demo", "The demo stays inside its own home.", "Start the path with ~/"
+            )
+        if Privacy(self.env).hides_folder(spellings[0]):
+            hint = "It is listed under `exclude` in {config}"
+            raise failure(
+                Code.NOT_FOUND, "folder_is_private", "That folder is private.", hint, config=config_path(self.env)
+            )
         return typed

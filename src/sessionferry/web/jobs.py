@@ -6,14 +6,18 @@ import secrets
 import threading
 from collections.abc import Callable
 
-from sessionferry.errors import Code, SessionsError, explain
+from starlette.responses import Response
+
+from sessionferry.errors import Code, SessionsError, explain, failure
 from sessionferry.progress import Progress
 
 _PROPOSALS_KEPT = 100
 
 
 class Job(Progress):
-    def __init__(self, kind: str, work: Callable[[Progress], object]) -> None:
+    def __init__(
+        self, kind: str, work: Callable[[Progress], object], propose_again: Callable[[], Response] | None = None
+    ) -> None:
         self.id = secrets.token_urlsafe(12)
         self.kind = kind
         self.task, self.done, self.total = "", 0, 0
@@ -21,6 +25,8 @@ class Job(Progress):
         self.result: object = None
         self.error: SessionsError | None = None
         self.has_started = False
+        self.propose_again = propose_again
+        """Shows the plan as it is now, if the one that was confirmed no longer fits."""
         self._work = work
         self._starting = threading.Lock()
         self._ended = threading.Event()
@@ -54,8 +60,10 @@ class Jobs:
     def __init__(self) -> None:
         self._jobs: dict[str, Job] = {}
 
-    def propose(self, kind: str, work: Callable[[Progress], object]) -> Job:
-        job = Job(kind, work)
+    def propose(
+        self, kind: str, work: Callable[[Progress], object], again: Callable[[], Response] | None = None
+    ) -> Job:
+        job = Job(kind, work, again)
         self._jobs[job.id] = job
         for forgotten in [each for each in list(self._jobs.values()) if not each.has_started][:-_PROPOSALS_KEPT]:
             self._jobs.pop(forgotten.id, None)
@@ -64,7 +72,9 @@ class Jobs:
     def named(self, job_id: str) -> Job:
         if job := self._jobs.get(job_id):
             return job
-        raise SessionsError(Code.NOT_FOUND, "That plan is no longer known.", "Close this, and make the plan again.")
+        raise failure(
+            Code.NOT_FOUND, "plan_forgotten", "That plan is no longer known.", "Close this, and make the plan again."
+        )
 
     def wait_for_all(self) -> None:
         for job in list(self._jobs.values()):

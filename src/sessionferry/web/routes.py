@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.web.assets import ASSETS, asset
 from sessionferry.web.context import RequestContext
 from sessionferry.web.desktop import Desktop
@@ -67,4 +67,4 @@ def application(desktop: Desktop) -> Starlette:
 
 
 def _no_such_page(_: RequestContext) -> Response:
-    raise SessionsError(Code.NOT_FOUND, "There is no such page.", "Check the address.")
+    raise failure(Code.NOT_FOUND, "no_such_page", "There is no such page.", "Check the address.")

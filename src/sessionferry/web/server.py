@@ -11,7 +11,7 @@ from contextlib import suppress
 import uvicorn
 
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.web.desktop import Desktop
 from sessionferry.web.gate import Gate, Keys
 from sessionferry.web.routes import application
@@ -64,5 +64,6 @@ def _listening(port: int | None) -> socket.socket:
     except OSError as error:
         if port is None:
             return _listening(0)
-        message = f"Port {port} cannot be used: {os.strerror(error.errno) if error.errno else error}."
-        raise SessionsError(Code.LAUNCH_FAILED, message, "Choose another with --port, or leave it out.") from None
+        template, hint = "Port {port} cannot be used: {cause}.", "Choose another with --port, or leave it out."
+        cause = os.strerror(error.errno) if error.errno else error
+        raise failure(Code.LAUNCH_FAILED, "port_unusable", template, hint, port=port, cause=cause) from None

@@ -15,7 +15,8 @@ from msgspec.structs import replace
 
 from sessionferry.config import config_path, load_config
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, SessionsError, failure
+from sessionferry.notices import Notice, notice
 from sessionferry.operations.handoff.resuming import Resumption
 
 VARIABLE = "SESSIONS_TERMINAL"
@@ -64,20 +65,34 @@ def open_terminal(env: Environment, resume: Resumption) -> None:
                 creationflags=_CREATE_NEW_CONSOLE if is_console else 0,
             )
         except OSError as error:
-            raise _failed(env, f"{command[0]} could not be started ({error}).") from None
+            raise _failed(
+                env,
+                notice(
+                    "terminal_not_started", "{program} could not be started ({cause}).", program=command[0], cause=error
+                ),
+            ) from None
         reaper = threading.Thread(target=process.wait, daemon=True)
         reaper.start()
         reaper.join(_SECONDS_TO_FAIL)
         if process.returncode:
             complaints.seek(0)
             said = complaints.read(400).decode(errors="replace").strip()
-            raise _failed(env, f"{command[0]} ended with status {process.returncode}. {said}".strip())
+            raise _failed(
+                env,
+                notice(
+                    "terminal_ended",
+                    "{program} ended with status {status}. {said}",
+                    program=command[0],
+                    status=process.returncode,
+                    said=said,
+                ),
+            )
 
 
 def terminal_command(env: Environment, resume: Resumption, find: Callable[[str], str | None]) -> list[str]:
     """The program and arguments that open a terminal in which `resume` runs. `find` looks a program up."""
     if re.search(r"[\x00-\x1f\x7f]", resume.command):  # On macOS it is typed into a shell, which would obey them.
-        raise _failed(env, "The folder or the id has a control character in it.")
+        raise _failed(env, notice("control_character", "The folder or the id has a control character in it."))
     in_shell = _in_powershell(resume) if env.platform == "win32" else _in_sh(resume)
     if chosen := _chosen_terminal(env):
         return [*chosen, *in_shell]
@@ -97,17 +112,19 @@ def _chosen_terminal(env: Environment) -> list[str]:
     try:
         words = shlex.split(line.replace("\\", "\\\\") if env.platform == "win32" else line)
     except ValueError as error:
-        raise _failed(env, f"{VARIABLE} cannot be understood ({error}).") from None
+        raise _failed(
+            env, notice("terminal_variable", "{name} cannot be understood ({cause}).", name=VARIABLE, cause=error)
+        ) from None
     return words or list(load_config(env).terminal)
 
 
 def _unix_terminal(env: Environment, find: Callable[[str], str | None]) -> list[str]:
     if not (env.variables.get("DISPLAY") or env.variables.get("WAYLAND_DISPLAY")):
-        raise _failed(env, "There is no display to open a terminal on.")
+        raise _failed(env, notice("no_display", "There is no display to open a terminal on."))
     for name in filter(None, [env.variables.get("TERMINAL"), *_UNIX_TERMINALS]):
         if find(name):
             return [name, *_UNIX_TERMINALS.get(name.rpartition("/")[2], ["-e"])]
-    raise _failed(env, "No terminal program was found.")
+    raise _failed(env, notice("no_terminal_program", "No terminal program was found."))
 
 
 def _in_sh(resume: Resumption) -> list[str]:
@@ -121,6 +138,6 @@ def _in_powershell(resume: Resumption) -> list[str]:
     return ["powershell", "-NoExit", "-EncodedCommand", base64.b64encode(script).decode()]
 
 
-def _failed(env: Environment, message: str) -> SessionsError:
-    hint = f'Copy the command instead, or name your terminal in {config_path(env)}, as in: terminal = ["xterm", "-e"]'
-    return SessionsError(Code.LAUNCH_FAILED, message, hint)
+def _failed(env: Environment, cause: Notice) -> SessionsError:
+    hint = 'Copy the command instead, or name your terminal in {config}, as in: terminal = ["xterm", "-e"]'
+    return failure(Code.LAUNCH_FAILED, "terminal_failed", "{cause}", hint, cause=cause, config=config_path(env))

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from sessionferry.cli import options
 from sessionferry.cli.table import Column, table
 from sessionferry.cli.terminal import Terminal
-from sessionferry.operations.log import operation_log
+from sessionferry.operations.log import log
 from sessionferry.progress import Progress
 from sessionferry.render.plain import age, counted, size
 
@@ -28,13 +28,13 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
     env = terminal.env
-    log = operation_log(prune_days=arguments.prune, env=env)
+    found = log(prune_days=arguments.prune, env=env)
     if terminal.wants_json:
-        terminal.json(log)
+        terminal.json(found)
         return
     if arguments.prune is not None:
-        terminal.say(f"Pruned {counted(log.pruned, 'operation')}.")
-    if not log.operations:
+        terminal.say(f"Pruned {counted(found.pruned, 'operation')}.")
+    if not found.operations:
         terminal.remark("No operations.")
         return
     rows = [
@@ -45,14 +45,14 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
             size(each.backup_bytes),
             each.title.replace(f" {env.home}/", " ~/"),
         ]
-        for each in log.operations
+        for each in found.operations
     ]
     terminal.show(table(terminal, _COLUMNS, rows))
-    terminal.remark(f"Backups take {size(log.backup_bytes)} in {log.folder}")
+    terminal.remark(f"Backups take {size(found.backup_bytes)} in {found.folder}")
     terminal.warn(
         [
             f"{each.operation_id} is unfinished. To finish it: {each.command}"
-            for each in log.operations
+            for each in found.operations
             if each.status == "unfinished"
         ]
     )

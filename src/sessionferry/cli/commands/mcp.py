@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from sessionferry import shell
 from sessionferry.cli.terminal import Terminal
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.progress import Progress
 
 EXAMPLES = ("sessions mcp",)
@@ -27,8 +27,15 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
         if (error.name or "").startswith("sessionferry"):
             raise
         command = shell.command_line([sys.executable, "-m", "pip", "install", _SDK], shell.dialect(terminal.env))
-        hint = f"Install sessionferry again with its extra, as sessionferry[mcp], or run: {command}"
-        raise SessionsError(Code.LAUNCH_FAILED, f"The MCP server needs the `mcp` package ({error}).", hint) from None
+        hint = "Install sessionferry again with its extra, as sessionferry[mcp], or run: {command}"
+        raise failure(
+            Code.LAUNCH_FAILED,
+            "mcp_missing",
+            "The MCP server needs the `mcp` package ({cause}).",
+            hint,
+            cause=error,
+            command=command,
+        ) from None
     if terminal.can_ask:
         terminal.remark(
             "Waiting for an MCP client on stdin; `sessions mcp --help` says how to connect. Ctrl-D ends it."

@@ -6,13 +6,14 @@ from argparse import ArgumentParser, Namespace
 from msgspec.structs import replace
 
 from sessionferry.cli import options
-from sessionferry.cli.outcomes import plan_then_do
+from sessionferry.cli.outcomes import add_plan, plan_then_do
 from sessionferry.cli.table import Column, table
 from sessionferry.cli.terminal import Terminal
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.find.lookup import locate, open_conversation
 from sessionferry.find.masking import shown_session
 from sessionferry.index.digest import summarize
+from sessionferry.notices import printable
 from sessionferry.operations.migrate.files import WorkspaceFile, list_files
 from sessionferry.operations.migrate.planning import MigrateOptions, migrate, task_folder_name
 from sessionferry.progress import Progress
@@ -47,6 +48,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--delete-source", action="store_true", help="remove the source conversation once the copy is verified")
     add("--session-id", metavar="UUID", help="the new id; the same value again finishes an interrupted run")
     options.add_consent(parser)
+    add_plan(parser)
     options.add_format(parser)
 
 
@@ -61,8 +63,15 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> int:
     return plan_then_do(
         arguments,
         terminal,
-        lambda dry_run: migrate(
-            arguments.id, destination, wanted, dry_run=dry_run, wait=arguments.wait, env=env, progress=progress
+        lambda dry_run, plan_id: migrate(
+            arguments.id,
+            destination,
+            wanted,
+            dry_run=dry_run,
+            wait=arguments.wait,
+            plan_id=plan_id,
+            env=env,
+            progress=progress,
         ),
         must_ask=wanted.delete_source or wanted.overwrite,
     )
@@ -77,9 +86,13 @@ def _wanted(arguments: Namespace, terminal: Terminal) -> tuple[str, MigrateOptio
         case [project_dir, destination, title]:
             pass
         case _:
-            raise SessionsError(Code.USAGE, "Give one workspace to copy it into.", "sessions migrate ID DEST")
+            raise failure(
+                Code.USAGE, "one_destination", "Give one workspace to copy it into.", "sessions migrate ID DEST"
+            )
     if arguments.dest == "space" and arguments.task_dir:
-        raise SessionsError(Code.USAGE, "--task-dir cannot go with --dest space.", "Leave one of them out.")
+        raise failure(
+            Code.USAGE, "task_dir_with_space", "--task-dir cannot go with --dest space.", "Leave one of them out."
+        )
     switches = ("overwrite", "copy_memory", "verify", "sha256", "delete_source", "session_id", "task_dir")
     wanted = MigrateOptions(
         title=title,
@@ -108,6 +121,7 @@ def _title(terminal: Terminal, session: str) -> str:
 
 def _list_files(terminal: Terminal, session: str) -> None:
     found = list_files(session, env=terminal.env)
+    found.files = [replace(each, path=printable(each.path)) for each in found.files]
     if terminal.wants_json:
         terminal.json(found)
         return

@@ -1,21 +1,19 @@
 from __future__ import annotations
 
-import os
-import shutil
-import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Callable
 
 from sessionferry.agents import AGENTS
 from sessionferry.cli import options
-from sessionferry.cli.outcomes import show_blocked
+from sessionferry.cli.outcomes import add_plan, show_blocked
 from sessionferry.cli.terminal import Terminal
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, SessionsError, failure
+from sessionferry.notices import counted
 from sessionferry.operations.handoff.opening import check_handoff, hand_off
 from sessionferry.operations.handoff.request import HandoffOptions
 from sessionferry.operations.handoff.results import HandoffCheck, HandoffResult
-from sessionferry.operations.handoff.resuming import resumption_after
+from sessionferry.operations.handoff.resuming import launch
 from sessionferry.progress import Progress
-from sessionferry.render.plain import counted
 
 EXAMPLES = (
     "sessions open 3f2a --to opencode --check",
@@ -39,9 +37,11 @@ def configure(parser: ArgumentParser) -> None:
         help="fit into N tokens (default: what the model takes; 0: all)",
     )
     add("--model", metavar="PROVIDER/MODEL", help="the model to resume on (default: the target's configured one)")
-    add("--redact", action="store_true", help="mask secrets in the copy")
+    add("--redact", action=BooleanOptionalAction, help="mask secrets in the copy (default: unless the model is local)")
     add("--cwd", metavar="DIR", help="the copy's workspace")
     add("--store", metavar="DIR", help="one of the target's several roots (default: the one used last)")
+    add("-y", "--yes", action="store_true", help="do not ask before a local model's turns go to a cloud model")
+    add_plan(parser)
     options.add_wait(parser)
     options.add_format(parser)
 
@@ -51,13 +51,45 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> int:
     wanted = HandoffOptions(**{name: getattr(arguments, name) for name in HandoffOptions.__struct_fields__})
     if arguments.check:
         if arguments.launch:
-            raise SessionsError(Code.USAGE, "--check starts nothing.", "Leave out --check or --launch.")
+            raise failure(Code.USAGE, "check_with_launch", "--check starts nothing.", "Leave out --check or --launch.")
         check = check_handoff(arguments.id, arguments.to, wanted, env=env, progress=progress)
         report(terminal, check)
         return 0 if check.writable else 1
-    result = hand_off(arguments.id, arguments.to, wanted, wait=arguments.wait, env=env, progress=progress)
+    result = _with_consent(arguments, wanted, terminal, progress)
     report(terminal, result)
-    return _launch(terminal, result) if arguments.launch else 0
+    terminal.wants_json = False  # The result is on stdout already.
+    return launch(result, env=env) if arguments.launch else 0
+
+
+def _with_consent(
+    arguments: Namespace, wanted: HandoffOptions, terminal: Terminal, progress: Progress
+) -> HandoffResult:
+    """Nothing is sent before the resume, so a script that does not launch is only warned."""
+    plan_id = arguments.plan
+    may_go_to_cloud = arguments.yes or plan_id is not None or not (terminal.can_ask or arguments.launch)
+    while True:
+        try:
+            return hand_off(
+                arguments.id,
+                arguments.to,
+                wanted,
+                wait=arguments.wait,
+                plan_id=plan_id,
+                local_to_cloud=may_go_to_cloud,
+                env=terminal.env,
+                progress=progress,
+            )
+        except SessionsError as error:
+            must_ask = error.code is Code.CONFIRMATION_NEEDED and terminal.can_ask
+            if not (must_ask or error.code is Code.PLAN_CHANGED):
+                raise
+            check = check_handoff(arguments.id, arguments.to, wanted, env=terminal.env, progress=progress)
+            terminal.warn([error.message] if error.code is Code.PLAN_CHANGED and not arguments.plan else [])
+            _describe(terminal, check, terminal.remark)
+            if arguments.plan:
+                raise
+        terminal.confirm(f"Go on in {AGENTS[check.provider].label}?")
+        plan_id, may_go_to_cloud = check.plan_id or "", True
 
 
 def report(terminal: Terminal, found: HandoffCheck | HandoffResult) -> None:
@@ -66,12 +98,7 @@ def report(terminal: Terminal, found: HandoffCheck | HandoffResult) -> None:
         terminal.json(found)
         return
     terminal.say(found.title, "bold")
-    terminal.say(_headline(found))
-    for loss in found.losses:
-        terminal.say(f"  {loss.count:>5,}  {loss.meaning}", "dim")
-    for note in found.notes:
-        terminal.say(f"Note: {note}")
-    terminal.warn(found.warnings)
+    _describe(terminal, found, terminal.say)
     if isinstance(found, HandoffResult):
         terminal.show(["", "  " + terminal.paint(found.command, "cyan", "bold"), ""])
         if found.operation_id:
@@ -80,6 +107,15 @@ def report(terminal: Terminal, found: HandoffCheck | HandoffResult) -> None:
         show_blocked(terminal, found.blocked)
     else:
         terminal.say("Ready; nothing was changed. Run it again without --check.", "green")
+
+
+def _describe(terminal: Terminal, found: HandoffCheck | HandoffResult, say: Callable[[str], None]) -> None:
+    say(_headline(found))
+    for loss in found.losses:
+        say(f"  {loss.count:>5,}  {loss.meaning}")
+    for note in found.notes:
+        say(f"Note: {note}")
+    terminal.warn(found.warnings)
 
 
 def _headline(found: HandoffCheck | HandoffResult) -> str:
@@ -93,20 +129,3 @@ def _headline(found: HandoffCheck | HandoffResult) -> str:
     return f"{what} (about {found.estimated_tokens:,} tokens)." + (
         f" It resumes on {found.model}" if found.model else ""
     )
-
-
-def _launch(terminal: Terminal, result: HandoffResult) -> int:
-    resume = resumption_after(terminal.env, result)
-    variables = {**terminal.env.variables, **resume.variables, "PWD": resume.cwd}
-    program = shutil.which(resume.arguments[0], path=variables.get("PATH"))
-    if program is None:
-        terminal.wants_json = False  # The result is on stdout already.
-        hint = f"The conversation is ready. Install it, then run: {resume.command}"
-        raise SessionsError(Code.LAUNCH_FAILED, f"`{resume.arguments[0]}` is not on your PATH.", hint)
-    sys.stdout.flush()
-    if os.name == "nt":
-        import subprocess
-
-        return subprocess.call([program, *resume.arguments[1:]], cwd=resume.cwd, env=variables)
-    os.chdir(resume.cwd)
-    return os.execve(program, resume.arguments, variables)

@@ -4,7 +4,7 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from sessionferry.cli import options
-from sessionferry.cli.outcomes import plan_then_do
+from sessionferry.cli.outcomes import add_plan, plan_then_do
 from sessionferry.cli.terminal import Terminal
 from sessionferry.operations.outcome import Outcome
 from sessionferry.operations.rename.planning import rename
@@ -25,6 +25,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--history-only", action="store_true", help="the folder was moved already; mend the history")
     add("--sha256", action="store_true", help="compare copies by content even where nothing is deleted")
     options.add_consent(parser)
+    add_plan(parser)
     options.add_format(parser)
 
 
@@ -32,7 +33,7 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> int:
     if os.name == "nt":  # Windows does not rename a folder that a process stands in.
         os.chdir(terminal.env.home)
 
-    def act(dry_run: bool) -> Outcome:
+    def act(dry_run: bool, plan_id: str | None) -> Outcome:
         return rename(
             arguments.old,
             arguments.new,
@@ -41,6 +42,7 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> int:
             sha256=arguments.sha256,
             dry_run=dry_run,
             wait=arguments.wait,
+            plan_id=plan_id,
             env=terminal.env,
             progress=progress,
         )

@@ -25,6 +25,6 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> int:
     return plan_then_do(
         arguments,
         terminal,
-        lambda dry_run: install_skills(arguments.agent or (), dry_run=dry_run, env=terminal.env, progress=progress),
+        lambda dry_run, _: install_skills(arguments.agent or (), dry_run=dry_run, env=terminal.env, progress=progress),
         must_ask=False,
     )

@@ -4,7 +4,7 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from sessionferry.cli import options
-from sessionferry.cli.outcomes import plan_then_do
+from sessionferry.cli.outcomes import add_plan, plan_then_do
 from sessionferry.cli.terminal import Terminal
 from sessionferry.operations.outcome import Outcome
 from sessionferry.operations.undo import abandon, undo
@@ -19,6 +19,7 @@ def configure(parser: ArgumentParser) -> None:
     abandon_help = "close an unfinished operation as it stands, if it can be neither finished nor undone"
     parser.add_argument("--abandon", action="store_true", help=abandon_help)
     options.add_consent(parser)
+    add_plan(parser)
     options.add_format(parser)
 
 
@@ -27,13 +28,9 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> int:
     if os.name == "nt":  # Windows does not rename a folder that a process stands in.
         os.chdir(env.home)
 
-    def act(dry_run: bool) -> Outcome:
-        nonlocal chosen
+    def act(dry_run: bool, plan_id: str | None) -> Outcome:
         if arguments.abandon:
-            outcome = abandon(chosen, dry_run, env)
-        else:
-            outcome = undo(chosen, dry_run=dry_run, wait=arguments.wait, env=env, progress=progress)
-        chosen = outcome.operation_id  # What was agreed to, even if another operation comes in meanwhile.
-        return outcome
+            return abandon(chosen, dry_run, plan_id, env)
+        return undo(chosen, dry_run=dry_run, wait=arguments.wait, plan_id=plan_id, env=env, progress=progress)
 
     return plan_then_do(arguments, terminal, act, must_ask=True)

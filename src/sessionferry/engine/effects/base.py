@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection
 from typing import Generic, TypeVar
 
 from sessionferry.engine import disk
 from sessionferry.engine.journal import Journal, Receipt
 from sessionferry.engine.steps import MovePath, RemoveCopiedTree, RemovePath, Step
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, SessionsError, failure
+from sessionferry.notices import Notice, notice
 from sessionferry.progress import Progress
 
 S = TypeVar("S", bound=Step)
@@ -35,21 +36,14 @@ class Later:
 
     def where(self, path: str) -> str:
         """Where they have moved a path to."""
-        moved = _nearest(path, self._moves)
+        moved = disk.nearest_among(path, self._moves)
         return self._moves[moved] + path[len(moved) :] if moved else path
 
     def removed(self, path: str) -> bool:
-        return _nearest(path, self._removed) is not None
+        return disk.nearest_among(path, self._removed) is not None
 
     def wrote(self, path: str) -> bool:
-        return _nearest(path, self.paths) is not None
-
-
-def _nearest(path: str, folders: Collection[str]) -> str | None:
-    while path not in folders:
-        if path == (path := os.path.dirname(path)):
-            return None
-    return path
+        return disk.nearest_among(path, self.paths) is not None
 
 
 class Effect(ABC, Generic[S]):
@@ -69,9 +63,13 @@ class Effect(ABC, Generic[S]):
     @abstractmethod
     def apply(self) -> None: ...
 
-    @abstractmethod
-    def obstacle(self, later: Later) -> str | None:
+    def obstacle(self, later: Later) -> Notice | None:
         """Why reversing the step now would lose something."""
+        return None
+
+    def for_undo(self) -> S:
+        """The step without what only applying it needs: a finished operation keeps no copy of what it wrote."""
+        return self.step
 
     @abstractmethod
     def revert(self) -> None: ...
@@ -83,4 +81,21 @@ class Effect(ABC, Generic[S]):
 
 
 def changed(path: str) -> SessionsError:
-    return SessionsError(Code.CHANGED, f"{path} changed after the plan was made.", "Run the same command again.")
+    hint = "Run the same command again."
+    return failure(Code.CHANGED, "changed_since_plan", "{path} changed after the plan was made.", hint, path=path)
+
+
+def changed_since(path: str) -> Notice:
+    return notice("changed_since", "{path} has changed since", path=path)
+
+
+def gone(path: str) -> Notice:
+    return notice("gone", "{path} is gone", path=path)
+
+
+def exists_again(path: str) -> Notice:
+    return notice("exists_again", "{path} exists again", path=path)
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

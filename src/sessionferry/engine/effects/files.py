@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Iterable, Iterator
 
-from sessionferry.engine import disk, tree_copy
-from sessionferry.engine.effects.base import Effect, Later, S, changed
+from msgspec.structs import replace
+
+from sessionferry.engine import disk, last_copy, tree_copy
+from sessionferry.engine.effects.base import Effect, Later, S, changed, changed_since, digest_of, gone
 from sessionferry.engine.steps import AppendToFile, CopyFile, CreateFile, PatchFile
+from sessionferry.notices import Notice
 from sessionferry.storage.decoding import Damage
 from sessionferry.storage.files import blocks, open_bytes
 from sessionferry.storage.jsonl import lines
@@ -19,11 +21,11 @@ class _NewFile(Effect[S]):
     def prepare(self) -> None:
         self.require_absent()
 
-    def obstacle(self, later: Later) -> str | None:
+    def obstacle(self, later: Later) -> Notice | None:
         path = later.where(self.step.path)
         if self.only_opened or self.step.path in later.paths or not self._was_edited(path):
             return None
-        return f"{path} has changed since"
+        return changed_since(path)
 
     def revert(self) -> None:
         disk.remove(disk.temporary_name(self.step.path))
@@ -38,7 +40,7 @@ class _NewFile(Effect[S]):
 class Create(_NewFile[CreateFile]):
     def prepare(self) -> None:
         super().prepare()
-        self.receipt.digest = hashlib.sha256(self.step.content).hexdigest()
+        self.receipt.digest = digest_of(self.step.content)
 
     def apply(self) -> None:
         path = self.step.path
@@ -54,6 +56,9 @@ class Create(_NewFile[CreateFile]):
             self.step.cited_in and os.path.exists(self.step.path) and _is_cited(self.step.path, self.step.cited_in)
         ):
             super().revert()
+
+    def for_undo(self) -> CreateFile:
+        return replace(self.step, content=b"")
 
 
 def _is_cited(path: str, folder: str) -> bool:
@@ -78,11 +83,13 @@ class Copy(_NewFile[CopyFile]):
         self.journal.record(self.receipt)
         disk.move(temporary, step.path)
 
-    def obstacle(self, later: Later) -> str | None:
+    def obstacle(self, later: Later) -> Notice | None:
         source = self.step.source
-        if os.path.lexists(self.step.path) and not (os.path.lexists(later.where(source)) or later.removed(source)):
-            return f"{source} is gone, so {self.step.path} is the only copy"
-        return super().obstacle(later)
+        is_needed = os.path.lexists(self.step.path) and not later.removed(source)
+        return (last_copy.danger(self.step.path, later.where(source)) if is_needed else None) or super().obstacle(later)
+
+    def for_undo(self) -> CopyFile:
+        return CopyFile(self.step.source, self.step.path)
 
 
 class Append(Effect[AppendToFile]):
@@ -96,17 +103,23 @@ class Append(Effect[AppendToFile]):
             raise changed(self.step.path)
         disk.append(self.step.path, content[len(tail) :])
 
-    def obstacle(self, later: Later) -> str | None:
+    def obstacle(self, later: Later) -> Notice | None:
         path = later.where(self.step.path)
         tail = self._tail(path) if os.path.exists(path) else None
-        if tail is not None and (self.step.content.startswith(tail) or self._was_overtaken(tail)):
+        if tail is not None and (self._is_ours(tail) or self._was_overtaken(tail)):
             return None
-        return f"{path} has changed since"
+        return changed_since(path)
 
     def revert(self) -> None:
         # The mtime stays fresh: an old one could have the agent delete the file for age at its next start.
-        if (tail := self._tail(self.step.path)) and self.step.content.startswith(tail):
+        if (tail := self._tail(self.step.path)) and self._is_ours(tail):
             disk.truncate(self.step.path, self.step.size)
+
+    def for_undo(self) -> AppendToFile:
+        return replace(self.step, content=b"", written=(len(self.step.content), digest_of(self.step.content)))
+
+    def _is_ours(self, tail: bytes) -> bool:
+        return self.step.content.startswith(tail) or self.step.written == (len(tail), digest_of(tail))
 
     def _was_overtaken(self, tail: bytes) -> bool:
         """We were cut off before one whole record, and the agent has gone on from there."""
@@ -119,7 +132,7 @@ class Append(Effect[AppendToFile]):
             if file.seek(0, os.SEEK_END) < self.step.size:
                 return None
             file.seek(self.step.size)
-            return file.read(len(self.step.content) + 1)
+            return file.read((self.step.written[0] if self.step.written else len(self.step.content)) + 1)
 
 
 class Patch(Effect[PatchFile]):
@@ -130,21 +143,20 @@ class Patch(Effect[PatchFile]):
 
     def apply(self) -> None:
         if not _fits(self.step.path, self.step.patches.reversed()):
-            _back_up(os.path.realpath(self.step.path), self.backup)
             _rewrite(self.step.path, self.step.patches)
 
-    def obstacle(self, later: Later) -> str | None:
+    def obstacle(self, later: Later) -> Notice | None:
         path = later.where(self.step.path)
         if later.removed(self.step.path):
             return None
         if not os.path.exists(path):
-            return f"{path} is gone"
+            return gone(path)
         if _fits(path, self.step.patches):
             return None
         is_as_we_left_it = os.stat(path).st_mtime_ns == self.receipt.mtime_ns and (
             self.step.path in later.paths or _fits(path, self.step.patches.reversed())
         )
-        return None if is_as_we_left_it else f"{path} has changed since"
+        return None if is_as_we_left_it else changed_since(path)
 
     def revert(self) -> None:
         disk.remove(disk.temporary_name(os.path.realpath(self.step.path)))
@@ -155,26 +167,6 @@ class Patch(Effect[PatchFile]):
 def _fits(path: str, patches: Patches) -> bool:
     with open_bytes(path) as file:
         return patches.fit(file)
-
-
-def _back_up(path: str, backup: str) -> None:
-    if os.path.exists(backup):
-        return
-    if disk.same_disk(path, backup) and _can_link(path, backup):
-        disk.sync_folder(os.path.dirname(backup))
-    else:
-        with open(path, "rb") as file:
-            disk.write(disk.temporary_name(backup), iter(lambda: file.read(1 << 20), b""))
-        disk.replace(disk.temporary_name(backup), backup)
-
-
-def _can_link(path: str, backup: str) -> bool:
-    """The file is about to be replaced, not edited, so a second name for it is a backup that costs no time."""
-    try:
-        os.link(path, backup)
-    except OSError:
-        return False
-    return True
 
 
 def _rewrite(path: str, patches: Patches) -> None:

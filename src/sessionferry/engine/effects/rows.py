@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import hashlib
 from typing import Any
+
+from msgspec.structs import replace
 
 from sessionferry.engine.effects.base import Effect, Later, changed
 from sessionferry.engine.steps import ChangeRows, DeleteRow, InsertRow, RowChange, UpdateRow
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
+from sessionferry.notices import Notice, notice
 from sessionferry.storage import sqlite
 from sessionferry.storage.sqlite import Row, quoted
 
@@ -26,8 +30,14 @@ class Change(Effect[ChangeRows]):
                 ):
                     continue
                 if isinstance(change, InsertRow) and not change.shared:
-                    message = f"{self.step.path} has such a row in {change.table} already."
-                    raise SessionsError(Code.EXISTS, message, "Choose another id.")
+                    raise failure(
+                        Code.EXISTS,
+                        "row_taken",
+                        "{path} has such a row in {table} already.",
+                        "Choose another id.",
+                        path=self.step.path,
+                        table=change.table,
+                    )
                 self.receipt.untouched_rows.append(number)
 
     def apply(self) -> None:
@@ -40,12 +50,14 @@ class Change(Effect[ChangeRows]):
                 raise changed(self.step.path) from None
             commit(database)
 
-    def obstacle(self, later: Later) -> str | None:
+    def obstacle(self, later: Later) -> Notice | None:
         try:
             with sqlite.writing(later.where(self.step.path)) as database:
                 self._reverse(database)
         except _Conflict as conflict:
-            return f"a row of {conflict} in {self.step.path} has changed since"
+            return notice(
+                "row_changed_since", "a row of {table} in {path} has changed since", table=conflict, path=self.step.path
+            )
         return None
 
     def revert(self) -> None:
@@ -56,6 +68,9 @@ class Change(Effect[ChangeRows]):
                 raise changed(self.step.path) from None
             commit(database)
 
+    def for_undo(self) -> ChangeRows:
+        return replace(self.step, changes=tuple(map(_without_texts, self.step.changes)))
+
     def _reverse(self, database: sqlite.Database) -> None:
         tables = _Tables(database)
         for change in reversed(self._ours()):
@@ -64,6 +79,23 @@ class Change(Effect[ChangeRows]):
     def _ours(self) -> list[RowChange]:
         untouched = set(self.receipt.untouched_rows)
         return [change for number, change in enumerate(self.step.changes) if number not in untouched]
+
+
+def _watched(change: InsertRow) -> Row:
+    return change.values if change.watched is None else {name: change.values[name] for name in change.watched}
+
+
+def _without_texts(change: RowChange) -> RowChange:
+    if not isinstance(change, InsertRow):
+        return change
+    watched = _watched(change)
+    texts = {name: value for name, value in watched.items() if isinstance(value, str | bytes)}
+    others = {name: value for name, value in watched.items() if name not in texts}
+    return replace(change, values=others, watched=None, digests={name: _digest(value) for name, value in texts.items()})
+
+
+def _digest(text: str | bytes | None) -> bytes:
+    return b"" if text is None else hashlib.sha256(text.encode() if isinstance(text, str) else text).digest()[:8]
 
 
 def commit(database: sqlite.Database) -> None:
@@ -117,12 +149,19 @@ class _Tables:
     def _take_out(self, change: InsertRow, only_opened: bool) -> None:
         if not self._has(change.table, change.key):
             return
-        watched = change.values if change.watched is None else {name: change.values[name] for name in change.watched}
-        in_use = not self._has(change.table, change.key | watched) or self._is_needed(change.table, change.key)
+        in_use = not self._is_as_inserted(change) or self._is_needed(change.table, change.key)
         if not in_use or (only_opened and not change.shared):
             self._delete(change.table, change.key)
         elif not change.shared:
             raise _Conflict(change.table)
+
+    def _is_as_inserted(self, change: InsertRow) -> bool:
+        where, values = _where(change.key | _watched(change))
+        texts = "".join(f", CAST({quoted(name)} AS BLOB)" for name in change.digests)
+        found: list[Any] = list(
+            self._database.execute(f"SELECT 1{texts} FROM {quoted(change.table)} WHERE {where}", values)
+        )
+        return any(list(map(_digest, row[1:])) == list(change.digests.values()) for row in found)
 
     def _is_needed(self, table: str, key: Row) -> bool:
         """Whether a foreign key points at the row, so that deleting it would take other rows along."""

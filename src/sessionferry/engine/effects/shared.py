@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import msgspec
 
 from sessionferry.engine import disk
-from sessionferry.engine.effects.base import Effect, Later
+from sessionferry.engine.effects.base import Effect, digest_of
 from sessionferry.engine.steps import EditSharedFile
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
+
+if TYPE_CHECKING:  # It brings parsers, which a hand-off seldom needs.
+    from sessionferry.engine.shared_edits import WayBack
 
 _TRIES = 20
 
@@ -20,36 +25,43 @@ class Edit(Effect[EditSharedFile]):
         self.receipt.folders = disk.missing_folders(os.path.dirname(self.step.path))
 
     def apply(self) -> None:
-        from sessionferry.engine import shared_edits  # With its parsers, which a hand-off seldom needs.
+        from sessionferry.engine import shared_edits
 
         def edit(content: bytes | None) -> bytes | None:
-            if content is not None and _digest(content) == self.receipt.digest:
+            if content is not None and digest_of(content) == self.receipt.digest:
                 return content
-            edited = shared_edits.edited(self.step, content)
+            edited, way_back = shared_edits.edited_reversibly(self.step, content)
             if edited != content and edited is not None:
-                if content is not None:
-                    disk.write_atomically(self.backup, content)
-                self.receipt.digest = _digest(edited)
+                disk.write_atomically(self._way_back_path, msgspec.msgpack.encode(way_back))
+                self.receipt.digest = digest_of(edited)
                 self.journal.record(self.receipt)
             return edited
 
         _swap(self.step.path, edit)
 
-    def obstacle(self, later: Later) -> str | None:
-        return None
-
     def revert(self) -> None:
         from sessionferry.engine import shared_edits
 
         def restore(content: bytes | None) -> bytes | None:
-            before = _read(self.backup)
-            if self.receipt.digest is None or content is None or content == before:
+            if self.receipt.digest is None or content is None:
                 return content
-            if _digest(content) == self.receipt.digest:
-                return before
-            return shared_edits.unedited(self.step, content, before or b"")
+            way_back = self._way_back()
+            if digest_of(content) == self.receipt.digest:
+                return way_back.exactly(content)
+            return content if way_back.is_start(content) else shared_edits.unedited(self.step, content, way_back)
 
         _swap(self.step.path, restore)
+
+    @property
+    def _way_back_path(self) -> str:
+        return self.journal.backup_path(self.receipt.step, "way-back.msgpack")
+
+    def _way_back(self) -> WayBack:
+        from sessionferry.engine import shared_edits
+
+        if stored := _read(self._way_back_path):
+            return msgspec.msgpack.decode(stored, type=shared_edits.WayBack)
+        return shared_edits.edited_reversibly(self.step, _read(self.backup))[1]  # Format 1 kept the whole file.
 
 
 def _swap(path: str, change: Callable[[bytes | None], bytes | None]) -> None:
@@ -74,7 +86,8 @@ def _swap(path: str, change: Callable[[bytes | None], bytes | None]) -> None:
             return
         disk.remove(temporary)
         time.sleep(0.01 * attempt)
-    raise SessionsError(Code.CHANGED, f"{path} keeps changing.", "Quit the agents that are running, then try again.")
+    hint = "Quit the agents that are running, then try again."
+    raise failure(Code.CHANGED, "keeps_changing", "{path} keeps changing.", hint, path=path)
 
 
 def _read(path: str) -> bytes | None:
@@ -83,7 +96,3 @@ def _read(path: str) -> bytes | None:
             return file.read()
     except FileNotFoundError:
         return None
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()

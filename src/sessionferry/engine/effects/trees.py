@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import stat
+from itertools import chain
 
 import msgspec
 
-from sessionferry.engine import disk, tree_copy
-from sessionferry.engine.effects.base import Effect, Later, changed
+from sessionferry.engine import disk, last_copy, tree_copy
+from sessionferry.engine.effects.base import Effect, Later, changed, exists_again, gone
 from sessionferry.engine.journal import Journal
 from sessionferry.engine.steps import CopyTree, MovePath, RemoveCopiedTree, RemoveEmptyFolder, RemovePath, RepointLink
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
+from sessionferry.notices import Notice, notice
 
 
 def _manifest_path(journal: Journal, step: int) -> str:
@@ -44,20 +46,25 @@ class Copy(Effect[CopyTree]):
         disk.write_atomically(_manifest_path(self.journal, self.receipt.step), msgspec.msgpack.encode(copy.manifest))
         disk.move(temporary, step.path)
 
-    def obstacle(self, later: Later) -> str | None:
+    def obstacle(self, later: Later) -> Notice | None:
         path, source = later.where(self.step.path), later.where(self.step.source)
         if not os.path.lexists(path):
-            return f"{path} is gone" if later.removed(self.step.source) else None
+            return gone(path) if later.removed(self.step.source) else None
         manifest = _manifest(self.journal, self.receipt.step)
         for added in tree_copy.additions(path, manifest):
             if not later.wrote(added) and not any(ours.startswith(added + os.sep) for ours in later.paths):
-                return f"{added} is new or has changed since"
-        # While the operation is unfinished, the source is still the one that counts.
-        if self.journal.operation.status == "done" and not later.removed(self.step.source):
-            for lost in tree_copy.departures(source, manifest):
-                return f"{lost} has changed or gone, so {path} holds the only copy of what it was"
-        elif not (os.path.lexists(source) or later.removed(self.step.source)):
-            return f"{source} is gone, so {path} is the only copy"
+                return notice("new_or_changed", "{path} is new or has changed since", path=added)
+        if later.removed(self.step.source) and not os.path.lexists(source):
+            return last_copy.mount_in(path)
+        if reason := last_copy.danger(path, source):
+            return reason
+        # While the operation is unfinished, the source may have changed, and is still the one that counts.
+        for lost in tree_copy.departures(source, manifest):
+            if not later.removed(self.step.source) and (
+                self.journal.operation.status == "done" or not os.path.lexists(lost)
+            ):
+                template = "{other} has changed or gone, so {path} holds the only copy of what it was"
+                return notice("only_copy_of_earlier", template, other=lost, path=path)
         return None
 
     def revert(self) -> None:
@@ -82,12 +89,12 @@ class Move(Effect[MovePath]):
         elif not os.path.lexists(self.step.path):
             raise changed(self.step.source)
 
-    def obstacle(self, later: Later) -> str | None:
+    def obstacle(self, later: Later) -> Notice | None:
         source, path = self.step.source, later.where(self.step.path)
         has_arrived = disk.exists_exactly(path) or later.removed(self.step.path)
         if has_arrived and disk.exists_exactly(source) and source not in later.paths:
-            return f"{source} exists again"
-        return None if has_arrived or os.path.lexists(later.where(source)) else f"{path} is gone"
+            return exists_again(source)
+        return None if has_arrived or os.path.lexists(later.where(source)) else gone(path)
 
     def revert(self) -> None:
         if disk.exists_exactly(self.step.path):
@@ -100,16 +107,23 @@ class Remove(Effect[RemovePath]):
         pass
 
     def apply(self) -> None:
-        tree_copy.transfer(self.step.path, self.backup)
+        path, successor = self.step.path, self.step.successor
+        if os.path.lexists(path):
+            last_copy.require_safe(
+                last_copy.danger_after_merge(path, successor) if successor else last_copy.mount_in(path)
+            )
+        tree_copy.transfer(path, self.backup)
 
-    def obstacle(self, later: Later) -> str | None:
+    def obstacle(self, later: Later) -> Notice | None:
         path = self.step.path
+        if self.journal.operation.status == "done" and not (os.path.lexists(self.backup) or os.path.lexists(path)):
+            return gone(self.backup)
         if not (os.path.lexists(path) and os.path.lexists(self.backup)) or path in later.paths:
             return None
         # Between two disks there is a moment with a whole copy on each.
         backed_up = (os.path.normpath(os.path.join(self.backup, name)) for name, _ in tree_copy.walk(self.backup))
         is_whole_copy = all(tree_copy.is_alike(kept, path + kept[len(self.backup) :]) for kept in backed_up)
-        return None if is_whole_copy else f"{path} exists again"
+        return None if is_whole_copy else exists_again(path)
 
     def revert(self) -> None:
         disk.remove(disk.temporary_name(self.step.path))
@@ -126,9 +140,6 @@ class RemoveEmpty(Effect[RemoveEmptyFolder]):
     def apply(self) -> None:
         disk.remove_if_empty(self.step.path)
 
-    def obstacle(self, later: Later) -> str | None:
-        return None
-
     def revert(self) -> None:
         if self.receipt.mode is not None:
             disk.make_folders(self.step.path, self.receipt.mode)
@@ -141,8 +152,7 @@ class RemoveCopied(Effect[RemoveCopiedTree]):
     def apply(self) -> None:
         path, copy = self.step.path, self.step.copy
         if os.path.lexists(path):
-            if not os.path.lexists(copy):
-                raise changed(copy)
+            last_copy.require_safe(last_copy.danger(path, copy))
             self._require_all_copied()
         tree_copy.discard(path)
 
@@ -151,17 +161,28 @@ class RemoveCopied(Effect[RemoveCopiedTree]):
         copying = next(
             n for n, step in enumerate(self.journal.steps) if isinstance(step, CopyTree) and step.path == copy
         )
-        for added in tree_copy.additions(path, _manifest(self.journal, copying)):
-            if not tree_copy.is_alike(added, copy + added[len(path) :]):
-                raise SessionsError(
-                    Code.CHANGED,
-                    f"{added} changed while the folder was being copied, so {path} was not deleted.",
-                    f"The history has moved. Bring that change over to {copy}, then run the same command again.",
-                )
+        manifest = _manifest(self.journal, copying)
+        added = (
+            each
+            for each in tree_copy.additions(path, manifest)
+            if not tree_copy.is_alike(each, copy + each[len(path) :])
+        )
+        names = map(os.fsdecode, manifest)
+        missing = (tree_copy.join(path, name) for name in names if not os.path.lexists(tree_copy.join(copy, name)))
+        for uncopied in chain(added, filter(os.path.lexists, missing)):
+            raise failure(
+                Code.CHANGED,
+                "changed_while_copying",
+                "{file} is not in the copy as it is now, so {path} was not deleted.",
+                "The history has moved. Bring that over to {copy}, then run the same command again.",
+                file=uncopied,
+                path=path,
+                copy=copy,
+            )
 
-    def obstacle(self, later: Later) -> str | None:
+    def obstacle(self, later: Later) -> Notice | None:
         is_finished = self.journal.operation.status == "done"
-        return f"{self.step.path} exists again" if is_finished and os.path.lexists(self.step.path) else None
+        return exists_again(self.step.path) if is_finished and os.path.lexists(self.step.path) else None
 
     def revert(self) -> None:
         if not os.path.lexists(self.step.path):
@@ -176,13 +197,11 @@ class Repoint(Effect[RepointLink]):
     def apply(self) -> None:
         self._swap(self.step.old, self.step.new)
 
-    def obstacle(self, later: Later) -> str | None:
-        return None  # A link that the person has changed since is left as it is.
-
     def revert(self) -> None:
         self._swap(self.step.new, self.step.old)
 
     def _swap(self, old: str, new: str) -> None:
+        """A link that the person has changed since is left as it is."""
         temporary = disk.temporary_name(self.step.path)
         disk.remove(temporary)
         if _link_text(self.step.path) == old:

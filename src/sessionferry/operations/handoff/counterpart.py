@@ -10,6 +10,7 @@ from sessionferry import paths
 from sessionferry.agents import AGENTS
 from sessionferry.links import Link, Member, Route
 from sessionferry.model import FILLER, Source
+from sessionferry.notices import Notice, notice
 from sessionferry.operations.handoff.lineage import Lineage, Place, last_position
 from sessionferry.operations.handoff.request import HandoffOptions
 
@@ -23,20 +24,20 @@ class Decision(Struct, kw_only=True):
     shared_mark: str | None = None
     links: list[Link] = []
     """Those that lead to the counterpart, even if it is left alone: their redaction sticks."""
-    notes: list[str] = []
+    notes: list[Notice] = []
 
 
 def decide(lineage: Lineage, source: Member, agent: str, options: HandoffOptions, root: str | None) -> Decision:
     """`root` is the store that the person chose, if any."""
     if options.new:
         return Decision(kind="new")
-    label = AGENTS[agent].label
     for route in lineage.links.routes(source, agent):
         counterpart = lineage.source(route.member)
         if counterpart and root not in (None, counterpart.root):
             continue
         if counterpart is None:
-            note = f"Its counterpart in {label} ({route.member.id}) was deleted, so this makes a new one."
+            template = "Its counterpart in {agent} ({id}) was deleted, so this makes a new one."
+            note = notice("counterpart_deleted", template, agent=AGENTS[agent].label, id=route.member.id)
             return Decision(kind="new", links=route.links, notes=[note])
         if reason := _other_options(lineage, route, options):
             return _anew(route, reason)
@@ -44,20 +45,25 @@ def decide(lineage: Lineage, source: Member, agent: str, options: HandoffOptions
     return Decision(kind="new")
 
 
-def _anew(route: Route, reason: str) -> Decision:
-    label = AGENTS[route.member.agent].label
-    note = f"This makes a new conversation and leaves its counterpart in {label} ({route.member.id}) alone: {reason}."
+def _anew(route: Route, reason: Notice) -> Decision:
+    template = "This makes a new conversation and leaves its counterpart in {agent} ({id}) alone: {reason}."
+    note = notice(
+        "counterpart_left_alone", template, agent=AGENTS[route.member.agent].label, id=route.member.id, reason=reason
+    )
     return Decision(kind="new", links=route.links, notes=[note])
 
 
-def _other_options(lineage: Lineage, route: Route, options: HandoffOptions) -> str | None:
+def _other_options(lineage: Lineage, route: Route, options: HandoffOptions) -> Notice | None:
     # The route's last link is the one that made the counterpart or fed it.
+    fed = [link for link in lineage.links.of(route.member) if link.target == route.member]
     if options.redact and not route.links[-1].redact:
-        return "they were linked without --redact"
+        return notice("linked_unmasked", "they were linked without --redact")
+    if options.redact is False and any(link.secrets_masked or link.redact for link in fed):
+        return notice("linked_masked", "that one has its secrets masked")
     if options.full and not route.links[-1].full:
-        return "they were linked without --full"
+        return notice("linked_partly", "they were linked without --full")
     if options.cwd and not paths.is_same(options.cwd, lineage.conversation(route.member).info.workspace):
-        return "that one is in another folder"
+        return notice("in_another_folder", "that one is in another folder")
     return None
 
 
@@ -69,15 +75,21 @@ def _compare(lineage: Lineage, source: Member, route: Route, counterpart: Source
     behind = [place for place in missing if place.is_real]
     ahead = [place for place in theirs[last_position(theirs, known) + 1 :] if place.is_real]
     if ahead and lineage.was_rewound(source):
-        return _anew(route, "this one was rewound, and that one still has the undone turns")
+        return _anew(route, notice("source_rewound", "this one was rewound, and that one still has the undone turns"))
     # An agent that hands off its own conversation goes on to finish that reply. Nobody went on there.
     if not behind or (_has_prompt(ahead) and not _has_prompt(behind)):
-        notes = [f"The counterpart has {len(ahead)} newer turns of its own."] if ahead else []
+        notes = (
+            [notice("counterpart_is_ahead", "The counterpart has {count:newer turn} of its own.", count=len(ahead))]
+            if ahead
+            else []
+        )
         return Decision(kind="resume", counterpart=counterpart, links=route.links, notes=notes + _closing_note(behind))
     if lineage.was_rewound(route.member):
-        return _anew(route, "that one was rewound, and appending would bring back what was undone")
+        return _anew(
+            route, notice("counterpart_rewound", "that one was rewound, and appending would bring back what was undone")
+        )
     if _has_prompt(ahead) or shared < 0:
-        return _anew(route, "both went on separately")
+        return _anew(route, notice("both_went_on", "both went on separately"))
     return Decision(
         kind="chain",
         counterpart=counterpart,
@@ -92,8 +104,8 @@ def _has_prompt(places: list[Place]) -> bool:
     return any(place.is_prompt for place in places)
 
 
-def _closing_note(places: list[Place]) -> list[str]:
+def _closing_note(places: list[Place]) -> list[Notice]:
     if not places:
         return []
-    label = AGENTS[places[0].holder.agent].label
-    return [f"{label} finished its reply after the hand-off; those {len(places)} turns stay there only."]
+    template = "{agent} finished its reply after the hand-off; those {count} turns stay there only."
+    return [notice("closing_turns_stay", template, agent=AGENTS[places[0].holder.agent].label, count=len(places))]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from sessionferry.agents import AGENTS
 from sessionferry.environment import Environment
-from sessionferry.find.latest import last_own_turn_ms
+from sessionferry.find.listing import last_own_turn_ms
 from sessionferry.index.access import consult
 from sessionferry.index.database import Index
 from sessionferry.links import Links, Member

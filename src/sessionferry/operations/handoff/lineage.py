@@ -16,8 +16,6 @@ from sessionferry.index.access import all_sources
 from sessionferry.links import Link, Links, Member
 from sessionferry.model import FILLER, UNNUMBERED, Kind, Source, Turn
 
-_NEVER_REAL = UNNUMBERED | {Kind.COMPACTION}
-
 
 class Place(Struct, frozen=True, gc=False):
     """A numbered turn, and where it can be read."""
@@ -60,9 +58,7 @@ class Lineage:
         if member not in self._places:
             turns = (turn for turn in self.conversation(member).history() if turn.kind not in UNNUMBERED)
             self._places[member] = [
-                Place(
-                    turn.identity(member.agent), is_real(turn), is_real(turn) and turn.kind is Kind.USER, member, index
-                )
+                Place(turn.identity(member.agent), turn.is_real, turn.is_real and turn.kind is Kind.USER, member, index)
                 for index, turn in enumerate(turns)
             ]
         return self._places[member]
@@ -134,10 +130,6 @@ class Lineage:
                 index += turn.kind not in UNNUMBERED
                 if index > last:
                     break
-
-
-def is_real(turn: Turn) -> bool:
-    return not (turn.kind in _NEVER_REAL or turn.origin == FILLER or turn.is_local)
 
 
 def as_copy(turn: Turn, agent: str) -> Turn:

@@ -32,6 +32,8 @@ Losses = Counter[LossKind]
 
 
 class Loss(Struct, rename="camel"):
+    """One way in which a copy holds less than its source."""
+
     kind: str
     count: int
     meaning: str

@@ -156,7 +156,7 @@ class Finisher:
         if len(images) < len(turn.images):
             self._losses[LossKind.IMAGE] += len(turn.images) - len(images)
             text = text or NO_IMAGE
-        return replace(turn, text=text, raw_text=None, images=images, skill=None, subagent_id=None)
+        return replace(turn, text=text, raw_text=None, images=images, skill=None, subagent_id=None, usage=None)
 
     def _uses(self, use: ToolUse) -> Iterator[ToolUse]:
         call = use.call.call or ToolCall("tool", {})

@@ -6,25 +6,24 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 
-import msgspec
 from msgspec.structs import replace
 
 from sessionferry.agents import AGENTS, agent_named
-from sessionferry.engine.journal import Operation
+from sessionferry.engine.journal import Journal
 from sessionferry.engine.plan import Plan
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
-from sessionferry.find.latest import latest_in_folder
-from sessionferry.find.lookup import locate, open_conversation
+from sessionferry.errors import Code, SessionsError, failure
+from sessionferry.find.listing import latest_in_folder
+from sessionferry.find.lookup import locate
 from sessionferry.model import UNNUMBERED, Kind, Turn
-from sessionferry.operations.guard import Blocked
+from sessionferry.operations.copies import numbered_turns
 from sessionferry.operations.handoff.planning import Handoff
-from sessionferry.operations.handoff.recording import plan_of
+from sessionferry.operations.handoff.recording import HandoffDetails, plan_of
 from sessionferry.operations.handoff.reporting import check_of, result_of, with_way_round
 from sessionferry.operations.handoff.request import HandoffOptions
 from sessionferry.operations.handoff.results import HandoffCheck, HandoffResult
-from sessionferry.operations.perform import Performed, perform, predict, request_key
-from sessionferry.operations.written import WrittenConversation
+from sessionferry.operations.outcome import Blocked
+from sessionferry.operations.run import Request, predict, request_key, require_agreed, run, unfinished_plan_id
 from sessionferry.progress import SILENT, Progress
 
 
@@ -40,9 +39,9 @@ def check_handoff(
     request = _Request(env or Environment.current(), session, to, options, progress)
     handoff = request.work_out()
     if handoff.obstacle:
-        return check_of(handoff, Blocked.by(handoff.obstacle))
+        return check_of(handoff, Blocked.by(handoff.obstacle), None)
     plan = plan_of(handoff, request.key)
-    return check_of(handoff, predict(handoff.env, plan) if plan else None)
+    return check_of(handoff, predict(handoff.env, plan), unfinished_plan_id(request) or plan.id)
 
 
 def hand_off(
@@ -51,47 +50,49 @@ def hand_off(
     options: HandoffOptions | None = None,
     *,
     wait: bool = False,
+    plan_id: str | None = None,
+    local_to_cloud: bool = True,
     env: Environment | None = None,
     progress: Progress = SILENT,
 ) -> HandoffResult:
     """Give a conversation (default: the current folder's latest) to the agent `to`, and say how to resume it.
 
     Without `to`, it only says how to resume it where it is. `wait` waits for a running agent instead of failing.
+    With `local_to_cloud=False`, it raises `confirmation_needed` where a local model's turns would go to a cloud model.
     """
-    env = env or Environment.current()
-    request = _Request(env, session, to, options, progress)
-    tried: list[Handoff] = []
-
-    def make_plan() -> Plan | None:
-        tried[:] = [request.work_out()]
-        return plan_of(tried[0], request.key)
-
-    def verify(operation: Operation) -> None:
-        _read_back(env, WrittenConversation.in_details(operation.details), tried[0].payload.turns if tried else None)
-
+    request = _Request(env or Environment.current(), session, to, options, progress, local_to_cloud)
+    operation_id = None
     try:
-        # Without a target there is nothing to write, so no other operation is in the way.
-        performed = perform(env, request.key, make_plan, verify, wait, progress) if to else make_plan()
+        if to:
+            operation_id = run(request, plan_id, wait, progress).operation_id
+        else:  # There is nothing to write, so no other operation is in the way.
+            require_agreed(request.plan().id, plan_id)
     except SessionsError as error:
-        raise with_way_round(tried[0], error) if tried else error from None
-    if not isinstance(performed, Performed):
-        return result_of(tried[0])
-    operation = performed.journal.operation
-    return replace(msgspec.convert(operation.details["result"], HandoffResult), operation_id=operation.id)
+        raise with_way_round(request.latest, error) if request.latest else error from None
+    if operation_id and request.verified:
+        return replace(request.verified.result, operation_id=operation_id)
+    assert request.latest
+    return result_of(request.latest)
 
 
-class _Request:
+class _Request(Request):
     def __init__(
-        self, env: Environment, session: str | None, to: str | None, options: HandoffOptions | None, progress: Progress
+        self,
+        env: Environment,
+        session: str | None,
+        to: str | None,
+        options: HandoffOptions | None,
+        progress: Progress,
+        local_to_cloud: bool = True,
     ) -> None:
         options = options or HandoffOptions()
         if options.max_tokens is not None and options.max_tokens < 0:
-            raise SessionsError(
-                Code.USAGE, "--max-tokens cannot be negative.", "Give a number of tokens, or 0 for all."
-            )
-        if to is None and replace(options, model=None) != HandoffOptions():
-            raise SessionsError(Code.USAGE, "These options shape a copy, and none was asked for.", "Add --to AGENT.")
-        self._env = env
+            hint = "Give a number of tokens, or 0 for all."
+            raise failure(Code.USAGE, "negative_budget", "--max-tokens cannot be negative.", hint)
+        if to is None and options.wants_a_copy:
+            template = "These options shape a copy, and none was asked for."
+            raise failure(Code.USAGE, "options_need_target", template, "Add --to AGENT.")
+        self.env, self._local_to_cloud = env, local_to_cloud
         self._options = replace(
             options,
             cwd=options.cwd and os.path.realpath(env.absolute(options.cwd)),
@@ -100,26 +101,44 @@ class _Request:
         target = agent_named(to) if to is not None else None
         self._source = latest_in_folder(env, progress) if session is None else locate(env, session)
         self._target = target or AGENTS[self._source.agent]
-        self.key = request_key("open", self._source.reference, self._target.name, self._options)
+        self.key = request_key("open", self._source.reference, self._target.name, self._options.as_asked())
+        self.latest: Handoff | None = None
+        """None while an interrupted run is being finished."""
+        self.verified: HandoffDetails | None = None
 
     def work_out(self) -> Handoff:
-        return Handoff(self._env, self._source, self._target, self._options)
+        return Handoff(self.env, self._source, self._target, self._options)
 
+    def plan(self) -> Plan:
+        self.latest = self.work_out()
+        plan = plan_of(self.latest, self.key)
+        if not self._local_to_cloud and self.latest.sends_local_turns_to_cloud():
+            raise failure(
+                Code.CONFIRMATION_NEEDED,
+                "local_to_cloud_unconfirmed",
+                "This would send turns from a local model to {agent}'s cloud model.",
+                "See the plan with --check, then add --yes.",
+                agent=self._target.label,
+            )
+        return plan
 
-def _read_back(env: Environment, written: WrittenConversation, turns: list[Turn] | None) -> None:
-    """`turns` are not at hand when an interrupted run is being finished; the count and the last turn still are."""
-    source = written.require(env)
-    if turns is None:
-        if written.was_worked_in(source):
-            raise written.mismatch("it does not end on the turns that were written")
-        return
-    history = open_conversation(source).history()
-    numbered = [turn for turn in turns if turn.kind not in UNNUMBERED]
-    found = [turn for turn in history if turn.kind not in UNNUMBERED]
-    if len(found) != written.turn_count:
-        raise written.mismatch(f"it has {len(found)} turns, not {written.turn_count}")
-    if _tally(found[-len(numbered) :]) != _tally(numbered):
-        raise written.mismatch("its turns differ from the ones that were written")
+    def verify(self, journal: Journal) -> None:
+        self.verified = journal.operation.details_as(HandoffDetails)
+        written = self.verified.written
+        copy = written.require(self.env)
+        if self.latest is None:  # The turns are not at hand, but their count and the last of them are.
+            if written.was_worked_in(copy):
+                raise written.mismatch("it does not end on the turns that were written")
+            return
+        expected = [turn for turn in self.latest.payload.turns if turn.kind not in UNNUMBERED]
+        count, found = 0, Counter[tuple[Kind, str | None, str]]()
+        for count, turn in enumerate(numbered_turns(copy), 1):
+            if count > written.turn_count - len(expected):
+                found.update(_tally([turn]))
+        if count != written.turn_count:
+            raise written.mismatch(f"it has {count} turns, not {written.turn_count}")
+        if found != _tally(expected):
+            raise written.mismatch("its turns differ from the ones that were written")
 
 
 def _tally(turns: Iterable[Turn]) -> Counter[tuple[Kind, str | None, str]]:

@@ -6,20 +6,22 @@ from collections.abc import Iterator
 from math import inf
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from sessionferry.agents import AGENTS
 from sessionferry.agents.writing import Destination, Message, Reply
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.links import Member
-from sessionferry.model import FILLER, UNNUMBERED, Kind, Source, Turn
+from sessionferry.model import FILLER, UNNUMBERED, Action, Kind, Source, Turn
+from sessionferry.notices import Notice, notice
 from sessionferry.operations.handoff.budget import Fitter, Room, tokens_of
 from sessionferry.operations.handoff.counterpart import Decision
-from sessionferry.operations.handoff.lineage import Lineage, as_copy, is_real
+from sessionferry.operations.handoff.lineage import Lineage, as_copy
 from sessionferry.operations.handoff.losses import Losses, LossKind
 from sessionferry.operations.handoff.messages import Finisher, MessageBuilder, note
 from sessionferry.operations.handoff.request import HandoffOptions
-from sessionferry.operations.handoff.secrets import treat_secrets
+from sessionferry.redact import mask, mask_counted, mask_data
 
 _CUTS = (LossKind.TURN_OMITTED, LossKind.OUTPUT_SHORTENED, LossKind.TEXT_SHORTENED)
 
@@ -31,12 +33,12 @@ class Payload(Struct, kw_only=True):
     """The turns that are no filler."""
     losses: Losses
     secrets: int = 0
-    """That travel unmasked."""
+    """How many secrets travel unmasked."""
     estimated_tokens: int = 0
     """Of the target's whole context afterwards."""
     budget: int = 0
     source_mark: str | None = None
-    warnings: list[str] = []
+    warnings: list[Notice] = []
 
     def load(self, messages: list[Message]) -> None:
         self.messages = messages
@@ -84,15 +86,14 @@ def build_payload(
     first_ms = next(times, None) or conversation.info.created_ms or now_ms
     finisher = Finisher(payload.losses, destination.takes_result_images, first_ms, now_ms)
     payload.load([finisher.finish(message) for message in messages])
-    secrets = treat_secrets(payload.messages, options.redact)
+    secrets = _treat_secrets(payload.turns, bool(options.redact))
     payload.losses[LossKind.SECRET_MASKED], payload.secrets = (secrets, 0) if options.redact else (0, secrets)
     payload.losses[LossKind.DAMAGED] = len(conversation.damage.places)
     payload.estimated_tokens += sum(map(tokens_of, payload.turns))
     if budget and payload.estimated_tokens > budget:
-        payload.warnings.append(
-            f"The conversation will hold about {payload.estimated_tokens:,} tokens, over the budget of {budget:,}."
-            " The agent may compact it first."
-        )
+        template = "The conversation will hold about {tokens:,} tokens, over the budget of {budget:,}."
+        hint = "The agent may compact it first."
+        payload.warnings.append(notice("over_budget", template, hint, tokens=payload.estimated_tokens, budget=budget))
     return payload
 
 
@@ -125,7 +126,7 @@ def _travelling(lineage: Lineage, source: Member, decision: Decision, full: bool
             # A summary is needed only for turns that are not there: one that opens the history, or was handed in.
             losses[LossKind.SUMMARY] += 1
         else:
-            real += is_real(each)
+            real += each.is_real
             yield as_copy(each, source.agent)
     if not full:
         losses[LossKind.COMPACTED] = max(lineage.real_turns(source) - real, 0)
@@ -134,3 +135,21 @@ def _travelling(lineage: Lineage, source: Member, decision: Decision, full: bool
 def _is_live(env: Environment, source: Source, workspace: str) -> bool:
     touched = Touched(agent=source.agent, root=source.root, id=source.id, workspace=workspace)
     return AGENTS[source.agent].program().blocker(env, [touched]) is not None
+
+
+def _treat_secrets(turns: list[Turn], masks: bool) -> int:
+    """How many secrets the turns hold. If it `masks`, it does so in place."""
+    found = 0
+    for turn in turns:
+        text, count = mask_counted(turn.text)
+        arguments, call_count = mask_data(turn.call.input) if turn.call else ({}, 0)
+        found += count + call_count
+        if masks:
+            turn.text = text
+        if masks and turn.call:
+            turn.call = replace(turn.call, input=arguments, actions=tuple(map(_masked, turn.call.actions)))
+    return found
+
+
+def _masked(action: Action) -> Action:
+    return replace(action, **{name: mask(value) for name, value in asdict(action).items() if isinstance(value, str)})

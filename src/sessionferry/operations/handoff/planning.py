@@ -11,7 +11,7 @@ from sessionferry.agents.interface import Agent
 from sessionferry.agents.kit.locality import is_local
 from sessionferry.agents.writing import Destination, Draft, Written
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.links import Member
 from sessionferry.model import Kind, Source
 from sessionferry.operations.handoff.counterpart import Decision, decide
@@ -36,27 +36,30 @@ class Handoff:
 
         self.decision = self._decide(options)
         counterpart = self.decision.counterpart
-        sticky = self.decision.links + self.lineage.gaps_filled
-        self.options = replace(  # What was asked, and what sticks to the link.
-            options,
-            redact=options.redact or any(link.redact for link in sticky),
-            full=options.full or bool(counterpart and self.decision.links and self.decision.links[-1].full),
-        )
         home_of = self.lineage.conversation(Member.of(counterpart)).info if counterpart else self.info
         self.workspace = home_of.workspace if counterpart else options.cwd or home_of.workspace
         self._check_workspace()
         self.destination = self._find_destination(counterpart.root if counterpart else options.store)
+        self.is_masking_asked = options.redact or (
+            options.redact is None and any(link.redact for link in self.decision.links + self.lineage.gaps_filled)
+        )
+        self.options = replace(  # What was asked, what sticks to the link, and the default.
+            options,
+            redact=self.is_masking_asked or (options.redact is None and not self.is_target_local()),
+            full=options.full or bool(counterpart and self.decision.links and self.decision.links[-1].full),
+        )
         self.payload = build_payload(env, self.lineage, source, self.decision, self.destination, self.options)
         if not self.payload.carried and counterpart:
             self.decision.kind = "resume"
             self.payload.load([])
         elif not self.payload.carried:
-            raise SessionsError(Code.EMPTY, f"Conversation {source.id} has no turn to hand off.", "Choose another.")
+            raise failure(
+                Code.EMPTY, "no_turns", "Conversation {id} has no turn to hand off.", "Choose another.", id=source.id
+            )
         self.written = self._encode()
 
     def _decide(self, options: HandoffOptions) -> Decision:
-        wants_a_copy = replace(options, model=None) != HandoffOptions()
-        if self.target.name == self.source.agent and not wants_a_copy:
+        if self.target.name == self.source.agent and not options.wants_a_copy:
             return Decision(kind="resume", counterpart=self.source)
         root = None
         if options.store:
@@ -66,16 +69,19 @@ class Handoff:
     def _check_workspace(self) -> None:
         if os.path.isdir(self.workspace) or (not self.workspace and self.decision.counterpart is self.source):
             return
-        problem = f"The folder {self.workspace} does not exist." if self.workspace else "Its folder is not recorded."
         hint = "Choose a folder for the copy with --cwd DIR. If it was moved: sessions rename OLD NEW --history-only"
-        self.obstacle = SessionsError(Code.FOLDER_MISSING, problem, hint)
+        self.obstacle = (
+            failure(Code.FOLDER_MISSING, "folder_gone", "The folder {path} does not exist.", hint, path=self.workspace)
+            if self.workspace
+            else failure(Code.FOLDER_MISSING, "folder_unknown", "Its folder is not recorded.", hint)
+        )
 
     def _find_destination(self, store: str | None) -> Destination:
         if self.decision.counterpart is self.source and not self.target.can_write:
             return _UNKNOWN_DESTINATION
         writer = self.target.writer()
         try:
-            return writer.destination(self.env, self.workspace, store, self.options.model)
+            return writer.destination(self.env, self.workspace, store, self.asked.model)
         except SessionsError as error:
             if error.code is Code.USAGE:
                 raise
@@ -117,10 +123,32 @@ class Handoff:
             raise self.obstacle or AssertionError("a new conversation that was not encoded")
         return Source(self.target.name, self.written.id, self.written.path, self.destination.root, stamp="")
 
-    def is_source_local(self) -> bool:
-        program = AGENTS[self.source.agent].program()
-        return is_local(program.endpoint(self.env, self.source.root, self.info.workspace, self.info.model))
+    @property
+    def model(self) -> str | None:
+        """The one to resume on. A conversation that stays where it is keeps its own, whatever the agent's default."""
+        return self.asked.model or (None if self.decision.counterpart is self.source else self.destination.model)
 
     def is_target_local(self) -> bool:
-        model = self.options.model or self.destination.model
+        model = self.model or (self.info.model if self.decision.counterpart is self.source else None)
         return is_local(self.target.program().endpoint(self.env, self.destination.root, self.workspace, model))
+
+    def has_local_turns(self) -> bool:
+        """Whether a local model made any of what travels, here or in a conversation that this one was fed from."""
+        program, own = AGENTS[self.source.agent].program(), f"{self.source.agent}:"
+        if self.decision.kind == "resume":
+            models, agents = {self.info.model}, set(AGENTS)
+        else:
+            carried = self.payload.carried
+            agents = {(turn.origin or "").partition(":")[0] for turn in carried}
+            models = {turn.model for turn in carried if turn.model and (turn.origin or "").startswith(own)}
+            models |= {self.info.model} if self.source.agent in agents and not models else set()
+        fed = (link for link in self.lineage.links.of(self.member) if link.target == self.member)
+        endpoints = (
+            program.endpoint(self.env, self.source.root, self.info.workspace, model) for model in models if model
+        )
+        is_passed_on = any(link.from_local_model for link in fed) and bool(agents - {self.source.agent})
+        return is_passed_on or any(map(is_local, endpoints))
+
+    def sends_local_turns_to_cloud(self) -> bool:
+        goes_on_as_it_is = self.decision.counterpart is self.source and not self.asked.model
+        return not (goes_on_as_it_is or self.is_target_local()) and self.has_local_turns()

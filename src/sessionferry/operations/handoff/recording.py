@@ -2,44 +2,62 @@
 
 from __future__ import annotations
 
-import msgspec
+import zlib
+
+from msgspec import Struct
 
 from sessionferry.config import config_path
 from sessionferry.engine.plan import Changes, Plan
 from sessionferry.links import Link, Member
-from sessionferry.model import UNNUMBERED, Info
-from sessionferry.operations import written
+from sessionferry.model import UNNUMBERED
+from sessionferry.notices import notice
+from sessionferry.operations.copies import WrittenConversation
 from sessionferry.operations.exclusions import keep_private
+from sessionferry.operations.handoff.losses import LossKind
 from sessionferry.operations.handoff.planning import Handoff
 from sessionferry.operations.handoff.reporting import result_of
-from sessionferry.privacy import Exclusions
+from sessionferry.operations.handoff.results import HandoffResult
+from sessionferry.privacy import Exclusions, Privacy
 
 
-def plan_of(handoff: Handoff, request: str) -> Plan | None:
-    """None if there is nothing to write."""
+class HandoffDetails(Struct):
+    """Stored in the journal."""
+
+    result: HandoffResult
+    written: WrittenConversation
+
+
+def plan_of(handoff: Handoff, request: str) -> Plan:
+    """It has no steps if there is nothing to write."""
     if handoff.obstacle:
         raise handoff.obstacle
-    if handoff.written is None:
-        return None
-    changes = _keeping_it_private(handoff)
-    changes.extend(handoff.written.changes)
-    changes.steps.append(handoff.lineage.links.step(_link(handoff)))
+    result, changes, counterpart = result_of(handoff), Changes(), handoff.decision.counterpart
+    if handoff.written:
+        changes.extend(_keeping_it_private(handoff))
+        changes.extend(handoff.written.changes)
+        changes.steps.append(handoff.lineage.links.step(_link(handoff)))
+    place = (counterpart and counterpart.id, handoff.destination.root, handoff.workspace, handoff.model)
+    content = [(turn.origin, zlib.crc32(turn.body.encode(errors="replace"))) for turn in handoff.payload.turns]
     return Plan(
         kind="handoff",
         request=request,
-        title=f"Hand off {handoff.source.reference} to {handoff.target.label}",
+        title=notice(
+            "handoff_title", "Hand off {id} to {agent}", id=handoff.source.reference, agent=handoff.target.label
+        ),
         command=["open", handoff.source.reference, "--to", handoff.target.name, *handoff.asked.as_arguments()],
         changes=changes,
-        details=msgspec.to_builtins({"result": result_of(handoff), written.KEY: _expectation(handoff)}),
+        details=HandoffDetails(result, _expectation(handoff)) if handoff.written else None,
+        basis=(result.plan, result.local_to_cloud, place, content),
     )
 
 
 def _keeping_it_private(handoff: Handoff) -> Changes:
     """Copies of an excluded conversation are covered by their link; one that leaves an excluded folder is not."""
-    exclusions, copy = Exclusions.of(handoff.env), handoff.copy()
-    there = Info(workspace=handoff.workspace, copied_from=handoff.source.reference)
-    is_exposed = exclusions.cover(handoff.source, handoff.info) and not exclusions.cover(copy, there)
-    return keep_private(config_path(handoff.env), [copy.reference] if is_exposed else [])
+    privacy = Privacy(handoff.env)
+    is_exposed = privacy.hides(handoff.source, handoff.info) and not (
+        privacy.hides_folder(handoff.workspace) or Exclusions.of(handoff.env).names(handoff.source.reference)
+    )
+    return keep_private(config_path(handoff.env), [handoff.copy().reference] if is_exposed else [])
 
 
 def _link(handoff: Handoff) -> Link:
@@ -50,6 +68,7 @@ def _link(handoff: Handoff) -> Link:
         source=handoff.member,
         target=Member.of(copy),
         target_root=copy.root,
+        source_workspace=handoff.info.workspace,
         source_mark=payload.source_mark,
         shared_mark=handoff.decision.shared_mark,
         first_written=payload.carried[0].origin,
@@ -57,16 +76,18 @@ def _link(handoff: Handoff) -> Link:
         is_partial=payload.is_partial,
         is_cut=payload.is_cut,
         full=handoff.options.full,
-        redact=handoff.options.redact,
-        from_local_model=handoff.is_source_local(),
+        redact=handoff.is_masking_asked,
+        secrets_masked=payload.losses[LossKind.SECRET_MASKED],
+        secrets_carried=payload.secrets,
+        from_local_model=handoff.has_local_turns(),
     )
 
 
-def _expectation(handoff: Handoff) -> written.WrittenConversation:
+def _expectation(handoff: Handoff) -> WrittenConversation:
     copy = handoff.copy()
     before = len(handoff.lineage.places(Member.of(copy))) if handoff.decision.counterpart else 0
     numbered = [turn for turn in handoff.payload.turns if turn.kind not in UNNUMBERED]
-    return written.WrittenConversation(
+    return WrittenConversation(
         agent=copy.agent,
         id=copy.id,
         root=copy.root,

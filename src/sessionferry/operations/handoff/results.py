@@ -4,15 +4,25 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from sessionferry.operations.guard import Blocked
+from sessionferry.notices import Notice
 from sessionferry.operations.handoff.losses import Loss
+from sessionferry.operations.outcome import Blocked
 
 
 class HandoffPlan(Struct, rename="camel"):
+    """What a hand-off writes."""
+
     kind: str
     """`new`, `chain` (append what is missing) or `resume` (write nothing)."""
     turn_count: int
     """The turns to write."""
+
+
+class HandoffNotices(Struct):
+    """A report's sentences as codes and fields, for a front end that has words of its own."""
+
+    notes: list[Notice]
+    warnings: list[Notice]
 
 
 class _Report(Struct, kw_only=True, rename="camel", omit_defaults=True):
@@ -32,10 +42,17 @@ class _Report(Struct, kw_only=True, rename="camel", omit_defaults=True):
     losses: list[Loss]
     notes: list[str]
     warnings: list[str]
+    local_to_cloud: bool = False
+    """Resuming it sends turns that a local model made to a cloud model."""
+    notices: HandoffNotices | None = None
 
 
 class HandoffCheck(_Report, kw_only=True):
+    """What a hand-off would do and lose."""
+
     writable: bool
+    plan_id: str | None = None
+    """Pass it on with `--plan`, and only this plan will run."""
     session_id: str | None = None
     """The counterpart, if it is appended to or resumed."""
     file_path: str | None = None
@@ -43,6 +60,8 @@ class HandoffCheck(_Report, kw_only=True):
 
 
 class HandoffResult(_Report, kw_only=True):
+    """What a hand-off did, and how to resume the conversation."""
+
     session_id: str
     file_path: str
     cd: str

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import os
+import shutil
+import sys
+
 from msgspec import Struct
 
 from sessionferry import shell
 from sessionferry.agents import AGENTS
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.find.lookup import locate
 from sessionferry.index.access import all_sources
 from sessionferry.model import Source
@@ -36,12 +40,18 @@ class Resumption(Struct):
 def resumption(env: Environment, source: Source, workspace: str, model: str | None) -> Resumption:
     agent = AGENTS[source.agent]
     if source.id.startswith("-") or (model or "").startswith("-"):
-        message = "An id or a model that starts with a dash would be read as an option."
-        raise SessionsError(Code.USAGE, message, "Check the id and --model.")
+        template = "An id or a model that starts with a dash would be read as an option."
+        raise failure(Code.USAGE, "starts_with_dash", template, "Check the id and --model.")
     resume = agent.program().resume(env, source, model)
     if resume is None:
-        hint = f"Open it in {agent.label} itself, or hand it to another agent with --to."
-        raise SessionsError(Code.UNSUPPORTED, f"{agent.label} has no command that resumes this conversation.", hint)
+        hint = "Open it in {agent} itself, or hand it to another agent with --to."
+        raise failure(
+            Code.UNSUPPORTED,
+            "no_resume_command",
+            "{agent} has no command that resumes this conversation.",
+            hint,
+            agent=agent.label,
+        )
     return Resumption(workspace or env.cwd or env.home, resume.arguments, resume.variables, shell.dialect(env))
 
 
@@ -50,3 +60,27 @@ def resumption_after(env: Environment, result: HandoffResult) -> Resumption:
     stored = (each for each in all_sources(env, [result.provider]) if each.id == result.session_id)
     source = max(stored, key=lambda each: each.path == result.file_path, default=None)
     return resumption(env, source or locate(env, result.file_path), result.cwd, result.model)
+
+
+def launch(result: HandoffResult, *, env: Environment | None = None) -> int:
+    """Start the agent on a hand-off's conversation, in place of this process. On Windows it returns the exit status."""
+    env = env or Environment.current()
+    resume = resumption_after(env, result)
+    variables = {**env.variables, **resume.variables, "PWD": resume.cwd}
+    program = shutil.which(resume.arguments[0], path=variables.get("PATH"))
+    if program is None:
+        raise failure(
+            Code.LAUNCH_FAILED,
+            "program_missing",
+            "`{program}` is not on your PATH.",
+            "The conversation is ready. Install it, then run: {command}",
+            program=resume.arguments[0],
+            command=resume.command,
+        )
+    sys.stdout.flush()
+    if os.name == "nt":
+        import subprocess
+
+        return subprocess.call([program, *resume.arguments[1:]], cwd=resume.cwd, env=variables)
+    os.chdir(resume.cwd)
+    return os.execve(program, resume.arguments, variables)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -10,12 +11,16 @@ from msgspec import Struct
 
 from sessionferry import paths
 from sessionferry.agents.interface import Conversation
+from sessionferry.engine.disk import missing_folders, nearest_among
 from sessionferry.engine.plan import Changes
 from sessionferry.engine.steps import CopyTree, RemovePath
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.find.lookup import locate, open_conversation
-from sessionferry.model import Edit, Kind, Write
+from sessionferry.model import Kind
+from sessionferry.notices import notice, printable
+from sessionferry.operations.rename.history import relocations
+from sessionferry.storage.files import entries
 
 _NOT_DELIVERABLES = frozenset({".git", ".hg", ".svn", "node_modules", "__pycache__"})
 
@@ -29,6 +34,8 @@ class WorkspaceFile(Struct, rename="camel"):
 
 
 class WorkspaceFiles(Struct, rename="camel"):
+    """What `migrate --list-files` shows."""
+
     workspace_path: str
     files: list[WorkspaceFile]
 
@@ -38,7 +45,7 @@ def list_files(session: str, *, touched_only: bool = False, env: Environment | N
     env = env or Environment.current()
     conversation = open_conversation(locate(env, session))
     workspace = _existing_workspace(conversation)
-    touched = dict.fromkeys(_written_by(conversation, workspace))
+    touched = dict.fromkeys(_written_by(conversation, workspace, relocations(env, with_copies=True)))
     others = [] if touched_only else sorted(path for path in _all_files(workspace) if path not in touched)
     files = []
     for path in [*touched, *others]:
@@ -50,21 +57,37 @@ def list_files(session: str, *, touched_only: bool = False, env: Environment | N
 def _existing_workspace(conversation: Conversation) -> str:
     workspace = conversation.info.workspace
     if not os.path.isdir(workspace):
-        message = f"The conversation's folder {workspace or '(not recorded)'} does not exist."
-        raise SessionsError(Code.FOLDER_MISSING, message, "Migrate it without files, or give files by absolute path.")
+        template, hint = (
+            "The conversation's folder {path} does not exist.",
+            "Migrate it without files, or give files by absolute path.",
+        )
+        raise failure(Code.FOLDER_MISSING, "workspace_missing", template, hint, path=workspace or "(?)")
     return workspace
 
 
-def _written_by(conversation: Conversation, workspace: str) -> Iterator[str]:
+def _written_by(conversation: Conversation, workspace: str, renames: list[paths.Relocation]) -> Iterator[str]:
     pending: dict[str, list[str]] = {}
     for turn in conversation.history():
         if turn.call:
-            pending[turn.call_id] = [each.path for each in turn.call.actions if isinstance(each, Write | Edit)]
+            pending[turn.call_id] = turn.call.files_written
         elif turn.kind is Kind.TOOL_RESULT and turn.failed:
             pending.pop(turn.call_id, None)
-    for path in (path for written in pending.values() for path in written):
-        if parts := paths.parts_below(os.path.normpath(os.path.join(workspace, path)), workspace):
+    for path in dict.fromkeys(path for written in pending.values() for path in written):
+        if parts := _below(os.path.normpath(os.path.join(workspace, path)), workspace, renames):
             yield "/".join(parts)
+
+
+def _below(path: str, workspace: str, renames: list[paths.Relocation]) -> list[str] | None:
+    """What was said keeps its old paths when a folder is renamed, so a file is followed to where it is now."""
+    places = [path]
+    for moved in renames:
+        places += [moved.apply(place) for place in places if moved.covers(place)]
+    if parts := next(filter(None, (paths.parts_below(place, workspace) for place in places)), None):
+        return parts
+    # The journal may have been pruned. Then the folder is gone, and the file is at the same place in this one.
+    gone = missing_folders(os.path.dirname(path))
+    endings = (paths.parts_below(path, folder) or [] for folder in gone)
+    return next((parts for parts in endings if parts and os.path.lexists(os.path.join(workspace, *parts))), None)
 
 
 def _all_files(workspace: str) -> Iterator[str]:
@@ -89,43 +112,75 @@ def plan_delivery(conversation: Conversation, delivery: Delivery) -> Changes:
     changes = Changes()
     chosen = dict(_placed(conversation, name, delivery) for name in delivery.files)
     for source, target in chosen.items():
-        if not any(paths.parts_below(source, other) for other in chosen):
+        if not nearest_among(os.path.dirname(source), chosen):
             _plan_copy(source, target, delivery, changes)
-    targets = [step.path for step in changes.steps if isinstance(step, CopyTree)]
-    for repeated in (target for at, target in enumerate(targets) if target in targets[:at]):
-        raise SessionsError(Code.COLLISION, f"Two of the files would both become {repeated}", "Take them one by one.")
+    targets = Counter(step.path for step in changes.steps if isinstance(step, CopyTree))
+    for repeated in (target for target, count in targets.items() if count > 1):
+        template = "Two of the files would both become {path}"
+        raise failure(Code.COLLISION, "files_collide", template, "Take them one by one.", path=repeated)
     return changes
 
 
 def _placed(conversation: Conversation, name: str, delivery: Delivery) -> tuple[str, str]:
     workspace = conversation.info.workspace if os.path.isabs(name) else _existing_workspace(conversation)
-    source = os.path.normpath(os.path.join(workspace, name))
+    source = _as_on_disk(os.path.normpath(os.path.join(workspace, name)))
     parts = paths.parts_below(source, workspace)
     if parts is None and not os.path.isabs(name):
-        raise SessionsError(Code.UNSAFE_PATH, f"{name} lies outside {workspace}", "Give it by its absolute path.")
+        raise failure(
+            Code.UNSAFE_PATH,
+            "file_outside",
+            "{name} lies outside {path}",
+            "Give it by its absolute path.",
+            name=name,
+            path=workspace,
+        )
     if not os.path.lexists(source):
-        raise SessionsError(Code.NOT_FOUND, f"{source} does not exist.", "--list-files shows what there is.")
+        raise failure(
+            Code.NOT_FOUND, "no_such_file", "{path} does not exist.", "--list-files shows what there is.", path=source
+        )
     parts = [os.path.basename(source)] if parts is None else parts
     folder = delivery.task_dir.replace("\\", "/").strip("/").split("/") if delivery.task_dir else []
     target = os.path.join(delivery.destination, *(parts if parts[: len(folder)] == folder else folder + parts))
     if paths.parts_below(target, source):
-        raise SessionsError(Code.UNSAFE_PATH, f"{source} would be copied into itself.", "Name the files in it instead.")
+        raise failure(
+            Code.UNSAFE_PATH,
+            "into_itself",
+            "{path} would be copied into itself.",
+            "Name the files in it instead.",
+            path=source,
+        )
     return source, target
+
+
+def _as_on_disk(path: str) -> str:
+    """A name that is not UTF-8 can be given as `--list-files` prints it."""
+    folder, name = os.path.split(path)
+    if os.path.lexists(path) or "?" not in path:
+        return path
+    folder = _as_on_disk(folder)
+    fitting = [each.path for each in entries(folder) if printable(each.name) == name]
+    return fitting[0] if len(fitting) == 1 else path
 
 
 def _plan_copy(source: str, target: str, delivery: Delivery, changes: Changes) -> None:
     if os.path.realpath(source) == os.path.realpath(target):
-        changes.warnings.append(f"Skipped {target}: it is there already.")
+        changes.warnings.append(notice("file_is_there", "Skipped {path}: it is there already.", path=target))
     elif os.path.isdir(source) and not os.path.islink(source) and os.path.isdir(target):
         for name in sorted(os.listdir(source)):
             _plan_copy(os.path.join(source, name), os.path.join(target, name), delivery, changes)
-    elif os.path.lexists(target) and (not delivery.overwrite or os.path.isdir(target)):
-        reason = "a folder has that name" if os.path.isdir(target) else "it exists (--overwrite replaces it)"
-        changes.warnings.append(f"Skipped {target}: {reason}.")
+    elif os.path.isdir(target):
+        changes.warnings.append(notice("folder_has_name", "Skipped {path}: a folder has that name.", path=target))
+    elif os.path.lexists(target) and not delivery.overwrite:
+        changes.warnings.append(
+            notice("file_exists", "Skipped {path}: it exists (--overwrite replaces it).", path=target)
+        )
     else:
-        replaces = os.path.lexists(target)
-        changes.steps += [RemovePath(target)] if replaces else []
+        if os.path.lexists(target):
+            changes.steps.append(RemovePath(target))
+            changes.summary.append(notice("replace_file", "Replace {path}", path=target))
+        else:
+            changes.summary.append(notice("copy_file", "Copy {path}", path=target))
         changes.steps.append(CopyTree(source, target, compare_content=delivery.compare_content))
         if os.path.islink(source):
-            changes.warnings.append(f"{source} is a link, and is copied as one; take {os.readlink(source)} along too.")
-        changes.summary.append(f"{'Replace' if replaces else 'Copy'} {target}")
+            template = "{path} is a link, and is copied as one; take {target} along too."
+            changes.warnings.append(notice("link_copied", template, path=source, target=os.readlink(source)))

@@ -1,36 +1,36 @@
-"""`sessions migrate`: one conversation is copied, under a new id, into another workspace of the same agent."""
+"""From a conversation and a folder to one plan for its copy, its files and the fate of the original."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from uuid import UUID
 
-import msgspec
 from msgspec import Struct
 
 from sessionferry.agents import AGENTS
-from sessionferry.agents.interface import Conversation
 from sessionferry.agents.moving import Migrated, Migration, Mover
 from sessionferry.agents.parts import plan_deletion
 from sessionferry.config import config_path
-from sessionferry.engine.journal import Operation
+from sessionferry.engine.journal import Journal
 from sessionferry.engine.plan import Changes, Plan
+from sessionferry.engine.steps import RemovePath
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.find.lookup import locate, open_conversation
 from sessionferry.index.access import all_sources
 from sessionferry.links import Link, Links, Member
-from sessionferry.model import UNNUMBERED, Source, Turn
-from sessionferry.notices import notice
-from sessionferry.operations import written
+from sessionferry.model import UNNUMBERED, Source
+from sessionferry.notices import notice, printable
+from sessionferry.operations.copies import WrittenConversation, numbered_turns
 from sessionferry.operations.exclusions import keep_private, remember_copies
 from sessionferry.operations.migrate.files import Delivery, plan_delivery
-from sessionferry.operations.outcome import Outcome, carry_out, preview
-from sessionferry.operations.perform import request_key
-from sessionferry.privacy import Exclusions
+from sessionferry.operations.outcome import Outcome
+from sessionferry.operations.run import Request, preview, request_key, run
+from sessionferry.privacy import Privacy
 from sessionferry.progress import SILENT, Progress
+from sessionferry.storage.files import stamp
 
 
 class MigrateOptions(Struct, frozen=True, kw_only=True):
@@ -68,6 +68,14 @@ class MigrateOptions(Struct, frozen=True, kw_only=True):
         ]
 
 
+class MigrationDetails(Struct, rename="camel"):
+    """Stored in the journal."""
+
+    session_id: str
+    file_path: str
+    written: WrittenConversation
+
+
 def migrate(
     session: str,
     destination: str,
@@ -75,14 +83,16 @@ def migrate(
     *,
     dry_run: bool = False,
     wait: bool = False,
+    plan_id: str | None = None,
     env: Environment | None = None,
     progress: Progress = SILENT,
 ) -> Outcome:
     """Copy a conversation, with the chosen files, into the workspace `destination`. Asks nothing."""
     migration = _Migration(env or Environment.current(), os.fspath(session), destination, options or MigrateOptions())
-    if dry_run:
-        return preview(migration.env, migration.key, migration.plan)
-    return carry_out(migration.env, migration.key, migration.plan, migration.verify, wait, progress)
+    outcome = preview(migration) if dry_run else run(migration, plan_id, wait, progress)
+    if migration.details:
+        outcome.session_id, outcome.file_path = migration.details.session_id, migration.details.file_path
+    return outcome
 
 
 def task_folder_name(title: str) -> str:
@@ -90,14 +100,16 @@ def task_folder_name(title: str) -> str:
     return " ".join(re.sub(r'[\\/:*?"<>|\x00-\x1f]', " ", title).split())[:60].strip(". ") or "task"
 
 
-class _Migration:
+class _Migration(Request):
     def __init__(self, env: Environment, session: str, destination: str, options: MigrateOptions) -> None:
         _require_sensible(options)
         self.env, self._options = env, options
         self._session = env.absolute(session) if "/" in session or os.sep in session else session
         self._destination = os.path.realpath(env.absolute(destination))
         # From the words typed: by the time that it is finished, the source may be gone.
-        asked = options.session_id or (self._session, options.as_arguments())
+        asked = options.session_id or (self._session, list(map(printable, options.as_arguments())))
+        self.details: MigrationDetails | None = None
+        """Of the latest plan, or of the operation that was verified."""
         self.key = request_key("migrate", self._destination, asked)
 
     def plan(self) -> Plan:
@@ -105,10 +117,12 @@ class _Migration:
         source = locate(env, self._session)
         mover = self._mover(source)
         conversation = open_conversation(source)
-        identities = [turn.identity(source.agent) for turn in _numbered(conversation)]
+        identities = [turn.identity(source.agent) for turn in conversation.history() if turn.kind not in UNNUMBERED]
         seed = str(UUID(options.session_id)) if options.session_id else env.new_uuid()
         if options.session_id and any(each.id == seed for each in all_sources(env, [source.agent])):
-            raise SessionsError(Code.EXISTS, f"The id {seed} is taken.", "Choose another, or leave --session-id out.")
+            raise failure(
+                Code.EXISTS, "id_taken", "The id {id} is taken.", "Choose another, or leave --session-id out.", id=seed
+            )
         wanted = Migration(
             source=source,
             workspace=self._destination,
@@ -118,14 +132,15 @@ class _Migration:
         )
         copy = mover.plan_migration(env, wanted)
         changes = Changes()
-        if Exclusions.of(env).cover(source, conversation.info):
+        if Privacy(env).hides(source, conversation.info):
             changes.extend(keep_private(config_path(env), [f"{source.agent}:{copy.id}"]))
-        changes.extend(plan_delivery(conversation, self._delivery()))
+        files = plan_delivery(conversation, self._delivery())
+        changes.extend(files)
         changes.extend(remember_copies(env, copy.changes))
         changes.extend(copy.changes)
-        changes.extend(self._fate_of_source(mover, source, copy))
+        changes.extend(self._fate_of_source(source, conversation.info.workspace, copy))
         root = next((each.root for each in copy.changes.touched if each.id == copy.id), source.root)
-        expected = written.WrittenConversation(
+        expected = WrittenConversation(
             agent=source.agent,
             id=copy.id,
             root=root,
@@ -135,29 +150,40 @@ class _Migration:
             turn_count=len(identities),
             last_identity=None,
         )
+        self.details = MigrationDetails(copy.id, copy.path, expected)
+        where = {"id": source.reference, "path": self._destination}
+        moving, copying = (
+            notice("move_one_title", "Move {id} to {path}", **where),
+            notice("copy_one_title", "Copy {id} to {path}", **where),
+        )
+        # A file that is to be replaced must be the one that the person had in mind.
+        file_steps = [(step.path, isinstance(step, RemovePath) and stamp(step.path)) for step in files.steps]
+        conversations = sorted(str(each.copy_of if each.is_new else each.id) for each in changes.touched)
         return Plan(
             kind="migrate",
             request=self.key,
-            title=f"{'Move' if options.delete_source else 'Copy'} {source.reference} to {self._destination}",
+            title=moving if options.delete_source else copying,
             command=["migrate", self._session, self._destination, *options.as_arguments()],
             changes=changes,
-            details={"sessionId": copy.id, "filePath": copy.path, written.KEY: msgspec.to_builtins(expected)},
+            details=self.details,
+            basis=(source.reference, identities, conversations, file_steps, files.warnings),
+            backs_up_databases=True,
         )
 
-    def verify(self, operation: Operation) -> None:
-        if not self._options.verify:
+    def verify(self, journal: Journal) -> None:
+        self.details = journal.operation.details_as(MigrationDetails)
+        expected, options = self.details.written, self._options
+        if not options.verify:
             return
-        expected = written.WrittenConversation.in_details(operation.details)
-        copy = open_conversation(expected.require(self.env))
-        count = sum(1 for _ in _numbered(copy))
+        copy = expected.require(self.env)
+        count = sum(1 for _ in numbered_turns(copy))
         if count < expected.turn_count:
             raise expected.mismatch(f"it has {count} turns, not {expected.turn_count}")
-        if self._options.sha256 or self._options.delete_source:
-            source = locate(self.env, self._session)
-            copied = _numbered(copy)
-            for index, turn in enumerate(_numbered(open_conversation(source))):
+        if (options.sha256 or options.delete_source) and not journal.is_deleting:
+            source, copied = locate(self.env, self._session), numbered_turns(copy)
+            for index, turn in enumerate(numbered_turns(source)):
                 twin = next(copied, None)
-                if twin is None and not self._options.delete_source:  # The source is live, and has gone on.
+                if twin is None and not options.delete_source:  # The source is live, and has gone on.
                     break
                 # A pointer into the store names the conversation, and is meant to differ.
                 if twin is None or twin.kind != turn.kind or (twin.body != turn.body and source.id not in turn.body):
@@ -166,7 +192,13 @@ class _Migration:
     def _mover(self, source: Source) -> Mover:
         mover = AGENTS[source.agent].mover()
         if not os.path.isdir(self._destination):
-            raise SessionsError(Code.FOLDER_MISSING, f"There is no folder {self._destination}", "Create it first.")
+            raise failure(
+                Code.FOLDER_MISSING,
+                "no_such_folder",
+                "There is no folder {path}",
+                "Create it first.",
+                path=self._destination,
+            )
         if self._options.project_dir:
             self._require_folder(
                 self._options.project_dir, mover.history_folder(self.env, source.root, self._destination)
@@ -176,9 +208,15 @@ class _Migration:
     def _require_folder(self, given: str, actual: str | None) -> None:
         spellings = {os.path.basename(actual), os.path.realpath(actual)} if actual else set()
         if spellings.isdisjoint({given, os.path.realpath(self.env.absolute(given))}):
-            message = f"{given} is not the history folder of {self._destination}"
-            hint = f"That is {actual}. " if actual else ""
-            raise SessionsError(Code.UNSAFE_PATH, message, hint + "The short form needs none: sessions migrate ID DEST")
+            raise failure(
+                Code.UNSAFE_PATH,
+                "not_the_history_folder",
+                "{given} is not the history folder of {path}, which is {actual}",
+                "The short form needs none: sessions migrate ID DEST",
+                given=given,
+                path=self._destination,
+                actual=actual or "-",
+            )
 
     def _delivery(self) -> Delivery:
         options = self._options
@@ -190,36 +228,42 @@ class _Migration:
             compare_content=options.sha256 or options.delete_source,
         )
 
-    def _fate_of_source(self, mover: Mover, source: Source, copy: Migrated) -> Changes:
+    def _fate_of_source(self, source: Source, workspace: str, copy: Migrated) -> Changes:
         if not self._options.delete_source:
-            return Changes(next_steps=["The source stays. Open the copy and check its files before deleting anything."])
-        agent = AGENTS[source.agent]
-        if agent.has_module("parts"):
-            changes = plan_deletion(agent.inventory().parts(self.env, source), copy.path)
-            changes.summary.append(
-                notice("delete_original", "{agent}: delete the original, {id}", agent=agent.label, id=source.id)
-            )
-        else:
-            changes = mover.plan_deletion(self.env, source)
-        links, member = Links(self.env), Member.of(source)
+            template = "The source stays. Open the copy and check its files before deleting anything."
+            return Changes(next_steps=[notice("source_stays", template)])
+        agent, links, member = AGENTS[source.agent], Links(self.env), Member.of(source)
+        changes = plan_deletion(agent.inventory().parts(self.env, source), copy.path)
+        changes.summary.append(
+            notice("delete_original", "{agent}: delete the original, {id}", agent=agent.label, id=source.id)
+        )
         if links.of(member):
-            link = Link(number=links.next_number, kind="successor", source=member, target=Member(source.agent, copy.id))
+            heir = Member(source.agent, copy.id)
+            link = Link(
+                number=links.next_number, kind="successor", source=member, target=heir, source_workspace=workspace
+            )
             changes.steps.append(links.step(link))
         return changes
 
 
-def _numbered(conversation: Conversation) -> Iterator[Turn]:
-    return (turn for turn in conversation.history() if turn.kind not in UNNUMBERED)
-
-
 def _require_sensible(options: MigrateOptions) -> None:
     if not options.verify and (options.delete_source or options.sha256):
-        message = f"--no-verify cannot go with {'--delete-source' if options.delete_source else '--sha256'}."
-        raise SessionsError(Code.USAGE, message, "Leave --no-verify out: nothing is deleted unverified.")
+        template, hint = "--no-verify cannot go with {flag}.", "Leave --no-verify out: nothing is deleted unverified."
+        raise failure(
+            Code.USAGE, "must_verify", template, hint, flag="--delete-source" if options.delete_source else "--sha256"
+        )
     folder = (options.task_dir or "").replace("\\", "/")
     if folder.startswith("/") or ":" in folder[:2] or ".." in folder.split("/") or "\0" in folder:
-        raise SessionsError(Code.USAGE, f"--task-dir {options.task_dir} leads out of DEST.", "Give a folder's name.")
+        raise failure(
+            Code.USAGE,
+            "task_dir_escapes",
+            "--task-dir {name} leads out of DEST.",
+            "Give a folder's name.",
+            name=options.task_dir,
+        )
     try:
         UUID(options.session_id or "0" * 32)
     except ValueError:
-        raise SessionsError(Code.USAGE, f"{options.session_id!r} is not a UUID.", "Leave --session-id out.") from None
+        raise failure(
+            Code.USAGE, "not_a_uuid", "{id!r} is not a UUID.", "Leave --session-id out.", id=options.session_id
+        ) from None

@@ -4,75 +4,94 @@ from __future__ import annotations
 
 import os
 
-import msgspec
 from msgspec.structs import replace
 
 from sessionferry import paths
-from sessionferry.agents.moving import Rename
 from sessionferry.engine import execute
-from sessionferry.engine.journal import Operation, operations
+from sessionferry.engine.journal import Journal, Operation, operations
+from sessionferry.engine.steps import RemoveCopiedTree
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
-from sessionferry.operations.rename.planning import RenameRequest, plan_history
-from sessionferry.operations.reversal import Reversal, require_nothing_built_on, would_lose
+from sessionferry.errors import Code, SessionsError, failure
+from sessionferry.notices import notice
+from sessionferry.operations.copies import require_other_copies
+from sessionferry.operations.rename.history import RenameDetails, RenameOptions, conversations_in, sources_in
+from sessionferry.operations.rename.planning import RenameRequest
+from sessionferry.operations.reversal import Reversal, require_nothing_built_on
 
 
-def consider_rename(env: Environment, reversal: Reversal) -> None:
-    operation = reversal.journal.operation
-    request, leave = _request_of(operation), frozenset(operation.details["alreadyThere"])
-    back = RenameRequest(
-        old=request.new, new=request.old, history_only=request.history_only, leave=leave, undoes=operation.id
+def consider(env: Environment, reversal: Reversal) -> None:
+    journal, operation = reversal.journal, reversal.journal.operation
+    details = operation.details_as(RenameDetails)
+    asked, leave = details.rename, frozenset(details.already_there)
+    back = RenameOptions(
+        old=asked.new, new=asked.old, history_only=asked.history_only, leave=leave, undoes=operation.id
     )
-    moves = paths.Relocation(request.old, request.new)
+    moves = paths.Relocation(asked.old, asked.new)
     reversal.touched += [replace(each, workspace=moves.apply(each.workspace)) for each in reversal.touched]
-    begun = [each for each in operations(env) if each.details.get("undoes") == operation.id]
-    if any(each.is_unfinished or each.status == "done" for each in begun):
-        reversal.rename_back, reversal.is_renamed_back = back, not any(each.is_unfinished for each in begun)
+    if any(each.undoes == operation.id and (each.is_unfinished or each.status == "done") for each in operations(env)):
+        reversal.opposite = RenameRequest(env, back)
         return
-    require_nothing_built_on(env, operation, lambda later: _took_its_place(later, request))
-    if request.keep_source:
-        reversal.touched = [each for each in reversal.touched if paths.is_within(each.workspace, request.new)]
-        if _has_newer_conversations(env, operation, back):
-            raise would_lose(operation, f"{request.new} has new conversations")
+    require_nothing_built_on(env, operation, lambda later: _took_its_place(later, asked))
+    if asked.keep_source:
+        reversal.touched = [each for each in reversal.touched if paths.is_within(each.workspace, asked.new)]
+        _require_only_copies(env, operation, asked, leave)
     elif operation.status != "undoing":
-        if operation.status == "done" and not request.history_only:
-            _require_way_back(request)
-        if _has_newer_conversations(env, operation, back) or execute.obstacle(reversal.journal):
-            reversal.rename_back = back
+        if operation.status == "done" and not asked.history_only:
+            _require_way_back(asked)
+        if (
+            _has_newer_conversations(env, operation, asked, leave)
+            or _changed_its_copy(journal)
+            or execute.obstacle(journal)
+        ):
+            reversal.opposite = RenameRequest(env, back)
 
 
-def _request_of(operation: Operation) -> RenameRequest:
-    return msgspec.convert(operation.details["rename"], RenameRequest)
+def _require_only_copies(env: Environment, operation: Operation, asked: RenameOptions, leave: frozenset[str]) -> None:
+    if _has_newer_conversations(env, operation, asked, leave):
+        raise execute.would_lose(operation, notice("new_conversations", "{path} has new conversations", path=asked.new))
+    ours = {(each.agent, each.id) for each in operation.touched if each.is_new}
+    copies = [each for each in sources_in(env, asked.new) if (each.agent, each.id) in ours]
+    require_other_copies(operation, copies, (each for each in sources_in(env, asked.old) if each not in copies))
 
 
-def _took_its_place(later: Operation, request: RenameRequest) -> bool:
+def _took_its_place(later: Operation, asked: RenameOptions) -> bool:
     """After it, what lies at NEW may be another folder altogether."""
     if later.kind != "rename":
         return False
-    other = _request_of(later)
+    other = later.details_as(RenameDetails).rename
     places = [other.new] if other.keep_source else [other.old, other.new]
-    return any(paths.is_within(ours, theirs) for ours in (request.old, request.new) for theirs in places)
+    return any(paths.is_within(ours, theirs) for ours in (asked.old, asked.new) for theirs in places)
 
 
-def _require_way_back(request: RenameRequest) -> None:
-    if not os.path.isdir(request.new):
-        raise SessionsError(Code.FOLDER_MISSING, f"{request.new} is gone.", "Put it back there, then undo again.")
-    if os.path.lexists(request.old) and not (os.path.exists(request.old) and _differs_by_case_only(request)):
+def _require_way_back(asked: RenameOptions) -> None:
+    if not os.path.isdir(asked.new):
+        hint = "Put it back there, then undo again."
+        raise failure(Code.FOLDER_MISSING, "renamed_folder_gone", "{path} is gone.", hint, path=asked.new)
+    if os.path.lexists(asked.old) and not (os.path.exists(asked.old) and _differs_by_case_only(asked)):
         hint = "An editor may have made it anew. Move it away, then undo again."
-        raise SessionsError(Code.EXISTS, f"{request.old} exists again.", hint)
+        raise failure(Code.EXISTS, "old_folder_is_back", "{path} exists again.", hint, path=asked.old)
 
 
-def _differs_by_case_only(request: RenameRequest) -> bool:
-    return request.old.lower() == request.new.lower() and os.path.samefile(request.old, request.new)
+def _differs_by_case_only(asked: RenameOptions) -> bool:
+    return asked.old.lower() == asked.new.lower() and os.path.samefile(asked.old, asked.new)
 
 
-def _has_newer_conversations(env: Environment, operation: Operation, back: RenameRequest) -> bool:
-    wanted = Rename(relocation=paths.Relocation(back.old, back.new), folder_now=back.old, leave=back.leave)
+def _has_newer_conversations(
+    env: Environment, operation: Operation, asked: RenameOptions, leave: frozenset[str]
+) -> bool:
     try:
-        there = plan_history(env, wanted).touched
+        there = conversations_in(env, asked.new)
     except SessionsError:
-        if operation.is_unfinished:  # A half-moved history need not make sense to a mover.
+        if operation.is_unfinished:  # A half-moved history need not make sense.
             return False
         raise
-    ours = {each.id for each in operation.touched}
-    return any(each.id and each.id not in ours for each in there)
+    return not {each.id for each in there} <= {each.id for each in operation.touched} | leave
+
+
+def _changed_its_copy(journal: Journal) -> bool:
+    """Step by step, a folder that went to another disk would be copied back with the changes made to it there."""
+    for deletion in journal.changes.deletions:
+        if isinstance(deletion, RemoveCopiedTree) and not os.path.lexists(deletion.path):
+            written = (path for step in journal.steps for path in (step.path, os.path.realpath(step.path)))
+            return any(paths.parts_below(path, deletion.copy) for path in written)
+    return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 from starlette.responses import Response
 
 from sessionferry.agents import AGENTS
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.operations.handoff.opening import check_handoff, hand_off
 from sessionferry.operations.handoff.request import HandoffOptions
 from sessionferry.operations.handoff.results import HandoffResult
@@ -23,12 +23,12 @@ def form(context: RequestContext) -> Response:
     return context.render("handoff_form.html", session=session, targets=targets, installed=installed)
 
 
-def check(context: RequestContext) -> Response:
+def check(context: RequestContext, is_again: bool = False) -> Response:
     target, folder = context.text("to"), context.text("cwd")
     options = HandoffOptions(
         new=context.flag("new"),
         full=context.flag("full"),
-        redact=context.flag("redact"),
+        redact=True if context.flag("redact") else False if context.flag("carry_secrets") else None,
         max_tokens=context.count("max_tokens"),
         model=context.text("model").strip() or None,
         cwd=context.desktop.folder(folder) if folder else None,
@@ -38,10 +38,19 @@ def check(context: RequestContext) -> Response:
         context.desktop.conversation(found.provider, found.session_id)
 
     def work(progress: Progress) -> HandoffResult:
-        return hand_off(context.conversation().source.reference, target, options, env=context.env, progress=progress)
+        return hand_off(
+            context.conversation().source.reference,
+            target,
+            options,
+            plan_id=found.plan_id,
+            env=context.env,
+            progress=progress,
+        )
 
-    job = context.desktop.jobs.propose("handoff", work) if found.writable else None
-    return context.render("handoff_check.html", check=found, job=job)
+    job = (
+        context.desktop.jobs.propose("handoff", work, lambda: check(context, is_again=True)) if found.writable else None
+    )
+    return context.render("handoff_check.html", check=found, job=job, is_again=is_again)
 
 
 def resume(context: RequestContext) -> Response:
@@ -54,7 +63,9 @@ def launch(context: RequestContext) -> Response:
     """The page names a finished hand-off and nothing else, so it can neither shape the command nor convert again."""
     result = context.desktop.jobs.named(context.text("job")).result
     if not isinstance(result, HandoffResult):
-        raise SessionsError(Code.USAGE, "There is no finished hand-off to launch.", "Confirm the hand-off first.")
+        raise failure(
+            Code.USAGE, "nothing_to_launch", "There is no finished hand-off to launch.", "Confirm the hand-off first."
+        )
     context.desktop.conversation(result.provider, result.session_id)
     # Some terminals drop the demo's variables, and the agent would then start on the person's own home.
     only_pretends = context.desktop.is_demo and not context.env.variables.get(terminals.VARIABLE)

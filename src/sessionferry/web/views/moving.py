@@ -8,16 +8,16 @@ from msgspec.structs import replace
 from starlette.responses import Response
 
 from sessionferry import paths
-from sessionferry.errors import Code, SessionsError
-from sessionferry.find.workspaces import list_workspaces
+from sessionferry.errors import Code, failure
+from sessionferry.find.listing import list_workspaces
+from sessionferry.notices import texts
 from sessionferry.operations.migrate.files import list_files
 from sessionferry.operations.migrate.planning import MigrateOptions, migrate, task_folder_name
 from sessionferry.operations.outcome import Outcome
 from sessionferry.operations.rename.planning import rename
 from sessionferry.paths import Relocation
-from sessionferry.privacy import Exclusions
+from sessionferry.privacy import Privacy
 from sessionferry.progress import Progress
-from sessionferry.reports.doctor.discretion import Discretion
 from sessionferry.reports.doctor.stranded import stranded_workspaces
 from sessionferry.web.context import RequestContext
 from sessionferry.web.views.operations import propose
@@ -40,7 +40,7 @@ def rename_form(context: RequestContext) -> Response:
 
 
 def rename_plan(context: RequestContext) -> Response:
-    def act(dry_run: bool, progress: Progress) -> Outcome:
+    def act(dry_run: bool, plan_id: str | None, progress: Progress) -> Outcome:
         old, new = (context.desktop.folder(context.text(name)) for name in ("old", "new"))
         outcome = rename(
             old,
@@ -48,21 +48,21 @@ def rename_plan(context: RequestContext) -> Response:
             keep_source=context.text("mode") == "copy",
             history_only=context.text("mode") == "relink",
             dry_run=dry_run,
+            plan_id=plan_id,
             env=context.env,
             progress=progress,
         )
         moves = Relocation(context.env.absolute(old), context.env.absolute(new))
-        return _without_private_folders(outcome, Exclusions.of(context.env), moves)
+        return _without_private_folders(outcome, Privacy(context.env, moves))
 
     return propose(context, "rename", act)
 
 
-def _without_private_folders(outcome: Outcome, exclusions: Exclusions, moves: Relocation) -> Outcome:
+def _without_private_folders(outcome: Outcome, privacy: Privacy) -> Outcome:
     """They move with their parent, but are not named."""
-    folders = (*exclusions.folders, *map(moves.apply, exclusions.folders))
-    discretion = Discretion(Exclusions(folders), ())
     steps, warnings = (
-        [line for line in lines if not discretion.reveals(line)] for lines in (outcome.steps, outcome.warnings)
+        texts([each for each in told if not privacy.reveals(each)])
+        for told in (outcome.notices.steps, outcome.notices.warnings)
     )
     return replace(outcome, steps=steps, warnings=warnings)
 
@@ -84,7 +84,9 @@ def migrate_form(context: RequestContext) -> Response:
 def migrate_plan(context: RequestContext) -> Response:
     files = context.texts("file")
     if any(os.path.isabs(name) for name in files):
-        raise SessionsError(Code.UNSAFE_PATH, "Only the workspace's own files can go along.", "Tick them in the list.")
+        raise failure(
+            Code.UNSAFE_PATH, "foreign_files", "Only the workspace's own files can go along.", "Tick them in the list."
+        )
     options = MigrateOptions(
         title=context.text("title").strip() or None,
         files=files,
@@ -94,11 +96,13 @@ def migrate_plan(context: RequestContext) -> Response:
         delete_source=context.flag("delete_source"),
     )
 
-    def act(dry_run: bool, progress: Progress) -> Outcome:
+    def act(dry_run: bool, plan_id: str | None, progress: Progress) -> Outcome:
         session, destination = (
             context.conversation().source.reference,
             context.desktop.folder(context.text("destination")),
         )
-        return migrate(session, destination, options, dry_run=dry_run, env=context.env, progress=progress)
+        return migrate(
+            session, destination, options, dry_run=dry_run, plan_id=plan_id, env=context.env, progress=progress
+        )
 
     return propose(context, "migrate", act, context.text("agent"))

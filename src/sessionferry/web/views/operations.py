@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 
 from msgspec import Struct
 from starlette.responses import Response
 
-from sessionferry import paths
 from sessionferry.engine.journal import operations
-from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.find.listing import list_sessions
-from sessionferry.operations.log import LoggedOperation, operation_log
+from sessionferry.operations import log as operation_log
+from sessionferry.operations.log import LoggedOperation
 from sessionferry.operations.outcome import Outcome
 from sessionferry.operations.undo import undo
-from sessionferry.privacy import Exclusions
+from sessionferry.privacy import Privacy
 from sessionferry.progress import SILENT, Progress
 from sessionferry.web.context import PATIENCE_SECONDS, RequestContext
 from sessionferry.web.jobs import Job
+
+Act = Callable[[bool, str | None, Progress], Outcome]
+"""Takes `dry_run` and `plan_id`."""
 
 
 class Done(Struct):
@@ -29,14 +30,16 @@ class Done(Struct):
     """Whose conversation it made, if it made one."""
 
 
-def propose(
-    context: RequestContext, kind: str, act: Callable[[bool, Progress], Outcome], agent: str | None = None
-) -> Response:
-    """Show the plan, with a button that runs this same request. `act` takes `dry_run`."""
-    plan = act(True, SILENT)
-    can_run = plan.steps and not plan.blocked
-    job = context.desktop.jobs.propose(kind, lambda progress: Done(act(False, progress), agent)) if can_run else None
-    return context.render("plan.html", kind=kind, plan=plan, job=job)
+def propose(context: RequestContext, kind: str, act: Act, agent: str | None = None, is_again: bool = False) -> Response:
+    """Show the plan, with a button that runs this plan and no other."""
+    plan, job = act(True, None, SILENT), None
+    if plan.steps and not plan.blocked:
+        job = context.desktop.jobs.propose(
+            kind,
+            lambda progress: Done(act(False, plan.plan_id, progress), agent),
+            lambda: propose(context, kind, act, agent, is_again=True),
+        )
+    return context.render("plan.html", kind=kind, plan=plan, job=job, is_again=is_again)
 
 
 def confirm(context: RequestContext) -> Response:
@@ -55,6 +58,8 @@ def progress(context: RequestContext) -> Response:
 def _state(context: RequestContext, job: Job) -> Response:
     if not job.ends_within(PATIENCE_SECONDS):
         return context.render("working.html", job=job)
+    if job.error and job.error.code is Code.PLAN_CHANGED and job.propose_again:
+        return job.propose_again()
     if job.error:
         return context.failure(job.error)
     return context.render("done.html" if isinstance(job.result, Done) else "handoff_done.html", job=job)
@@ -72,25 +77,17 @@ def log(context: RequestContext) -> Response:
 def undo_plan(context: RequestContext) -> Response:
     chosen = context.text("operation")
     if all(each.operation_id != chosen for each in _shown_operations(context.env)):
-        raise SessionsError(Code.NOT_FOUND, f"There is no operation {chosen!r}.", "Open the log again.")
-    return propose(context, "undo", lambda dry_run, job: undo(chosen, dry_run=dry_run, env=context.env, progress=job))
+        raise failure(
+            Code.NOT_FOUND, "operation_gone", "There is no operation {id!r}.", "Open the log again.", id=chosen
+        )
+
+    def act(dry_run: bool, plan_id: str | None, progress: Progress) -> Outcome:
+        return undo(chosen, dry_run=dry_run, plan_id=plan_id, env=context.env, progress=progress)
+
+    return propose(context, "undo", act)
 
 
 def _shown_operations(env: Environment) -> list[LoggedOperation]:
-    """Not those that name a private conversation, or that concern private folders only."""
-    exclusions = Exclusions.of(env)
-
-    def is_private(touched: Touched) -> bool:
-        return any(paths.is_within(touched.workspace, folder) for folder in exclusions.folders) or any(
-            name.startswith(exclusions.ids) for name in (touched.id or "", f"{touched.agent}:{touched.id}")
-        )
-
-    mentions = [rf"[ :]{re.escape(name)}" for name in exclusions.ids]
-    mentions += [rf" {re.escape(folder)}(?![^ /\\])" for folder in exclusions.folders]
-    private = {
-        each.id
-        for each in operations(env)
-        if (each.touched and all(map(is_private, each.touched)))
-        or any(re.search(pattern, each.title) for pattern in mentions)
-    }
-    return [each for each in operation_log(env=env).operations if each.operation_id not in private]
+    privacy = Privacy(env)
+    private = {each.id for each in operations(env) if privacy and privacy.hides_operation(each)}
+    return [each for each in operation_log.log(env=env).operations if each.operation_id not in private]

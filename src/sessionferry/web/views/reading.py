@@ -8,7 +8,7 @@ import re
 from msgspec import Struct
 from starlette.responses import Response
 
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.find.transcript import Transcript
 from sessionferry.index.records import Session
 from sessionferry.operations.handoff.family import counterparts
@@ -73,7 +73,14 @@ def turns(context: RequestContext) -> Response:
 def export(context: RequestContext) -> Response:
     format = context.text("format")
     if format not in FORMATS:
-        raise SessionsError(Code.USAGE, f"There is no format {format!r}.", f"Choose from {', '.join(FORMATS)}.")
+        raise failure(
+            Code.USAGE,
+            "no_such_format",
+            "There is no format {name!r}.",
+            "Choose from {formats}.",
+            name=format,
+            formats=list(FORMATS),
+        )
     source = context.conversation().source
     transcript = Transcript(context.env, source, redact=not context.flag("reveal"))
     content = b"".join(piece.encode(errors="replace") for piece in exported(transcript, transcript.turns(), format))

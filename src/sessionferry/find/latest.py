@@ -1,3 +1,0 @@
-from sessionferry.find.listing import last_own_turn_ms, latest_in_folder
-
-__all__ = ["last_own_turn_ms", "latest_in_folder"]

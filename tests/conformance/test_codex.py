@@ -9,10 +9,11 @@ from sessionferry.agents.codex import program, store, write
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.errors import Code
-from tests.agents.codex.rollouts import OTHER, compress, opened, prompts, sources
+from tests.agents.codex.rollouts import OTHER, compress, opened, prompts, sources, texts
 from tests.conformance.harness import FOLDER_PROMPT, AssistantText, Shell, ToolResult, UserText
-from tests.conformance.harness.drivers.codex import send_prompt
+from tests.conformance.harness.drivers.codex import send_prompt, wait_for_turn
 from tests.support.drafts import rich_draft
+from tests.support.homes import FIXTURES
 from tests.support.plans import apply_changes
 
 INHERITED = ["What is the total?", "echo 4$((1+1))", "It is 42."]
@@ -93,11 +94,12 @@ def test_a_fork_after_a_rename_that_keeps_the_source(env, sandbox, codex, shop, 
     assert {entry.id for entry in codex.listed(shop)} == {parent, fork}
 
 
-def test_a_fork_with_an_undone_turn_after_a_migration_that_deletes_it(sandbox, codex, shop, fork):
+def test_a_fork_with_an_undone_turn_after_a_migration_that_deletes_it(env, sandbox, codex, shop, fork):
     undo_last_turn(codex, fork, shop)
     target = sandbox.workspace("work/the other shop")
     sandbox.run_sessions("migrate", fork, target, "--session-id", OTHER, "--delete-source", "--yes")
     check_fork(codex, OTHER, target)
+    assert texts(opened(env, OTHER).rewound()) == ["Delete everything.", "Gone."]
 
 
 @pytest.mark.matrix
@@ -132,6 +134,29 @@ def test_a_fork_after_its_home_was_copied_to_another_path(env, sandbox, codex, s
     check_fork(codex, fork, moved)
     assert {path: path.read_bytes() for path in left} == left
     assert FOLDER_PROMPT in prompts(env, fork)
+
+
+@pytest.mark.parametrize("mode", ["paginated", pytest.param("legacy", marks=pytest.mark.matrix)])
+def test_commands_are_read_as_the_person_gave_them(env, codex, shop, mode):
+    with codex.scripted(["Hello."]), codex.app_server(shop) as server:
+        thread_id = server.call("thread/start", cwd=str(shop), historyMode=mode)["thread"]["id"]
+        send_prompt(server, thread_id, "Hi")
+        server.call("thread/goal/set", threadId=thread_id, objective="Ship it", status="paused")
+        server.call("review/start", threadId=thread_id, target={"type": "uncommittedChanges"})
+        wait_for_turn(server, thread_id)
+    assert prompts(env, thread_id) == ["Hi", "/goal Ship it", "/review current changes"]
+
+
+def test_what_codex_imported_is_found_once(sandbox, codex, shop):
+    (case,) = (FIXTURES / "cases/codex-own-import-counted-twice").rglob("*.jsonl")
+    sandbox.write_once(f".claude/projects/shop/{case.name}", case.read_text().replace("/home/dev/app", str(shop)))
+    with codex.app_server(shop) as server:
+        items = server.call("externalAgentConfig/detect", includeHome=True)["items"]
+        server.call("externalAgentConfig/import", migrationItems=items)
+        server.wait_for(lambda message: message.get("method") == "externalAgentConfig/import/completed", "the import")
+    for options, agent in [((), "claude"), (("--provider", "codex"), "codex")]:
+        matches = json.loads(sandbox.run_sessions("search", "ibex", "--json", *options).stdout)["matches"]
+        assert [match["provider"] for match in matches] == [agent]
 
 
 def test_undo_leaves_a_copy_that_was_forked_since(sandbox, codex, shop, parent):

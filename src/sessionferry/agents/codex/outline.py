@@ -7,12 +7,22 @@ order, and some turns in only one of the two.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from hashlib import blake2b
 
-from msgspec import Struct
+from msgspec import Raw
 
-from sessionferry.agents.codex import prompts
-from sessionferry.agents.codex.records import TOKEN_COUNT, TOKENS, Header, Payload, Record, Tokens, joined, parts_of
+from sessionferry.agents.codex import imported, prompts
+from sessionferry.agents.codex.entries import PROMPT_KINDS, Entry, Import, Progress, Said, digest, head_of
+from sessionferry.agents.codex.records import (
+    TOKEN_COUNT,
+    TOKENS,
+    Header,
+    Item,
+    Payload,
+    Record,
+    Tokens,
+    joined,
+    parts_of,
+)
 from sessionferry.agents.codex.tools import TOOLS
 from sessionferry.agents.kit.times import parse_ms
 from sessionferry.model import (
@@ -27,101 +37,14 @@ from sessionferry.model import (
     Kind,
     Usage,
 )
-from sessionferry.storage.decoding import Damage, number_at, text_at
+from sessionferry.storage.decoding import ANY, Damage, number_at, text_at
 from sessionferry.storage.jsonl import RecordFile
 
-PROMPT_KINDS = (USER, DELEGATION)
-
-_HEAD_LENGTH = 80
 _TOOL_ITEMS = ("CommandExecution", "FileChange", "McpToolCall")
 _UUID_LENGTH = 36
 _MAX_UNPAIRED = 8
 _COPYING_MS = 2000
 _BEFORE_BOOKMARK = -1
-
-
-class Entry(Struct, array_like=True, gc=False):
-    """A turn, and where to read it."""
-
-    kind: Kind
-    scope: str
-    series: str
-    count: int
-    segment: int
-    offset: int
-    is_parents: bool
-    """Part of the parent's history, with which a subagent starts."""
-    is_plain_tool_turn: bool = False
-    """It is no copy and loads no skill, so the index need only count it."""
-    model: str | None = None
-    usage: Usage | None = None
-    items: tuple[int, ...] = ()
-    """The offsets of the screen's items for a call: what a script ran, or how a command ended."""
-    skill: str | None = None
-    subagent_id: str | None = None
-    is_shown: bool = False
-    is_script: bool = False
-    has_failed_item: bool = False
-
-    @property
-    def id(self) -> str:
-        """Made when asked for, since a huge thread has a million entries."""
-        return f"{self.scope}{self.series}{self.count}"
-
-
-class Said(Struct, array_like=True, gc=False):
-    """Enough of a message to know its twin by."""
-
-    is_prompt: bool
-    on_screen: bool
-    id: str
-    head: str
-    length: int
-    index: int
-
-    def is_twin_of(self, other: Said) -> bool:
-        if self.is_prompt != other.is_prompt or self.on_screen == other.on_screen:
-            return False
-        if self.head == other.head or (self.id and self.id == other.id):
-            return True
-        return bool(self.head and other.head) and (self.head.startswith(other.head) or other.head.startswith(self.head))
-
-
-class Progress(Struct, gc=False):
-    """All that later lines need to know about earlier ones."""
-
-    scope: str
-    """With `counts`, this makes turn ids. It derives from what a fork copies, so inherited turns keep theirs."""
-    counts: dict[str, int] = {}
-    in_task: bool = False
-    in_parents_task: bool = False
-    has_copied_header: bool = False
-    has_reply: bool = False
-    unpaired: list[Said] = []
-    last_reply: Said | None = None
-    spawned: dict[str, str] = {}
-    cwd: str = ""
-    stated_cwd: str = ""
-    model: str = ""
-    provider: str = ""
-    last_time: str = ""
-    full_model: str | None = None
-    """`provider/model`, made once so that a million entries can share it."""
-    unbilled: int | None = None
-    """The index of the latest entry that the model wrote since its usage was last told."""
-    spare_usage: Usage | None = None
-    """Of a request that has left no entry, which may have been one for a summary."""
-    total_tokens: int = 0
-    is_usage_recorded: bool = False
-    """The next `token_count` only repeats a `token_usage_record`."""
-
-
-def head_of(text: str) -> str:
-    return text.strip()[:_HEAD_LENGTH]
-
-
-def digest(text: str) -> str:
-    return blake2b(text.encode(errors="replace"), digest_size=6).hexdigest()
 
 
 class Outline:
@@ -155,7 +78,7 @@ class Outline:
         self._segment = number
         self._items, self._failed_items, self._script = {}, set(), None
         progress = self.progress
-        progress.unpaired, progress.unbilled, progress.cwd = [], None, ""
+        progress.unpaired, progress.unbilled, progress.cwd, progress.in_review = [], None, "", False
         self._set_model(header.model_provider, "")
         if number:
             self._rescope(f"{header.id} {header.timestamp}")
@@ -224,7 +147,7 @@ class Outline:
         progress.unbilled = None
 
     def _user_message(self, event: Payload) -> None:
-        if not prompts.is_injected(text := text_at(event.message)):
+        if not prompts.is_injected(text := text_at(event.message), is_shown=True):
             self._shown_prompt(text, None)
 
     def _agent_message(self, event: Payload) -> None:
@@ -244,23 +167,54 @@ class Outline:
             skill = next((text_at(part.name) for part in parts if part.type == "skill"), None)
             self._shown_prompt(joined(parts), skill or None)
         elif item.type in _TOOL_ITEMS:
-            if item.status in ("failed", "declined"):
-                self._failed_items.add(self._offset)
-            if item_id in self._items:
-                self._items[item_id] += (self._offset,)
-            elif self._script:
-                self._script[1].items += (self._offset,)
+            self._tool_ended(item_id, item.status)
+        elif item.type == "EnteredReviewMode":
+            self._start_review(item)
+        elif item.type == "ExitedReviewMode":
+            self._end_review(event)
         elif item.type == "SubAgentActivity" and not item_id.startswith("subagent-"):
             self.progress.spawned[item_id] = text_at(item.agent_thread_id)
         elif item.tool == "spawn_agent" and isinstance(item.receiver_thread_ids, list) and item.receiver_thread_ids:
             self.progress.spawned[item_id] = text_at(item.receiver_thread_ids[0])
+
+    def _tool_event(self, event: Payload) -> None:
+        self._tool_ended(text_at(event.call_id), event.status)
+
+    def _tool_ended(self, call_id: str, status: object) -> None:
+        if status in ("failed", "declined"):
+            self._failed_items.add(self._offset)
+        if call_id in self._items:
+            self._items[call_id] += (self._offset,)
+        elif self._script:
+            self._script[1].items += (self._offset,)
+
+    def _start_review(self, event: Payload | Item) -> None:
+        """What the screen has as prompts until the review ends is Codex's order to the reviewer."""
+        self._append_typed(f"/review {text_at(event.user_facing_hint)}".rstrip()).starts_turn = True
+        self.progress.in_review = True
+
+    def _end_review(self, _: Payload) -> None:
+        self.progress.in_review = False
+
+    def _goal_event(self, event: Payload) -> None:
+        self._set_goal(text_at(event.goal, "objective"), is_typed=event.goal_task is None)
+
+    def _set_goal(self, objective: str, is_typed: bool) -> None:
+        """A goal is told again whenever its status changes, and the model can set one too."""
+        if objective and digest(objective) != self.progress.goal_digest:
+            self.progress.goal_digest = digest(objective)
+            if is_typed:
+                self._append_typed(f"/goal {objective}")
+
+    def _named(self, event: Payload) -> None:
+        self.progress.title = text_at(event.thread_name) or self.progress.title
 
     def _reasoning(self, _: Payload) -> None:
         self._append(REASONING, "r").model = self.progress.full_model
 
     def _message_between_agents(self, message: Payload) -> None:
         is_task = self._header.is_subagent and joined(message.content).startswith("Message Type: NEW_TASK")
-        self._append(DELEGATION if is_task else INJECTED, "m")
+        self._append(DELEGATION if is_task else INJECTED, "m").starts_turn = is_task
 
     def _message(self, message: Payload) -> None:
         content, record = message.content, self._record
@@ -282,6 +236,8 @@ class Outline:
         self._items[call_id] = ()
         if call.is_script:
             self._script = call_id, entry
+        elif call.name == "request_user_input" and self._record.mark is None:
+            self.progress.offered_answers[call_id] = prompts.offered_answers(_json_in(call.arguments))
 
     def _result(self, result: Payload) -> None:
         call_id = text_at(result.call_id)
@@ -292,16 +248,20 @@ class Outline:
         if self._script and self._script[0] == call_id:
             entry.items, entry.is_script, self._script = self._script[1].items, True, None
         entry.has_failed_item = not self._failed_items.isdisjoint(entry.items)
+        offered = self.progress.offered_answers.pop(call_id, None)
+        if offered is not None and (answers := prompts.typed_answers(_json_in(result.output), offered)):
+            self._append_typed(answers)
 
     def _sent_prompt(self, message: Payload, is_marked: bool) -> None:
         whole = joined(message.content)
         if not is_marked and (command := prompts.shell_escape(whole)):
-            self._append_prompt(command)
+            self._append_prompt(command).starts_turn = False
             return
         typed = whole if is_marked else prompts.typed_text(message)
-        if typed is None and prompts.is_injected(whole):
+        if typed is None and prompts.is_injected(whole, is_shown=True):
             self._injected(whole)
             return
+        self.progress.in_review &= typed is None
         said = self._prompt_said(whole if typed is None else typed, on_screen=False)
         if twin := self._take_twin(said):
             if entry := self._revise(twin):
@@ -312,10 +272,13 @@ class Outline:
             self._append_prompt(typed)
 
     def _shown_prompt(self, text: str, skill: str | None) -> None:
-        said = self._prompt_said(text, on_screen=True)
-        twin = self._take_twin(said)
+        if self.progress.in_review:
+            return
+        twin = self._take_twin(self._prompt_said(text, on_screen=True))
         if entry := self._revise(twin) if twin else self._append_prompt(text):
-            entry.kind, entry.skill, entry.is_shown = self._prompt_kind, skill, True
+            if not entry.starts_turn:
+                entry.kind, entry.starts_turn = self._author_of(text), True
+            entry.skill, entry.is_shown = skill, True
 
     def _injected(self, text: str) -> None:
         progress = self.progress
@@ -329,21 +292,30 @@ class Outline:
             # Codex starts with the project's instructions and then the environment. Neither is shown.
             follows_instructions = not progress.has_reply and progress.unpaired and not progress.unpaired[-1].on_screen
             if follows_instructions and (entry := self._revise(progress.unpaired.pop())):
-                entry.kind = INJECTED
+                entry.kind, entry.starts_turn = INJECTED, False
         self._append(INJECTED, "i")
+        self._set_goal(prompts.goal_in(text), is_typed=True)
 
     def _reply(self, text: str, item_id: str, on_screen: bool, in_parts: bool = False) -> None:
         if not (text := text.strip()):
             return
         self._model_acted()
-        said = Said(False, on_screen, item_id, text[:_HEAD_LENGTH], len(text), len(self.entries))
+        said = Said(False, on_screen, item_id, head_of(text), len(text), len(self.entries))
         twin = self._take_twin(said)
         if twin is None:
-            self._append_output(ASSISTANT, "a")
+            entry = self._append_output(ASSISTANT, "a")
+            if entry.imported:
+                self._sort_imported_reply(entry, entry.imported, text)
             self.progress.last_reply = said
         # The screen's text lacks a proposed plan, and has each part of a message as a message of its own.
-        elif not (on_screen or in_parts) and said.length > twin.length and (entry := self._revise(twin)):
-            self._read_from_here(entry)
+        elif not (on_screen or in_parts) and said.length > twin.length and (shorter := self._revise(twin)):
+            self._read_from_here(shorter)
+
+    def _sort_imported_reply(self, entry: Entry, task: Import, text: str) -> None:
+        """The importer keeps no call ids, but a task's results come in the order of its calls."""
+        entry.kind, counts = imported.kind_of(text), self.progress.counts
+        counts[entry.kind] = counts.get(entry.kind, 0) + 1
+        entry.imported = Import(task.time_ms, f"{entry.scope}-{counts[entry.kind]}")
 
     def _compaction(self, compacted: Payload) -> None:
         summary = prompts.summary_of(compacted)
@@ -363,7 +335,7 @@ class Outline:
         for index in reversed(range(cut)):
             if count <= 0:
                 break
-            if self.entries[index].kind in PROMPT_KINDS:
+            if self.entries[index].starts_turn:
                 count, cut = count - 1, index
         self.undone += self.entries[cut:]
         del self.entries[cut:]
@@ -371,11 +343,15 @@ class Outline:
         progress.unpaired, progress.last_reply, progress.unbilled = [], None, None
 
     def _end_task(self, _: Payload) -> None:
-        self.progress.in_task = False
+        self.progress.in_task = self.progress.in_review = False
+        self.progress.imported_task = None
 
     def _start_task(self, event: Payload) -> None:
         progress, task_id = self.progress, text_at(event.turn_id)
         progress.last_reply = progress.unbilled = progress.spare_usage = None
+        progress.imported_task = (
+            Import(number_at(event.started_at) * 1000) if task_id.startswith(imported.TASK_PREFIX) else None
+        )
         progress.in_task = len(task_id) >= _UUID_LENGTH and task_id not in self._tasks
         if progress.in_task:
             self._tasks.add(task_id)
@@ -394,7 +370,22 @@ class Outline:
             self._rescope(f"{progress.scope} {owner} {head_of(text)}")
         progress.unpaired = [said for said in progress.unpaired if said.is_prompt]
         progress.last_reply = None
-        return self._append(self._prompt_kind, "u")
+        entry = self._append(self._author_of(text), "u")
+        entry.starts_turn = True
+        return entry
+
+    def _author_of(self, text: str) -> Kind:
+        progress = self.progress
+        share = prompts.share_of(text, progress.imported_task is not None)
+        if not (progress.has_prompt or progress.title):
+            progress.title = prompts.plan_heading(share.text)
+        progress.has_prompt = True
+        return self._prompt_kind if share.kind is USER or self._record.mark is not None else share.kind
+
+    def _append_typed(self, text: str) -> Entry:
+        entry = self._append(self._prompt_kind, "t")
+        entry.text = text
+        return entry
 
     def _rescope(self, seed: str) -> None:
         self.progress.scope, self.progress.counts = digest(seed), {}
@@ -403,7 +394,7 @@ class Outline:
         """What the model wrote, unless a hand-off copied it here."""
         progress, entry = self.progress, self._append(kind, series, is_plain_tool_turn)
         progress.spare_usage = None
-        if self._record.mark is None:
+        if self._record.mark is None and not entry.imported:
             entry.model, progress.unbilled = progress.full_model, len(self.entries) - 1
         return entry
 
@@ -414,6 +405,7 @@ class Outline:
         if own_from := self._own_from_ordinal:
             is_parents |= (self._record.ordinal or own_from) < own_from
         entry = Entry(kind, progress.scope, series, count, self._segment, self._offset, is_parents)
+        entry.imported = progress.imported_task
         self.entries.append(entry)
         if is_plain_tool_turn and self._record.mark is None:
             entry.is_plain_tool_turn = True
@@ -453,6 +445,10 @@ class Outline:
         return self.entries[said.index]
 
 
+def _json_in(string: Raw) -> object:
+    return ANY.decode_or(text_at(ANY.decode_or(string)))
+
+
 _Handlers = dict[str | None, Callable[[Outline, Payload], None]]
 
 _EVENTS: _Handlers = {
@@ -462,6 +458,11 @@ _EVENTS: _Handlers = {
     **dict.fromkeys(("task_started", "turn_started"), Outline._start_task),
     **dict.fromkeys(("task_complete", "turn_complete"), Outline._end_task),
     "thread_settings_applied": Outline._settings,
+    **dict.fromkeys(("exec_command_end", "patch_apply_end"), Outline._tool_event),
+    "entered_review_mode": Outline._start_review,
+    **dict.fromkeys(("exited_review_mode", "turn_aborted"), Outline._end_review),
+    "thread_goal_updated": Outline._goal_event,
+    "thread_name_updated": Outline._named,
     "token_count": Outline._token_count,
     "thread_rolled_back": Outline._roll_back,
     "collab_agent_spawn_end": Outline._spawned,

@@ -9,13 +9,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sessionferry.agents.codex import prompts, store, tools
-from sessionferry.agents.codex.outline import PROMPT_KINDS, Entry, Outline, Progress, digest, head_of
+from sessionferry.agents.codex import imported, prompts, store, tools
+from sessionferry.agents.codex.entries import PROMPT_KINDS, Entry, Progress, digest, head_of
+from sessionferry.agents.codex.outline import Outline
 from sessionferry.agents.codex.records import (
     CONTENT,
     PAYLOADS,
@@ -193,18 +195,21 @@ class Thread(Conversation):
         parent_id = header.parent_id or facts.parent_id or None
         is_subagent = header.is_subagent or facts.is_subagent or bool(facts.parent_id)
         forked_from = None if is_subagent else text_at(header.forked_from_id)
-        title = facts.name.strip() or facts.indexed_name.strip() or None
+        titles = ((facts.name, "store-db"), (facts.indexed_name, "session-index"), (progress.title, "transcript"))
+        title, title_source = next(((text.strip(), place) for text, place in titles if text.strip()), (None, None))
         return Info(
             workspace=recorded or facts.cwd or progress.stated_cwd,
             workspace_source="store-db" if facts.cwd and not recorded else "transcript",
             title=title,
-            title_source=title and ("store-db" if facts.name.strip() else "session-index"),
+            title_source=title_source,
             created_ms=created or updated,
             updated_ms=max(updated, created or 0),
             model=progress.full_model,
             branch=facts.branch or text_at(header.git, "branch") or text_at(first.git, "branch") or None,
             parent_id=parent_id,
-            copied_from=f"{store.AGENT}:{forked_from}" if forked_from else text_at(header.copied_from) or None,
+            copied_from=f"{store.AGENT}:{forked_from}"
+            if forked_from
+            else text_at(header.copied_from) or facts.imported_from or None,
             is_subagent=is_subagent,
             is_automation=facts.is_automation or "automation" in (header.source, header.thread_source),
             is_headless=header.source == "exec",
@@ -263,11 +268,11 @@ class Thread(Conversation):
         return [file.path for file in sorted(own, key=Rollout.order)]
 
     def skim(self) -> Iterator[Turn | int]:
-        with closing(_TurnReader(self._files, self.damage, text_only=True)) as reader:
+        with closing(_TurnReader(self._source, self._files, self.damage, text_only=True)) as reader:
             yield from skimming.skim(self._history, self._skim_counts, reader.turns_of)
 
     def _turns(self, entries: Iterable[Entry], text_only: bool = False) -> Iterator[Turn]:
-        with closing(_TurnReader(self._files, self.damage, text_only)) as reader:
+        with closing(_TurnReader(self._source, self._files, self.damage, text_only)) as reader:
             yield from chain.from_iterable(map(reader.turns_of, entries))
 
     def bookmark(self) -> bytes | None:
@@ -296,7 +301,7 @@ def _still_holds(segment: _Segment, reached: Position | str) -> bool:
 
 def _kept_head(message: Payload) -> str:
     text = prompts.typed_text(message, shown=True) or joined(message.content)
-    return head_of(prompts.shell_escape(text) or prompts.request_in(text))
+    return head_of(prompts.shell_escape(text) or prompts.share_of(text).text)
 
 
 def _matching(turns: list[Turn], kept: list[Payload]) -> list[Turn]:
@@ -304,7 +309,7 @@ def _matching(turns: list[Turn], kept: list[Payload]) -> list[Turn]:
     wanted = Counter(_kept_head(message) for message in kept if message.role == "user")
     found = []
     for turn in reversed(turns):
-        head = head_of(prompts.request_in(turn.text))
+        head = head_of(prompts.share_of(turn.text).text)
         if wanted[head] > 0:
             wanted[head] -= 1
             found.append(turn)
@@ -312,8 +317,9 @@ def _matching(turns: list[Turn], kept: list[Payload]) -> list[Turn]:
 
 
 class _TurnReader:
-    def __init__(self, rollouts: list[RecordFile[Record]], damage: Damage, text_only: bool) -> None:
+    def __init__(self, source: Source, rollouts: list[RecordFile[Record]], damage: Damage, text_only: bool) -> None:
         self._damage, self._text_only = damage, text_only
+        self._root, self._original = source.root, source.facts_as(Facts).imported_from
         # For the entries, for calls' items and for results' items, so that none has to go back.
         self._cursors = [(file.cursor(), file.cursor(), file.cursor()) for file in rollouts]
 
@@ -323,7 +329,7 @@ class _TurnReader:
         items: Iterable[Item] = ()
         if entry.items:  # They are read only if need be.
             cursor = of_calls if entry.kind is TOOL_CALL else of_results
-            items = filter(None, (cursor.record_at(offset).payload.item for offset in entry.items))
+            items = (cursor.record_at(offset).payload.as_item() for offset in entry.items)
         try:
             return self._turn(entry, own.record_at(entry.offset), items)
         except OSError as error:
@@ -336,7 +342,15 @@ class _TurnReader:
         payload = record.payload
         turn = Turn(entry.kind, entry.id, "", parse_ms(record.timestamp))
         turn.skill, turn.subagent_id, turn.model, turn.usage = entry.skill, entry.subagent_id, entry.model, entry.usage
-        if entry.kind is TOOL_CALL:
+        if entry.imported:
+            turn.time_ms = parse_ms(entry.imported.time_ms) or turn.time_ms
+            turn.origin = f"{self._original}#imported-{entry.id}" if self._original else None
+        if entry.text:
+            turn.text = entry.text
+        elif entry.imported and entry.kind in (TOOL_CALL, TOOL_RESULT) and entry.imported.call_id:
+            turn.call_id = entry.imported.call_id
+            imported.fill_tool_turn(turn, joined(_content_of(entry, payload)))
+        elif entry.kind is TOOL_CALL:
             turn.call_id = text_at(payload.call_id) or text_at(payload.id) or entry.id
             turn.call = tools.read_call(payload, items, record.exact_action)
             turn.skill = None if entry.is_plain_tool_turn else tools.skill_loaded_by(turn.call)
@@ -347,6 +361,8 @@ class _TurnReader:
         else:
             raw = joined(content := _content_of(entry, payload))
             turn.text = text = raw if record.mark is not None else _without_wrappers(entry, payload, raw)
+            if entry.starts_turn and record.mark is None and (pasted := prompts.pasted_request(raw)):
+                turn.text = text = _read_text(os.path.join(self._root, "attachments", *pasted)) or text
             if (not text or text.isspace()) and not any(map(is_image, parts_of(content))):
                 return ()
             if not self._text_only:
@@ -357,6 +373,11 @@ class _TurnReader:
     def close(self) -> None:
         for cursor in chain.from_iterable(self._cursors):
             cursor.close()
+
+
+def _read_text(path: str) -> str:
+    """Empty if the file is gone."""
+    return Path(path).read_text("utf-8", "replace").strip() if os.path.isfile(path) else ""
 
 
 def _content_of(entry: Entry, payload: Payload) -> Content:
@@ -377,4 +398,4 @@ def _without_wrappers(entry: Entry, payload: Payload, raw: str) -> str:
     if payload.type == "agent_message":
         return prompts.task_in(payload)
     typed = prompts.typed_text(payload, entry.is_shown)
-    return prompts.shell_escape(raw) or prompts.request_in(raw if typed is None else typed)
+    return prompts.shell_escape(raw) or prompts.share_of(raw if typed is None else typed, bool(entry.imported)).text

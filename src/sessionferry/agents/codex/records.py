@@ -55,6 +55,7 @@ class Item(Struct, gc=False):
     tool: Any = None
     agent_thread_id: Any = None
     receiver_thread_ids: Any = None
+    user_facing_hint: Any = None
 
 
 class Settings(Struct, gc=False):
@@ -91,9 +92,22 @@ class Payload(Struct, gc=False):
     usage: Raw = NOTHING
     num_turns: Any = None
     new_thread_id: Any = None
+    status: Any = None
+    command: Raw = NOTHING
+    aggregated_output: Raw = NOTHING
+    changes: Raw = NOTHING
+    started_at: Any = None
+    user_facing_hint: Any = None
+    thread_name: Any = None
+    goal: Any = None
+    goal_task: Any = field(default=None, name="turnId")
     thread_settings: Settings | None = None
     cwd: Any = None
     model: Any = None
+
+    def as_item(self) -> Item:
+        """A legacy rollout has an event of its own for each kind of item."""
+        return self.item or Item(command=self.command, aggregated_output=self.aggregated_output, changes=self.changes)
 
     @property
     def is_script(self) -> bool:

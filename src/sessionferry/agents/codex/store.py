@@ -23,6 +23,7 @@ SESSIONS = "sessions"
 ARCHIVE = "archived_sessions"
 CONFIG = "config.toml"
 NAMES = "session_index.jsonl"
+IMPORTS = "external_agent_session_imports.json"
 STATE_DATABASE = "state_5.sqlite"
 SCREEN_DATABASE = "thread_history_1.sqlite"
 DESKTOP_DATABASES = "sqlite"
@@ -66,6 +67,7 @@ class Facts(Struct, omit_defaults=True, gc=False):
     name: str = ""
     indexed_name: str = ""
     parent_id: str = ""
+    imported_from: str = ""
     is_subagent: bool = False
     is_automation: bool = False
     other_files: dict[str, bytes] = {}
@@ -94,7 +96,8 @@ def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
     database = next(iter(databases(env, root)), "")
     database_stamp = database and files.database_stamp(database)
     names_stamp = files.stamp(os.path.join(root, NAMES))
-    if cache.is_indexed(AGENT, (list(folders.values()), database, database_stamp, names_stamp)):
+    imports_stamp = files.stamp(os.path.join(root, IMPORTS))
+    if cache.is_indexed(AGENT, (list(folders.values()), database, database_stamp, names_stamp, imports_stamp)):
         return
     found = _rollouts_in(folders.values())
     rows = (
@@ -107,6 +110,9 @@ def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
         or {}
     )
     names = cache.recall(f"codex names {root}", names_stamp, dict[str, str], lambda _: indexed_names(root)) or {}
+    originals = (
+        cache.recall(f"codex imports {root}", imports_stamp, dict[str, str], lambda _: _originals(root), False) or {}
+    )
     bases = _bases(root, found, cache)
     for thread_id, own in by_thread(found.values()).items():
         row = rows.get(thread_id) or Facts()
@@ -118,9 +124,22 @@ def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
                 for file in (*ancestry(bases.get(live.id), found, bases.get), *own)
                 if file is not live
             }
-            facts = pack(replace(row, indexed_name=names.get(thread_id, ""), other_files=others))
+            facts = pack(
+                replace(
+                    row,
+                    indexed_name=names.get(thread_id, ""),
+                    imported_from=originals.get(thread_id, ""),
+                    other_files=others,
+                )
+            )
             stamp = f"{stamped[0]} {stringzilla.hash(facts)} {files.stamp(*map(os.fsdecode, others.values()))}"
             yield Source(AGENT, thread_id, live.path, root, stamp, stamped[1], facts)
+
+
+def _originals(root: str) -> dict[str, str]:
+    from sessionferry.agents.codex import imported
+
+    return imported.originals(os.path.join(root, IMPORTS))
 
 
 def _bases(root: str, found: dict[str, Rollout], cache: DiscoveryCache) -> dict[str, str]:

@@ -64,7 +64,7 @@ def test_the_apps_preambles(env, home):
     restore(home, "cases/codex-desktop-preambles")
     assert prompts(env, CASE) == ["Make the button green", "Summarise it", "Fix these\n\ntoo wide"]
     assert (found("too wide", "--role", "user"), found("localhost")) == ([("codex", "user")], [])
-    assert cli.result("list")["sessions"][0]["title"] == "Make the button green"
+    assert cli.result("list")["sessions"][0]["firstUserQuery"] == "Make the button green"
 
 
 def test_the_models_question_and_another_threads_order(env, home):

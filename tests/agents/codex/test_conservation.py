@@ -23,6 +23,7 @@ from .rollouts import (
     opened,
     output,
     prompts,
+    records,
     sources,
     texts,
     write_rollout,
@@ -33,8 +34,8 @@ UNDONE = "Delete everything (this turn gets reverted)"
 
 def stored_texts(path):
     """Each prompt and reply with its seat, from the model's records and the screen's alike."""
-    for line in Path(path).read_bytes().splitlines():
-        payload = json.loads(line).get("payload", {}) if line.endswith(b"}") else {}
+    for record in records(path):
+        payload = record["payload"]
         item = payload.get("item") or payload
         if item.get("type") in ("user_message", "agent_message") and "message" in item:
             yield item["type"] == "user_message", item["message"].strip()
@@ -66,7 +67,7 @@ def test_every_stored_prompt_and_reply_is_accounted_for(env, home):
     found = list(fates(env))
     assert [text for _, fate, text in found if fate == "LOST"] == []
     assert {fate for seat, fate, _ in found if seat == "reply"} <= {"said", "rewound", "the parent's"}
-    assert all(text.startswith("<") for _, fate, text in found if fate == "injected")
+    assert all(text.startswith(("<", "# AGENTS.md")) for _, fate, text in found if fate == "injected")
     assert Counter(fate for _, fate, _ in found)["rewound"] == 2
     for _, fate, text in found:
         if fate == "said":

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from sessionferry.agents.codex import entries
 from sessionferry.model import Delete, Edit, Kind, Move, Shell, ToolKind, Usage, Write
-from sessionferry.storage import jsonl, packed
+from sessionferry.storage import jsonl
 from tests.support import cli
 
 from .rollouts import (
@@ -397,9 +398,18 @@ def test_a_cut_compressed_file_is_read_as_far_as_it_goes(env):
 
 @pytest.mark.parametrize("thread_id", RECORDED)
 def test_large_files_are_streamed_to_the_same_turns(env, recorded, monkeypatch, thread_id):
-    kept = opened(env, thread_id)
+    def streams():
+        thread = opened(env, thread_id)
+        return [list(stream()) for stream in (thread.history, thread.context, thread.rewound, thread.skim)]
+
+    kept = streams()
     monkeypatch.setattr(jsonl, "KEEP_RECORDS_BELOW_BYTES", 0)
-    monkeypatch.setattr(packed, "PACKED_FROM", 0)
-    streamed = opened(env, thread_id)
-    assert list(streamed.history()) == list(kept.history())
-    assert list(streamed.context()) == list(kept.context())
+    monkeypatch.setattr(entries, "PAGE_LENGTH", 1)
+    assert streams() == kept
+
+
+def test_an_undo_reaches_into_packed_entries(env, monkeypatch):
+    monkeypatch.setattr(entries, "PAGE_LENGTH", 2)
+    lines = [line for word in "abcde" for line in exchange(word, word.upper())]
+    write_rollout(env, [*lines, event("thread_rolled_back", num_turns=4), *exchange("f", "F")])
+    assert ["".join(texts(stream())) for stream in (opened(env).history, opened(env).rewound)] == ["aAfF", "bBcCdDeE"]

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from hashlib import blake2b
+from itertools import chain
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from sessionferry.model import DELEGATION, USER, Kind, Usage
 
 PROMPT_KINDS = (USER, DELEGATION)
 
+PAGE_LENGTH = 10_000
 _HEAD_LENGTH = 80
 
 
@@ -52,6 +55,46 @@ class Entry(Struct, array_like=True, gc=False):
     def id(self) -> str:
         """Made when asked for, since a huge thread has a million entries."""
         return f"{self.scope}{self.series}{self.count}"
+
+
+class Entries:
+    """A list of which only the end is kept as objects, since a huge thread has a million and few are ever revised."""
+
+    def __init__(self) -> None:
+        self._pages: list[bytes] = []
+        self._end: list[Entry] = []
+
+    def __len__(self) -> int:
+        return len(self._pages) * PAGE_LENGTH + len(self._end)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return chain(chain.from_iterable(map(_decode_page, self._pages)), self._end)
+
+    def __getitem__(self, index: int) -> Entry:
+        """The entry may be changed, until the next `append`."""
+        return self._end[self._open_from(index)]
+
+    def append(self, entry: Entry) -> None:
+        self._end.append(entry)
+        if len(self._end) > 2 * PAGE_LENGTH:
+            self._pages.append(msgpack.encode(self._end[:PAGE_LENGTH]))
+            del self._end[:PAGE_LENGTH]
+
+    def take_from(self, index: int) -> list[Entry]:
+        at = self._open_from(index)
+        taken, self._end[at:] = self._end[at:], []
+        return taken
+
+    def pop(self, index: int) -> Entry:
+        return self._end.pop(self._open_from(index))
+
+    def _open_from(self, index: int) -> int:
+        while index < len(self._pages) * PAGE_LENGTH:
+            self._end[:0] = _decode_page(self._pages.pop())
+        return index - len(self._pages) * PAGE_LENGTH
+
+
+_decode_page = msgpack.Decoder(list[Entry]).decode
 
 
 class Said(Struct, array_like=True, gc=False):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from msgspec import Raw
 
 from sessionferry.agents.codex import imported, prompts
-from sessionferry.agents.codex.entries import PROMPT_KINDS, Entry, Import, Progress, Said, digest, head_of
+from sessionferry.agents.codex.entries import PROMPT_KINDS, Entries, Entry, Import, Progress, Said, digest, head_of
 from sessionferry.agents.codex.records import (
     TOKEN_COUNT,
     TOKENS,
@@ -55,7 +55,7 @@ class Outline:
     """The one being taken in, which lies at `_offset`."""
 
     def __init__(self, header: Header, progress: Progress, damage: Damage, segment: int = 0) -> None:
-        self.entries: list[Entry] = []
+        self.entries = Entries()
         self.undone: list[Entry] = []
         self.progress = progress
         self.revises_earlier_turns = False
@@ -68,7 +68,8 @@ class Outline:
         self._tasks: set[str] = set()
         self._items: dict[str, tuple[int, ...]] = {}
         self._failed_items: set[int] = set()
-        self._script: tuple[str, Entry] | None = None
+        self._script: tuple[str, int] | None = None
+        """The call id and the index of the script that is running."""
         for said in filter(None, [*progress.unpaired, progress.last_reply]):
             said.index = _BEFORE_BOOKMARK
         if progress.unbilled is not None:
@@ -186,7 +187,7 @@ class Outline:
         if call_id in self._items:
             self._items[call_id] += (self._offset,)
         elif self._script:
-            self._script[1].items += (self._offset,)
+            self.entries[self._script[1]].items += (self._offset,)
 
     def _start_review(self, event: Payload | Item) -> None:
         """What the screen has as prompts until the review ends is Codex's order to the reviewer."""
@@ -228,14 +229,14 @@ class Outline:
             self._reply(joined(content), text_at(message.id), on_screen=False, in_parts=len(content) > 1)
 
     def _call(self, call: Payload) -> None:
-        entry = self._append_output(
+        self._append_output(
             TOOL_CALL, "c", not TOOLS.may_load_skill("", bytes(call.arguments or call.input or call.action))
         )
         self._model_acted()
         call_id = text_at(call.call_id)
         self._items[call_id] = ()
         if call.is_script:
-            self._script = call_id, entry
+            self._script = call_id, len(self.entries) - 1
         elif call.name == "request_user_input" and self._record.mark is None:
             self.progress.offered_answers[call_id] = prompts.offered_answers(_json_in(call.arguments))
 
@@ -246,7 +247,7 @@ class Outline:
         if self.progress.spawned:
             entry.subagent_id = self.progress.spawned.pop(call_id, None) or None
         if self._script and self._script[0] == call_id:
-            entry.items, entry.is_script, self._script = self._script[1].items, True, None
+            entry.items, entry.is_script, self._script = self.entries[self._script[1]].items, True, None
         entry.has_failed_item = not self._failed_items.isdisjoint(entry.items)
         offered = self.progress.offered_answers.pop(call_id, None)
         if offered is not None and (answers := prompts.typed_answers(_json_in(result.output), offered)):
@@ -273,6 +274,7 @@ class Outline:
 
     def _shown_prompt(self, text: str, skill: str | None) -> None:
         if self.progress.in_review:
+            self._append(INJECTED, "v")
             return
         twin = self._take_twin(self._prompt_said(text, on_screen=True))
         if entry := self._revise(twin) if twin else self._append_prompt(text):
@@ -325,7 +327,7 @@ class Outline:
         progress = self.progress
         reply, usage = progress.last_reply, progress.spare_usage
         if reply and summary[-reply.length :].startswith(reply.head) and self._revise(reply):
-            usage = self.entries.pop(reply.index).usage
+            usage, self._script = self.entries.pop(reply.index).usage, None
         progress.unpaired, progress.last_reply = [], None
         self._append_output(COMPACTION, "s").usage = usage
         progress.unbilled = None
@@ -337,10 +339,9 @@ class Outline:
                 break
             if self.entries[index].starts_turn:
                 count, cut = count - 1, index
-        self.undone += self.entries[cut:]
-        del self.entries[cut:]
+        self.undone += self.entries.take_from(cut)
         self.revises_earlier_turns |= count > 0
-        progress.unpaired, progress.last_reply, progress.unbilled = [], None, None
+        progress.unpaired, progress.last_reply, progress.unbilled, self._script = [], None, None, None
 
     def _end_task(self, _: Payload) -> None:
         self.progress.in_task = self.progress.in_review = False

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import chain
+from itertools import chain, islice, tee
 from pathlib import Path
 
 import msgspec
@@ -42,7 +41,6 @@ from sessionferry.model import ASSISTANT, COMPACTION, REASONING, TOOL_CALL, TOOL
 from sessionferry.storage import files
 from sessionferry.storage.decoding import Damage, text_at, valid_unicode
 from sessionferry.storage.jsonl import Position, RecordFile
-from sessionferry.storage.packed import packed
 
 _MEMORY_CITATION = re.compile(r"\s*<oai-mem-citation>.*", re.DOTALL)
 
@@ -171,19 +169,8 @@ class Thread(Conversation):
         self._lose(segment.path, "inherited turns, which the end of this rollout no longer has")
 
     def _keep(self, outline: Outline) -> None:
-        entries = outline.entries
-        cut = next((at for at in reversed(range(len(entries))) if entries[at].kind is COMPACTION), 0)
-        own = [entry for entry in entries if not entry.is_parents]
-        self._progress = outline.progress
-        self._history = packed(own, Entry)
-        self._context = self._history if len(own) == len(entries) and not cut else packed(entries[cut:], Entry)
-        self._undone = packed(sorted((each for each in outline.undone if not each.is_parents), key=_place), Entry)
-        self._compaction = entries[cut] if cut else None
-        self._summarised_prompts = packed([entry for entry in entries[:cut] if entry.kind in PROMPT_KINDS], Entry)
-        self._skim_counts = array(
-            "b",
-            [1 if each.is_plain_tool_turn else 0 if each.kind in UNNUMBERED else skimming.MUST_READ for each in own],
-        )
+        self._progress, self._entries = outline.progress, outline.entries
+        self._undone = sorted(_own(outline.undone), key=lambda entry: (entry.segment, entry.offset))
         self.info = self._describe()
 
     def _describe(self) -> Info:
@@ -232,16 +219,19 @@ class Thread(Conversation):
         return {key: valid_unicode(value) for key, value in values.items() if text_at(value)}
 
     def history(self) -> Iterator[Turn]:
-        return self._turns(self._history)
+        return self._turns(_own(self._entries))
 
     def context(self) -> Iterator[Turn]:
-        if self._compaction:
-            yield from self._kept_prompts(self._compaction)
-        yield from self._turns(self._context)
+        cut = max((at for at, entry in enumerate(self._entries) if entry.kind is COMPACTION), default=0)
+        if cut:
+            yield from self._kept_prompts(cut)
+        yield from self._turns(islice(self._entries, cut, None))
 
-    def _kept_prompts(self, compaction: Entry) -> list[Turn]:
+    def _kept_prompts(self, cut: int) -> list[Turn]:
         """Codex keeps the latest prompts, without their images, and puts the summary after them."""
-        typed = list(self._turns(self._summarised_prompts, text_only=True))
+        entries = iter(self._entries)
+        typed = list(self._turns((each for each in islice(entries, cut) if each.kind in PROMPT_KINDS), text_only=True))
+        compaction = next(entries)
         (record,) = self._files[compaction.segment].fetch([compaction.offset])
         if (replacement := PAYLOADS.decode_or(record.payload.replacement_history)) is not None:
             typed = _matching(typed, replacement)
@@ -253,7 +243,7 @@ class Thread(Conversation):
             reached = {segment.path: segment.last_offset for segment in self._segments}
             for path in self._abandoned_files():
                 earlier = open(replace(self._source, path=path))
-                own = (each for each in earlier._history if each.segment == len(earlier._segments) - 1)
+                own = (each for each in _own(earlier._entries) if each.segment == len(earlier._segments) - 1)
                 yield from earlier._turns(each for each in own if each.offset > reached.get(path, -1))
         yield from self._turns(self._undone)
 
@@ -269,7 +259,11 @@ class Thread(Conversation):
 
     def skim(self) -> Iterator[Turn | int]:
         with closing(_TurnReader(self._source, self._files, self.damage, text_only=True)) as reader:
-            yield from skimming.skim(self._history, self._skim_counts, reader.turns_of)
+            entries, counted = tee(
+                each for each in self._entries if not each.is_parents and each.kind not in UNNUMBERED
+            )
+            counts = (1 if each.is_plain_tool_turn else skimming.MUST_READ for each in counted)
+            yield from skimming.skim(entries, counts, reader.turns_of)
 
     def _turns(self, entries: Iterable[Entry], text_only: bool = False) -> Iterator[Turn]:
         with closing(_TurnReader(self._source, self._files, self.damage, text_only)) as reader:
@@ -286,8 +280,8 @@ class Thread(Conversation):
         return msgspec.msgpack.encode(_Bookmark(self._progress, [*inherited, live]))
 
 
-def _place(entry: Entry) -> tuple[int, int]:
-    return entry.segment, entry.offset
+def _own(entries: Iterable[Entry]) -> Iterator[Entry]:
+    return (entry for entry in entries if not entry.is_parents)
 
 
 def _is_damaged_compression(error: OSError) -> bool:

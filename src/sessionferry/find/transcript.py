@@ -9,12 +9,26 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.find.lookup import locate, open_conversation, require_not_excluded
 from sessionferry.find.masking import shown_session
 from sessionferry.index.digest import summarize
 from sessionferry.index.records import Session
-from sessionferry.model import FILLER, UNNUMBERED, Edit, Kind, Shell, Source, ToolCall, Turn, Write
+from sessionferry.model import (
+    FILLER,
+    UNNUMBERED,
+    Action,
+    Delete,
+    Edit,
+    Kind,
+    Move,
+    Shell,
+    Source,
+    ToolCall,
+    Turn,
+    Usage,
+    Write,
+)
 from sessionferry.redact import mask_counted, mask_data
 
 _ROLE_OF_KIND = {
@@ -36,6 +50,11 @@ class FileChange(Struct, rename="camel"):
     new: str
 
 
+class FileMove(Struct):
+    path: str
+    to: str
+
+
 class ExportedTool(Struct, rename="camel", omit_defaults=True):
     name: str
     kind: str
@@ -43,6 +62,8 @@ class ExportedTool(Struct, rename="camel", omit_defaults=True):
     """The command, the path or the like, on one line."""
     input: dict[str, Any]
     changes: list[FileChange] = []
+    deleted: list[str] = []
+    moved: list[FileMove] = []
 
 
 class ExportedImage(Struct, rename="camel"):
@@ -68,6 +89,10 @@ class ExportedTurn(Struct, kw_only=True, rename="camel", omit_defaults=True):
     subagent_id: str | None = None
     copy_of: str | None = None
     """`AGENT:TURN_ID` of the turn that a hand-off or a fork copied."""
+    model: str | None = None
+    """That wrote it."""
+    usage: Usage | None = None
+    """On one turn of each reply: what the whole reply cost."""
     cut_characters: int = 0
     """Left out of `text`, if that was asked for."""
 
@@ -128,8 +153,15 @@ class Transcript:
             for index, each in enumerate(self.outline()):
                 if each.id == turn:
                     return index
-        hint = f"It has turns 0 to {count - 1}." if count else "It has no turns."
-        raise SessionsError(Code.NOT_FOUND, f"Conversation {self.session.session_id} has no turn {turn}.", hint)
+        raise failure(
+            Code.NOT_FOUND,
+            "no_such_turn",
+            "Conversation {id} has no turn {turn}.",
+            "It has {count:turn}, numbered from 0.",
+            id=self.session.session_id,
+            turn=str(turn),
+            count=count,
+        )
 
     def around(self, turn: int | str | None, context: int = 0, raw: bool = False) -> Iterator[ExportedTurn]:
         if turn is None:
@@ -158,6 +190,8 @@ class Transcript:
             images=[ExportedImage(image.media_type, image.base64) for image in turn.images],
             subagent_id=turn.subagent_id,
             copy_of=None if turn.origin == FILLER else turn.origin,
+            model=turn.model,
+            usage=turn.usage,
         )
 
     def _tool(self, call: ToolCall) -> ExportedTool:
@@ -170,14 +204,28 @@ class Transcript:
             for action in call.actions
             if isinstance(action, Edit | Write)
         ]
-        subjects = dict.fromkeys(each.command if isinstance(each, Shell) else each.path for each in call.actions)
+        subjects = dict.fromkeys([*map(_subject, call.actions), *call.other_changes])
         subject = self._masked(", ".join(subjects))[0] or next(
             (v for v in arguments.values() if isinstance(v, str)), ""
         )
-        return ExportedTool(call.name, call.kind.value, " ".join(subject[:1000].split())[:200], arguments, changes)
+        return ExportedTool(
+            name=call.name,
+            kind=call.kind.value,
+            summary=" ".join(subject[:1000].split())[:200],
+            input=arguments,
+            changes=changes,
+            deleted=[action.path for action in call.actions if isinstance(action, Delete)],
+            moved=[FileMove(action.path, action.to) for action in call.actions if isinstance(action, Move)],
+        )
 
     def _masked(self, text: str) -> tuple[str, int]:
         return mask_counted(text) if self._redact else (text, 0)
+
+
+def _subject(action: Action) -> str:
+    if isinstance(action, Move):
+        return f"{action.path} → {action.to}"
+    return action.command if isinstance(action, Shell) else action.path
 
 
 def export(

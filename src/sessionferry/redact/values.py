@@ -22,6 +22,10 @@ _FOLLOWERS = (
 
 _SECRET_WORD = r"(?i:pass|pwd|secret|token|key|cred|auth)"
 _TYPE = r"(?:[a-z]*(?:int|float|bytes?|char)|[uif])\d{1,3}|str|string|text|bytes|bool|boolean|number|any|unknown|object"
+_TERM = (
+    r"(?i:sha|base|utf|aes|rsa|[hre]s|oauth|argon|pbkdf|ed|x|u?int|float|bytes|amd|arm|win)-?\d+[a-z]{0,2}"
+    r"|\d+[a-z]{1,7}"
+)
 _KEYWORD = (
     r"none|null|nil|true|false|undefined|required|optional|await|new|self|this|value|empty|hidden|invalid|missing|unset"
     r"|password|passwd|passwort|pass|secret|token|todo|enabled|disabled|default|read|write|inherit|include|omit"
@@ -101,8 +105,7 @@ def looks_made_up(value: str) -> bool:
     """As people make passwords: letters with a number or a sign, but not as in `utf8`, `node-18` or `file.py:12`."""
     if not (len(value) >= 6 and _is_one_word(value) and re.search(r"[A-Za-z]", value) and re.search(r"[\d!@#]", value)):
         return False
-    is_term = r"(?i:sha|base|utf|aes|rsa|[hre]s|oauth|argon|pbkdf|ed|x|int|uint|float|amd|arm|win)-?\d+[a-z]{0,2}|\d+[a-z]{1,7}"
-    return not re.fullmatch(rf"{is_term}|\w+(?:[-./:]\w+)+|[a-z\d]+(?:_[a-z\d]+)+|[A-Z\d]+(?:_[A-Z\d]+)+", value)
+    return not re.fullmatch(rf"{_TERM}|\w+(?:[-./:]\w+)+|[a-z\d]+(?:_[a-z\d]+)+|[A-Z\d]+(?:_[A-Z\d]+)+", value)
 
 
 def _is_one_word(value: str) -> bool:

@@ -12,7 +12,7 @@ FORMATS = ("json", "jsonl", "md", "html")
 
 def exported(transcript: Transcript, turns: Iterator[ExportedTurn], format: str, raw: bool = False) -> Iterator[str]:
     if format == "html":
-        from sessionferry.render.html_export import html_document
+        from sessionferry.render.html_templates import html_document
 
         return html_document(transcript.session, turns)
     if format == "md":
@@ -21,7 +21,7 @@ def exported(transcript: Transcript, turns: Iterator[ExportedTurn], format: str,
 
 
 def _one_object(transcript: Transcript, turns: Iterator[ExportedTurn]) -> Iterator[str]:
-    """Spells `find.transcript.Export`."""
+    """The JSON of `find.transcript.Export`."""
     yield f'{{"session":{json.encoded(transcript.session)},\n"turns":['
     for number, turn in enumerate(turns):
         yield ",\n" if number else "\n"

@@ -1,13 +1,17 @@
-"""The Jinja set-up that the HTML export and the desktop share."""
+"""The Jinja set-up that the HTML export and the desktop share, and that export itself."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from gettext import NullTranslations
 from pathlib import Path
 
 import jinja2
+from markupsafe import Markup
 
 from sessionferry.agents import AGENTS
+from sessionferry.find.transcript import ExportedTurn
+from sessionferry.index.records import Session
 from sessionferry.render import html_entries, html_text, plain
 
 STYLES = Path(__file__).with_name("styles")
@@ -38,6 +42,13 @@ def templates(translations: NullTranslations, *more_folders: Path) -> jinja2.Env
         size=plain.size,
     )
     return environment
+
+
+def html_document(session: Session, turns: Iterator[ExportedTurn]) -> Iterator[str]:
+    """One file that needs no script and loads nothing."""
+    style = Markup("".join((STYLES / name).read_text(encoding="utf-8") for name in ("theme.css", "turns.css")))
+    page = templates(NullTranslations()).get_template("export.html")
+    return page.generate(session=session, entries=html_entries.entries(turns), style=style)
 
 
 def _hue(agent: str) -> str:

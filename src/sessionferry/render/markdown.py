@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from sessionferry.agents import AGENTS
 from sessionferry.find.transcript import ExportedTurn
 from sessionferry.index.records import Session
 from sessionferry.model import Kind
-from sessionferry.render.plain import local_time, neutralised, one_line
+from sessionferry.render.markdown_text import as_prose, fence_for, inline
+from sessionferry.render.plain import local_time, neutralised
 
 _REMARKS: dict[str, str] = {
     Kind.DELEGATION: "written by the parent agent",
@@ -21,14 +21,14 @@ _REMARKS: dict[str, str] = {
 
 def header(session: Session) -> str:
     lines = [
-        f"# Session {session.session_id}",
+        f"# Session {inline(session.session_id)}",
         "",
-        f"- Title: {session.heading}",
-        f"- Workspace: {session.workspace_path or 'unknown'}",
+        f"- Title: {inline(session.heading)}",
+        f"- Workspace: {inline(session.workspace_path) or 'unknown'}",
         f"- Updated: {local_time(session.updated_at_ms)}",
-        f"- Stored by {AGENTS[session.provider].label} in: {session.file_path}",
+        f"- Stored by {AGENTS[session.provider].label} in: {inline(session.file_path)}",
     ]
-    return "\n".join(map(one_line, lines))
+    return "\n".join(lines)
 
 
 def heading(turn: ExportedTurn, numbered: bool) -> str:
@@ -49,14 +49,14 @@ def _blocks(turn: ExportedTurn, raw: bool) -> Iterator[str]:
         if turn.cut_characters:
             yield f"*({turn.cut_characters:,} more characters; --max-tool-chars 0 shows all)*"
     elif text:
-        yield text
-    yield from (f"*(attachment: {one_line(image.media_type)})*" for image in turn.images)
+        yield as_prose(text) or _fenced(text)
+    yield from (f"*(attachment: {inline(image.media_type)})*" for image in turn.images)
     if turn.subagent_id:
-        yield f"*(subagent: {one_line(turn.subagent_id)})*"
+        yield f"*(subagent: {inline(turn.subagent_id)})*"
 
 
 def _fenced(text: str) -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    fence = fence_for(text)
     return f"{fence}\n{text.rstrip()}\n{fence}"
 
 

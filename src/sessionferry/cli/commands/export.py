@@ -1,17 +1,15 @@
 from __future__ import annotations
 
-import os
 import sys
 from argparse import ArgumentParser, Namespace
 
 from sessionferry.cli import options
 from sessionferry.cli.terminal import Terminal
-from sessionferry.errors import Code, SessionsError
 from sessionferry.find.lookup import locate
 from sessionferry.find.transcript import Transcript
+from sessionferry.notices import counted
 from sessionferry.progress import Progress
 from sessionferry.render.exports import FORMATS, exported
-from sessionferry.render.plain import counted
 
 EXAMPLES = ("sessions export 3f2a --format md", "sessions export 3f2a -o refunds.html")
 
@@ -27,33 +25,32 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
-    env = terminal.env
-    ending = os.path.splitext(arguments.output or "")[1].lstrip(".").lower()
-    format = arguments.format or (ending if ending in FORMATS else "json")
-    source = locate(env, arguments.id, arguments.provider)
-    transcript = Transcript(env, source, arguments.redact)
-    pieces = exported(transcript, transcript.turns(arguments.raw), format, arguments.raw)
-    if arguments.output in (None, "-"):
-        sys.stdout.writelines(pieces)
-    else:
-        path = env.absolute(arguments.output)
-        _require_outside_stores(terminal, path, source.path)
-        with open(
-            path, "w", encoding="utf-8", newline="", opener=lambda name, flags: os.open(name, flags, 0o600)
-        ) as file:
-            file.writelines(pieces)
-        terminal.remark(f"Wrote {path}")
-        if terminal.wants_json:
-            terminal.json({"ok": True, "filePath": path, "masked": transcript.masked})
-    terminal.warn(transcript.warnings)
-    if transcript.masked:
-        terminal.remark(f"Masked {counted(transcript.masked, 'secret')}; --no-redact keeps them.")
+    masked, warnings = (_to_stdout if arguments.output in (None, "-") else _to_file)(arguments, terminal)
+    terminal.warn(warnings)
+    if masked:
+        terminal.remark(f"Masked {counted(masked, 'secret')}; --no-redact keeps them.")
 
 
-def _require_outside_stores(terminal: Terminal, path: str, transcript: str) -> None:
-    from sessionferry.index.access import all_sources
+def _to_stdout(arguments: Namespace, terminal: Terminal) -> tuple[int, list[str]]:
+    transcript = Transcript(terminal.env, locate(terminal.env, arguments.id, arguments.provider), arguments.redact)
+    turns = transcript.turns(arguments.raw)
+    sys.stdout.writelines(exported(transcript, turns, arguments.format or "json", arguments.raw))
+    return transcript.masked, transcript.warnings
 
-    if os.path.isfile(path):
-        stored = {transcript, *(source.path for source in all_sources(terminal.env))}
-        if any(os.path.exists(each) and os.path.samefile(path, each) for each in stored):
-            raise SessionsError(Code.UNSAFE_PATH, f"{path} holds an agent's conversations.", "Choose another FILE.")
+
+def _to_file(arguments: Namespace, terminal: Terminal) -> tuple[int, list[str]]:
+    from sessionferry.render.export_file import export_file
+
+    written = export_file(
+        arguments.id,
+        arguments.output,
+        format=arguments.format,
+        raw=arguments.raw,
+        redact=arguments.redact,
+        provider=arguments.provider,
+        env=terminal.env,
+    )
+    terminal.remark(f"Wrote {written.file_path}")
+    if terminal.wants_json:
+        terminal.json({"ok": True, "filePath": written.file_path, "masked": written.masked})
+    return written.masked, written.warnings

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from sessionferry.cli import options
 from sessionferry.cli.terminal import Style, Terminal
-from sessionferry.errors import Code, SessionsError
+from sessionferry.errors import Code, failure
 from sessionferry.find.lookup import locate
 from sessionferry.find.transcript import ExportedTurn, Transcript
 from sessionferry.progress import Progress
@@ -32,7 +32,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
     if arguments.context is not None and arguments.turn is None:
-        raise SessionsError(Code.USAGE, "--context needs --turn.", "For example: --turn 12 --context 2")
+        raise failure(Code.USAGE, "context_needs_turn", "--context needs --turn.", "For example: --turn 12 --context 2")
     transcript = Transcript(terminal.env, locate(terminal.env, arguments.id, arguments.provider), arguments.redact)
     turns = transcript.around(arguments.turn, arguments.context or 0, arguments.raw)
     if terminal.wants_json:

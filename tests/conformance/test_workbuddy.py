@@ -1,5 +1,6 @@
 """What only WorkBuddy's engine does: image blobs, its limit on records, branches with new ids, pid files."""
 
+import re
 from base64 import b64decode
 
 import pytest
@@ -11,7 +12,7 @@ from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.model import Kind, Shell
 from sessionferry.paths import Relocation
-from tests.agents.workbuddy.support import opened, sources
+from tests.agents.workbuddy.support import message, opened, save, sources
 from tests.conformance.harness import AssistantText, ReadFile, ToolResult, UserText
 from tests.conformance.harness.model.request import Image
 from tests.support.drafts import PIXEL, Composer, draft_of, rich_draft
@@ -51,6 +52,28 @@ def test_the_longest_hand_off_is_loaded_whole(env, sandbox, workbuddy):
     (request,) = workbuddy.resume(session_id, shop, "Go on.")
     assert UserText("Question 0") in request.history
     assert len(request.items(AssistantText)) == len(pairs)
+
+
+def test_the_context_is_what_the_engine_sends(env, sandbox, workbuddy):
+    shop = sandbox.workspace("work/shop")
+    summary = message("c", None, "user", "<cb_summary>SAID so far</cb_summary>", logicalParentId="b")
+    records = [
+        message("a", None, "user", "SAID early"),
+        message("b", "a", "assistant", "SAID before the summary"),
+        summary | {"providerData": {"compactType": "pre-message-auto"}},
+        message("d", "c", "user", "SAID and taken back"),
+        message("e", "c", "user", "SAID instead"),
+        message("f", "e", "assistant", "SAID and retried"),
+        message("g", "e", "assistant", "SAID at last"),
+    ]
+    for record in records:
+        record["content"][0]["type"] = "output_text" if record["role"] == "assistant" else "input_text"
+    save(sandbox.home / ".workbuddy", session_id := env.new_uuid(), records, str(shop))
+    context = [turn.text for turn in opened(env, session_id).context()]
+    (request,) = workbuddy.resume(session_id, shop, "Go on.")
+    assert re.findall(r"SAID[a-z ]+", request.text) == context
+    assert [turn.text for turn in opened(env, session_id).rewound()] == ["SAID and taken back"]
+    assert not opened(env, session_id).damage.notes
 
 
 @pytest.mark.matrix

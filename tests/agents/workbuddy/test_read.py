@@ -118,32 +118,49 @@ def test_skills_are_named(env, root):
 
 START = [message("a", None, "user", "A"), message("b", "a", "assistant", "B"), message("c", "b", "user", "C")]
 RESENT = {"type": "resend-fork-notice", "id": "n", "parentId": "b"}
+REMINDER = "<system-reminder>r</system-reminder>"
+FILTERED = {"providerData": {"skipRun": True, "contentFilterNotice": True}}
+# What follows START; then the history, the context and what is rewound. `r` is a reminder.
 BRANCHES = {
-    "rewound": ([message("d", "b", "user", "D")], "ABD"),
-    "rewound to the start": ([message("d", None, "user", "D")], "D"),
-    "about to be resent": ([RESENT], "AB"),
-    "resent": ([RESENT, message("d", "n", "user", "D")], "ABD"),
-    "lost parent": ([message("e", "gone", "user", "E")], "ABCE"),
-    "shared id": ([message("d", "c", "assistant", text) for text in "DEF"], "ABCDEF"),
-    "cycle": ([message("d", "e", "assistant", "D"), message("e", "d", "user", "E")], "ABCDE"),
-    "unknown type": ([{"type": "new", "status": 1, "content": 2}, message("d", "c", "assistant", "D")], "ABCD"),
+    "rewound": ([message("d", "b", "user", "D")], "ABD ABD C"),
+    "rewound twice": ([message("d", "b", "user", "D"), message("e", "b", "user", "E")], "ABE ABE CD"),
+    "rewound, behind a reminder": (
+        [message("d", "b", "user", REMINDER), message("e", "d", "user", "E")],
+        "ABrE ABrE C",
+    ),
+    "rewound to the start": ([message("d", None, "user", "D")], "D D ABC"),
+    "about to be resent": ([RESENT], "ABC AB "),
+    "resent": ([RESENT, message("d", "n", "user", "D")], "ABD ABD C"),
+    "resent, from the same parent": ([RESENT, message("d", "b", "user", "D")], "ABD ABD C"),
+    "filtered": ([message("d", "b", "assistant", "D", **FILTERED), message("e", "d", "user", "E")], "ABCDE ABDE "),
+    "retried": ([message("d", "c", "assistant", "D"), message("e", "c", "assistant", "E")], "ABCDE ABCE "),
+    "stale leaf": ([message("d", "c", "assistant", "D"), message("e", "c", "user", "E")], "ABCDE ABCE "),
+    "notice as a new root": ([message("d", None, "user", REMINDER)], "ABCr ABCr "),
+    "lost parent": ([message("e", "gone", "user", "E")], "ABCE ABCE "),
+    "shared id": ([message("d", "c", "assistant", text) for text in "DEF"], "ABCDEF ABCDEF "),
+    "cycle": ([message("d", "e", "assistant", "D"), message("e", "d", "user", "E")], "ABCDE ABCDE "),
+    "unknown type": ([{"type": "new", "id": "n", "content": 2}, message("d", "n", "assistant", "D")], "ABCD ABCD "),
 }
 
 
-@pytest.mark.parametrize(("more", "expected"), BRANCHES.values(), ids=BRANCHES)
-def test_the_live_branch(env, root, more, expected):
+@pytest.mark.parametrize("name", BRANCHES)
+def test_only_a_typed_prompt_rewinds(env, root, name):
+    more, expected = BRANCHES[name]
     save(root, "s", START + more)
     conversation = opened(env, "s")
-    turns = list(conversation.history())
-    assert "".join(turn.text for turn in turns) == expected
-    assert len({turn.id for turn in turns}) == len(turns)
-    assert not conversation.damage.notes
+    history, context, rewound = map(list, (conversation.history(), conversation.context(), conversation.rewound()))
+    letters = ("".join(turn.text.replace(REMINDER, "r") for turn in view) for view in (history, context, rewound))
+    assert " ".join(letters) == expected
+    assert len({turn.id for turn in history + rewound}) == len(history + rewound)
+    assert len(conversation.damage.notes) == (name in ("lost parent", "cycle"))
 
 
-def test_clear_ends_the_context(env, root):
+@pytest.mark.parametrize("parent", ["d", None])
+def test_clear_ends_the_context_and_rewinds_nothing(env, root, parent):
     separator = message("d", "c", "system", "", providerData={"isSessionSeparator": True})
-    save(root, "s", [*START, separator, message("e", "d", "user", "E")])
+    save(root, "s", [*START, separator, message("e", parent, "user", "E")])
     assert said(opened(env, "s").context()) == [("user", "E")]
+    assert [turn.text for turn in opened(env, "s").history()] == list("ABCE")
 
 
 def test_a_branch_with_new_record_ids_keeps_the_turn_ids(env, root):
@@ -160,7 +177,7 @@ def test_damage_costs_its_own_record(env, root):
     path.write_bytes(b"\xef\xbb\xbf" + a + b[:30] + b"\n\r\n" + b"\0" * 64 + c + d + b'{"type":"mess')
     conversation = opened(env, "s")
     assert [turn.text for turn in conversation.history()] == ["A", "C", "lone \ufffd"]
-    assert (len(conversation.damage.places), conversation.damage.unfinished) == (2, str(path))
+    assert (len(conversation.damage.places), conversation.damage.unfinished) == (3, str(path))
 
 
 def test_after_a_move_by_hand_the_database_names_the_workspace(env, root):
@@ -198,7 +215,7 @@ def test_appended_records_are_read_alone(env, root, session_id):
 @pytest.mark.parametrize("name", BRANCHES)
 def test_reading_on_stops_where_earlier_turns_could_change(env, root, name):
     save(root, "s", START + BRANCHES[name][0])
-    assert read_in_two_parts(env, "s")[0] == (name in ("shared id", "unknown type"))
+    assert read_in_two_parts(env, "s")[0] == (name in ("shared id", "unknown type", "notice as a new root"))
 
 
 def test_a_transcript_outside_the_store_is_identified(env, root, home):

@@ -6,6 +6,6 @@ AGENT = Agent(
     name="workbuddy",
     label="WorkBuddy",
     package=__name__,
-    parser_version=2,
+    parser_version=3,
     tested_versions=("2.163.0",),
 )

@@ -13,11 +13,12 @@ from sessionferry.agents.interface import Conversation
 from sessionferry.agents.kit.times import parse_ms
 from sessionferry.agents.workbuddy import layout
 from sessionferry.agents.workbuddy.chain import Chain, Tip
+from sessionferry.agents.workbuddy.prompts import unwrapped
 from sessionferry.agents.workbuddy.records import CHAINED, RECORD, Record
 from sessionferry.agents.workbuddy.store import NAME, SUFFIX, Task
-from sessionferry.agents.workbuddy.turns import turn_of
+from sessionferry.agents.workbuddy.turns import turn_of, with_answers
 from sessionferry.environment import Environment
-from sessionferry.model import Info, Source, Turn
+from sessionferry.model import Info, Kind, Source, Turn
 from sessionferry.storage import files
 from sessionferry.storage.decoding import ANY, BadRecord, Damage, text_at
 from sessionferry.storage.jsonl import Position, RecordFile, first_lines
@@ -35,13 +36,17 @@ class _Header(Struct, array_like=True):
     last_ms: int | None = None
     model: str = ""
     copied_from: str = ""
+    questions: dict[str, Any] = {}
+    """The input of each call of AskUserQuestion, by its id."""
 
     def add(self, record: Record) -> None:
         self.cwd = self.cwd or record.cwd or text_at(record.meta, "cwd")
-        title = text_at(record.custom_title or record.ai_title or record.summary).strip()
+        title = text_at(record.custom_title or record.ai_title or record.topic or record.summary).strip()
         if record.type in CHAINED:
             self.model = text_at(record.data.model) or self.model
             self.copied_from = self.copied_from or text_at(record.copied_from)
+            if record.name == "AskUserQuestion" and record.arguments and record.mark is None:
+                self.questions[record.call_id or ""] = record.input
             if time_ms := parse_ms(record.timestamp):
                 self.first_ms = min(self.first_ms or time_ms, time_ms)
                 self.last_ms = max(self.last_ms or time_ms, time_ms)
@@ -68,28 +73,35 @@ class Transcript(Conversation):
             self._header.add(record)
             self.chain.add(offset, record)
             self._file.keep(offset, record)
+        for offset in self.chain.orphans:
+            self.damage.add(f"{source.path} before byte {offset}", "a record that is lost")
         self.info = _info(source, self._header)
 
     def history(self) -> Iterator[Turn]:
-        return self._turns(self.chain.branch())
+        return self._turns(self.chain.history())
 
     def context(self) -> Iterator[Turn]:
-        branch = self.chain.branch()
-        starts = (at for at, place in enumerate(branch) if place in self.chain.context_starts)
-        return self._turns(branch[max(starts, default=0) :])
+        return self._turns(self.chain.context())
+
+    def rewound(self) -> Iterator[Turn]:
+        return self._turns(sorted(self.chain.rewound()))
 
     def bookmark(self) -> bytes | None:
         position = self._file.position()
-        return msgspec.msgpack.encode(_Bookmark(position, self._header, self.chain.tip)) if position else None
+        return msgspec.json.encode(_Bookmark(position, self._header, self.chain.tip)) if position else None
 
     def _turns(self, places: Sequence[int]) -> Iterator[Turn]:
         offsets = self.chain.offsets
         for place, record in zip(places, self._file.fetch(offsets[place] for place in places), strict=True):
             try:
-                if turn := turn_of(record, self.chain.turn_id(place, record), self._source):
-                    yield turn
+                turn = turn_of(record, self.chain.turn_id(place, record), self._source)
             except BadRecord as reason:
                 self.damage.add(f"{self._source.path} at byte {offsets[place]}", reason)
+                continue
+            if turn and turn.kind is Kind.TOOL_RESULT and turn.call_id in self._header.questions:
+                yield from with_answers(turn, self._header.questions[turn.call_id])
+            elif turn:
+                yield turn
 
 
 def open(source: Source) -> Transcript:
@@ -97,11 +109,12 @@ def open(source: Source) -> Transcript:
 
 
 def open_after(source: Source, bookmark: bytes) -> Transcript | None:
-    after = msgspec.msgpack.decode(bookmark, type=_Bookmark)
+    after = msgspec.json.decode(bookmark, type=_Bookmark)
     if not after.position.still_holds(source.path):
         return None
     transcript = Transcript(source, after)
-    return transcript if transcript.chain.is_certain else None
+    # A parent that seems lost may lie before the bookmark.
+    return None if transcript.chain.has_forked or transcript.chain.orphans else transcript
 
 
 def identify(env: Environment, path: str) -> Source | None:
@@ -147,6 +160,9 @@ def _title(header: _Header, task: Task) -> tuple[str | None, str | None]:
         ("custom-title", header.titles.get("custom-title")),
         ("store-db", task.title),
         ("ai-title", header.titles.get("ai-title")),
+        ("ai-title", header.titles.get("topic")),
         ("summary", header.titles.get("summary")),
     ]
-    return next(((origin, title) for origin, title in best_first if title), (None, None))
+    # The app and the engine sometimes make a title of the start of a message, wrappers and all.
+    titles = ((origin, unwrapped(title or "").removeprefix("<user_query>")) for origin, title in best_first)
+    return next((each for each in titles if each[1] not in ("", "(No content)", "/compact")), (None, None))

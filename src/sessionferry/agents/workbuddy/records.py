@@ -11,7 +11,7 @@ from sessionferry.agents.kit.tools import Tool, ToolTable
 from sessionferry.agents.workbuddy import layout
 from sessionferry.environment import Environment
 from sessionferry.model import Edit, Read, Shell, ToolKind, Write
-from sessionferry.storage.decoding import Decoder
+from sessionferry.storage.decoding import ANY, Decoder, text_at
 
 CHAINED = frozenset({"message", "reasoning", "function_call", "function_call_result"})
 """The record types that are linked by `parentId`; the rest is bookkeeping."""
@@ -49,10 +49,15 @@ class ProviderData(Struct, gc=False, frozen=True, rename="camel"):
     is_compact_internal: Any = None
     is_compacted: Any = None
     is_summary: Any = None
+    compact_type: Any = None
     is_session_separator: Any = None
     usage: Raw = Raw()
     raw_usage: Raw = Raw()
     tool_result: Raw = Raw()
+
+    @property
+    def is_flagged_summary(self) -> bool:
+        return bool(self.is_compacted or self.is_summary)
 
 
 class Block(Struct, gc=False):
@@ -63,6 +68,12 @@ class Block(Struct, gc=False):
     image: Any = None
     blob_id: Any = None
     mime: Any = None
+    provider_data: Any = field(default=None, name="providerData")
+
+    @property
+    def as_typed(self) -> str:
+        """The engine replaces a slash command with what it stands for, and notes what was typed."""
+        return text_at(self.provider_data, "content") or self.text or ""
 
     @property
     def is_image(self) -> bool:
@@ -90,6 +101,7 @@ class Record(Struct, gc=False, rename="camel"):
     ai_title: Any = None
     custom_title: Any = None
     summary: Any = None
+    topic: Any = None
     meta: Any = None
     mark: Any = field(default=None, name=provenance.KEY)
     copied_from: Any = field(default=None, name=COPIED_FROM)
@@ -99,14 +111,27 @@ class Record(Struct, gc=False, rename="camel"):
         return self.provider_data or _NO_DATA
 
     @property
-    def is_summary(self) -> bool:
-        return bool(self.data.is_compacted or self.data.is_summary)
+    def input(self) -> Any:
+        """A call's arguments, which are stored as JSON inside a string."""
+        return ANY.decode_or(self.arguments, self.arguments) if isinstance(self.arguments, str) else self.arguments
+
+    @property
+    def is_separator(self) -> bool:
+        """What `/clear` leaves. Nothing before it is sent to the model."""
+        has_its_id = self.role == "system" and (self.id or "").startswith(("session-separator-", "clear-"))
+        return has_its_id or bool(self.data.is_session_separator)
 
     @property
     def is_internal(self) -> bool:
         """Whether the engine says that it wrote this message for its own ends."""
         data = self.data
-        flags = data.is_compact_internal, data.is_meta, data.is_additional_data, data.teammate_message
+        flags = (
+            data.is_compact_internal,
+            data.is_meta,
+            data.is_additional_data,
+            data.teammate_message,
+            data.compact_type,
+        )
         return data.agent == "compact" or any(flags)
 
 

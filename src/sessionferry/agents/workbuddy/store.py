@@ -76,6 +76,8 @@ def _in_project(root: str, folder: str, tasks: dict[str, Task], cache: Discovery
             (stamp, size), facts = stamped, pack(task) if task else b""
             if (meta := f"{session_id}.meta.json") in others:
                 stamp += " " + files.stamp(os.path.join(folder, meta))
+            if session_id in others:  # The folder changes when long output is removed from it.
+                stamp += " " + files.stamp(os.path.join(folder, session_id, "tool-results"))
             path = listing.path + os.sep + name
             yield Source(NAME, session_id, path, root, f"{stamp} {zlib.crc32(facts)}", size, facts)
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 from base64 import b64encode
+from typing import Any
 
 from sessionferry.agents.kit import provenance
 from sessionferry.agents.kit.prompts import inside
@@ -45,29 +46,24 @@ def turn_of(record: Record, turn_id: str, source: Source) -> Turn | None:
     return turn
 
 
+def with_answers(result: Turn, asked: Any) -> list[Turn]:
+    """The result of AskUserQuestion, then a turn for each answer that the person typed. `asked` is the call's input."""
+    result.text, answers = prompts.split_answers(result.text, asked)
+    typed = (Turn(Kind.USER, f"{result.id}-{at}", words, result.time_ms) for at, words in enumerate(answers, 1))
+    return [result, *typed]
+
+
 def _message(record: Record, source: Source) -> Turn:
     blocks = blocks_of(record.content)
-    stored = text_of(blocks)
-    turn = Turn(Kind.INJECTED, "", stored, images=_images(blocks, source.root))
-    if record.mark is not None:  # A hand-off's copy is taken as it stands.
-        turn.kind = Kind.ASSISTANT if record.role == "assistant" else Kind.USER
-    elif record.is_summary:
-        turn.kind, turn.text = Kind.COMPACTION, prompts.summary_in(stored)
-    elif record.role == "assistant":
-        if not (record.is_internal or record.data.skip_run or stored == "Interrupted by user"):
-            turn.kind = Kind.ASSISTANT
-    elif record.role == "user" and (typed := prompts.typed_in(record, blocks)):
-        turn.kind, turn.text, turn.skill, turn.is_local = Kind.USER, typed.text, typed.skill, typed.is_local
-        if layout.parent_id(source.path):
-            turn.kind, turn.skill = Kind.DELEGATION, None
-    turn.raw_text = stored if turn.text != stored else None
+    turn = prompts.message_turn(record, blocks)
+    turn.images = _images(blocks, source.root)
+    if turn.kind is Kind.USER and record.mark is None and layout.parent_id(source.path):
+        turn.kind, turn.skill = Kind.DELEGATION, None
     return turn
 
 
 def _call(record: Record) -> Turn:
-    arguments = record.arguments
-    given = ANY.decode_or(arguments, arguments) if isinstance(arguments, str) else arguments
-    return TOOLS.turn(TOOLS.call(record.name or "", given), record.call_id or "")
+    return TOOLS.turn(TOOLS.call(record.name or "", record.input), record.call_id or "")
 
 
 def _result(record: Record, source: Source) -> Turn:

@@ -81,6 +81,7 @@ def test_timestamps(text, minutes):
         ("ApplyPatch", "*** Begin Patch\n*** Add File: a\n+x\n*** End Patch", ToolKind.EDIT, (Write("a", "x\n"),)),
         ("delete_file", {"target_file": "a"}, ToolKind.EDIT, (Delete("a"),)),
         ("edit_file", {"target_file": "a", "code_edit": "x"}, ToolKind.EDIT, ()),
+        ("CallDynamicTool", {"namespace": "cursor", "toolName": "Task", "arguments": {}}, ToolKind.SUBAGENT, ()),
         ("mcp_db_query", None, ToolKind.OTHER, ()),
     ],
 )
@@ -120,14 +121,16 @@ def test_damage_in_a_transcript_costs_only_its_line(home, env):
 
 def test_a_text_transcript(home, env):
     text = (
-        f"user:\n{query_of('a' + chr(10) * 2 + 'assistant:')}\n\nassistant:\nLooking.\n[Tool call] Shell\n"
-        "  command=ls\n  description: two\nlines\n\n[Tool result] Shell\nDone.\n\nTurn ended: success\n"
+        f"user:\n{query_of('a' + chr(10) * 2 + 'assistant:')}\n\nassistant:\n"
+        "[Thinking] Where?\nLooking.\n[Tool call] Shell\n"
+        "  command=ls\n  description: two\n\nlines\n\n[Tool result] Shell\nDone.\n\nTurn ended: success\n"
     )
     transcript(home, text.replace("\n", "\r\n").encode(), name="chat.txt")
     assert said(opened(env).history()) == [
         ("user", "a\n\nassistant:"),
+        ("reasoning", "Where?"),
         ("assistant", "Looking."),
-        ("toolCall", "Shell\ncommand: ls\ndescription: two\nlines"),
+        ("toolCall", "Shell\ncommand: ls\ndescription: two\n\nlines"),
         ("assistant", "Done."),
     ]
 
@@ -247,6 +250,6 @@ def test_records_of_any_shape_are_read_or_refused(outer, inner, word, noise):
             conversation = read.open(source)
         except SessionsError:
             continue
-        turns = list(conversation.history())
+        turns = [*conversation.history(), *conversation.rewound()]
         assert len({turn.id for turn in turns}) == len(turns)
         assert all(turn.body.encode() or turn.kind is Kind.TOOL_RESULT for turn in turns)

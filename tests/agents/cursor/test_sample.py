@@ -56,7 +56,7 @@ def test_reading(env, number):
     assert info.is_subagent == (number in (2, 8, 9))
     prompts = [turn.text for turn in turns if turn.kind is (Kind.DELEGATION if parent else Kind.USER)]
     assert [text[: len(start)] for text, start in zip(prompts, beginnings, strict=True)] == beginnings
-    assert bool(conversation.damage.notes) == (number == 8)
+    assert bool(conversation.damage.notes) == (number in (4, 8))
 
 
 def test_the_workspace_says_how_it_was_found(env):
@@ -171,7 +171,7 @@ def test_a_linked_folder_adds_nothing(home, env):
     assert sources(env) == before
 
 
-@pytest.mark.parametrize("fault", [apsw.BusyError, apsw.IOError, apsw.CantOpenError])
+@pytest.mark.parametrize("fault", [apsw.BusyError, apsw.IOError])
 def test_no_poorer_copy_stands_in_for_one_that_fails_in_passing(env, monkeypatch, fault):
     source = sources(env)[sample_id(1)]
     monkeypatch.setattr(apsw, "Connection", Mock(side_effect=fault))

@@ -6,6 +6,6 @@ AGENT = Agent(
     name="cursor",
     label="Cursor",
     package=__name__,
-    parser_version=2,
+    parser_version=3,
     session_keys=("chatId", "jsonlPath", "metaJsonPath", "storeDbPath", "mode"),
 )

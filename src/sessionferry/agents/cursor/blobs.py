@@ -1,6 +1,6 @@
 """The `store.db` of the CLI, ACP clients and the SDK: blobs named by their hashes, reached from a root.
 
-The table also holds abandoned branches, so it is never scanned.
+The table also keeps what a rewind left behind, which no root reaches.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from sessionferry.agents.cursor.prompts import UNSEEN_ATTACHMENT, wrapped_prompt
-from sessionferry.agents.cursor.records import Chat, Copy, damaged, meta_path, path_of
+from sessionferry.agents.cursor.records import Chat, Copy, Notes, damaged, meta_path, path_of
 from sessionferry.agents.cursor.tools import call_turn, result_turn
 from sessionferry.agents.kit.times import parse_ms
 from sessionferry.model import Image, Info, Kind, Turn
@@ -85,8 +85,9 @@ def sdk_chats(root: str, index: str) -> list[Chat]:
     return found
 
 
-def turns(path: str, root_id: str, info: Info, damage: Damage) -> Iterator[Turn]:
-    """Fills `info` on the way. Without a `root_id`, the database names its own."""
+def turns(path: str, root_id: str, notes: Notes) -> Iterator[Turn]:
+    """Without a `root_id`, the database names its own."""
+    info = notes.info
     with sqlite.reading(path) as database:
         meta = _meta(database)
         info.title = text_at(meta, "name")
@@ -98,10 +99,11 @@ def turns(path: str, root_id: str, info: Info, damage: Damage) -> Iterator[Turn]
         if not root_id and isinstance(meta, dict):
             return
         try:
-            store = _Store(database, path, bytes.fromhex(root_id), damage)
+            store = _Store(database, path, bytes.fromhex(root_id), notes.damage)
         except ValueError:
             raise damaged(path) from None
         yield from store.turns(info)
+        notes.rewound += store.unreached_turns()
 
 
 def _meta(database: sqlite.Database) -> Any:
@@ -156,6 +158,15 @@ class _Store:
                 if message.role == "user" and not info.workspace:
                     info.workspace = _stated_workspace(turn.raw_text or turn.text)
                 yield turn
+
+    def unreached_turns(self) -> Iterator[Turn]:
+        """Of the messages that the root does not reach, in the order of their writing. Only messages are JSON."""
+        reached = {reference.hex() for reference in self._references()}
+        for (name,) in self._database.execute("SELECT CAST(id AS BLOB) FROM blobs ORDER BY rowid"):
+            if (name := name.decode(errors="replace")) not in reached:
+                query = "SELECT CAST(data AS BLOB) FROM blobs WHERE id = ? AND substr(CAST(data AS BLOB), 1, 1) = x'7b'"
+                if message := _MESSAGE.decode_or(self._database.execute(query, (name,)).get):
+                    yield from _message_turns(message)
 
     def _references(self) -> Iterator[bytes]:
         """What each compaction put away, then its summary; at last the model's current context."""

@@ -9,19 +9,21 @@ from __future__ import annotations
 import os
 import re
 import zlib
+from collections import deque
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
 from sessionferry.agents.cursor.prompts import UNSEEN_ATTACHMENT, typed_prompt
-from sessionferry.agents.cursor.records import Chat, Composers, Copy, Window, damaged, path_of, unpacked
+from sessionferry.agents.cursor.records import Chat, Composers, Copy, Notes, Window, damaged, path_of, unpacked
 from sessionferry.agents.cursor.tools import call_turn, result_turn
 from sessionferry.agents.kit.times import parse_ms
 from sessionferry.model import Info, Kind, Turn, Usage
 from sessionferry.storage import sqlite
-from sessionferry.storage.decoding import ANY, BadRecord, Damage, Decoder, dig, list_at, number_at, text_at
+from sessionferry.storage.decoding import ANY, BadRecord, Decoder, dig, list_at, number_at, text_at
 from sessionferry.storage.sqlite import Database
 
 _TABS_KEY = "workbench.panel.aichat.view.aichat.chatdata"
@@ -193,26 +195,69 @@ def _tabs(database: Database) -> dict[str, Any]:
     return {tab["tabId"]: tab for tab in found if text_at(tab, "tabId") and list_at(tab, "bubbles")}
 
 
-def composer_turns(path: str, chat_id: str, info: Info, damage: Damage) -> Iterator[Turn]:
-    """Fills `info` on the way."""
+def composer_turns(path: str, chat_id: str, notes: Notes) -> Iterator[Turn]:
     with sqlite.reading(path) as database:
         if not (composer := _COMPOSER.decode_or(_value(database, f"composerData:{chat_id}"))):
             raise damaged(path)
-        _describe(composer, info)
-        summary = unpacked(dig(composer.latest_conversation_summary, "summary"))
-        last_summarised = text_at(summary, "truncationLastBubbleIdInclusive")
-        model = None
-        for index, (names, data) in enumerate(_bubbles(database, chat_id, composer)):
-            try:
-                bubble = _BUBBLE.decode(data) if data else _Bubble()
-            except BadRecord as reason:
-                damage.add(f"{path}, chat {chat_id}, message {index + 1}", reason)
-                bubble = _Bubble()
-            model = text_at(bubble.model_info, "modelName") or model
-            info.model = model or info.model
-            yield from _bubble_turns(bubble, model)
-            if last_summarised and last_summarised in (*names, bubble.bubble_id, bubble.server_bubble_id):
-                yield Turn(Kind.COMPACTION, "", text_at(summary, "summary").strip())
+        _describe(composer, notes.info)
+        listed = _listed_turns(database, chat_id, composer, notes)
+        unlisted = _unlisted_turns(database, chat_id, composer)
+        yield from _merged(listed, unlisted, notes) if unlisted else listed
+
+
+def _listed_turns(database: Database, chat_id: str, composer: _Composer, notes: Notes) -> Iterator[Turn]:
+    summary = unpacked(dig(composer.latest_conversation_summary, "summary"))
+    last_summarised = text_at(summary, "truncationLastBubbleIdInclusive")
+    model = None
+    for index, (names, data) in enumerate(_bubbles(database, chat_id, composer)):
+        try:
+            if not data:
+                raise BadRecord("a message that is missing")
+            bubble = _BUBBLE.decode(data)
+        except BadRecord as reason:
+            notes.damage.add(f"{database.filename}, chat {chat_id}, message {index + 1}", reason)
+            bubble = _Bubble()
+        model = text_at(bubble.model_info, "modelName") or model
+        notes.info.model = model or notes.info.model
+        yield from _bubble_turns(bubble, model)
+        if last_summarised and last_summarised in (*names, bubble.bubble_id, bubble.server_bubble_id):
+            yield Turn(Kind.COMPACTION, "", text_at(summary, "summary").strip())
+
+
+def _unlisted_turns(database: Database, chat_id: str, composer: _Composer) -> list[Turn]:
+    """Of the bubbles that stay in the table when the chat drops them, oldest first. Each is named after its bubble."""
+    listed = {text_at(header, "bubbleId") for header in composer.full_conversation_headers_only or ()}
+    query = "SELECT CAST(substr(key, length(?1) + 1) AS BLOB) FROM cursorDiskKV WHERE key >= ?1 AND key < ?2"
+    rows = database.execute(f"{query} ORDER BY rowid", (f"bubbleId:{chat_id}:", f"bubbleId:{chat_id};"))
+    found = []
+    for name in [name.decode(errors="replace") for (name,) in rows]:
+        if name not in listed and (bubble := _BUBBLE.decode_or(_value(database, f"bubbleId:{chat_id}:{name}"))):
+            for number, turn in enumerate(_bubble_turns(bubble, None)):
+                turn.id = f"{chat_id[:8]}-{name}-{number}"
+                found.append(turn)
+    return sorted(found, key=lambda turn: turn.time_ms or 0)
+
+
+def _merged(listed: Iterator[Turn], unlisted: list[Turn], notes: Notes) -> Iterator[Turn]:
+    """Put unlisted turns back by their times, but for those from a prompt on whose place a listed prompt took.
+
+    One without a time has no place to go back to, and counts as rewound too.
+    """
+    notes.rewound += [turn for turn in unlisted if not turn.time_ms]
+    waiting = deque(turn for turn in unlisted if turn.time_ms)
+    previous = None
+    for turn in chain(listed, [None]):
+        is_rewound = False
+        while waiting and (turn is None or (waiting[0].time_ms or 0) < (turn.time_ms or 0)):
+            dropped = waiting.popleft()
+            is_rewound |= dropped.kind is Kind.USER and turn is not None and turn.kind is Kind.USER
+            if is_rewound:
+                notes.rewound.append(dropped)
+            elif not any(each and (each.kind, each.body) == (dropped.kind, dropped.body) for each in (previous, turn)):
+                notes.aside.add(dropped.id)
+                yield dropped
+        if previous := turn:
+            yield previous
 
 
 def _describe(composer: _Composer, info: Info) -> None:
@@ -230,7 +275,7 @@ def _describe(composer: _Composer, info: Info) -> None:
 
 
 def _bubbles(database: Database, chat_id: str, composer: _Composer) -> Iterator[tuple[list[str], bytes | Raw | None]]:
-    """The live bubbles, each with its header's ids. Abandoned ones stay in the table, and listed ones may be gone."""
+    """The listed bubbles, each with its header's ids."""
     inline = composer.conversation_map or {}
     if not composer.full_conversation_headers_only:
         yield from (([], data) for data in composer.conversation or inline.values())

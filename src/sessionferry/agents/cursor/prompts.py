@@ -1,16 +1,44 @@
-"""Telling what the person typed from what Cursor wraps around it."""
+"""Whose words a message holds. Cursor puts much in the user's seat, and answers to questions end up in results.
+
+The lists come from Cursor's SDK (1.0.18) and from published chats, and are the tables in docs/agents/cursor.md.
+"""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from sessionferry.agents.kit.times import parse_ms
 from sessionferry.model import Image, Kind, Turn
 
 UNSEEN_ATTACHMENT = Image("application/octet-stream", "")
 
-# Cursor keeps adding context tags, and all but three are in snake case.
-_OPENING_TAG = re.compile(r"<(rules|timestamp|system-reminder|[a-z]{1,30}(?:_[a-z]{1,30}){1,6})(?: [^<>]{0,400})?>")
+CONTEXT_TAGS = ("rules", "timestamp", "system-reminder")
+"""Besides every tag in snake case, of which Cursor keeps adding more."""
+FOLLOW_UPS = (
+    "Briefly inform the user about the task result",
+    "Perform any necessary follow-up actions",
+    "The beginning of the above subagent result",
+)
+"""How the prompts start that Cursor sends when background work has ended."""
+BUTTONS = (
+    "Execute the selected diff-tab ",
+    "Issue reproduced, please proceed",
+    "The issue has been fixed. Please clean up the instrumentation.",
+)
+PLAN = "Implement the plan as specified, it is attached for your reference."
+"""What the Build button sends, below the plan's heading."""
+ANSWERS = "User questions responses:"
+
+_MOVED = "…"
+"""Stands in a result for typed words, which are a turn of their own."""
+_SNAKE_CASE = r"[a-z]{1,30}(?:_[a-z]{1,30}){1,6}"
+_OPENING_TAG = re.compile(rf"<({'|'.join(CONTEXT_TAGS)}|{_SNAKE_CASE})(?: [^<>]{{0,400}})?>")
+_ANSWER = re.compile(
+    r"^(Question [^:\n]+: (?:Selected option\(s\) .*?(?:, freeform: |$)|No answer provided$)?)"
+    r"((?s:.*?))(?=\nQuestion [^:\n]+: |\Z)",
+    re.MULTILINE,
+)
 _ATTACHMENT = re.compile(r"^\[(?:Image|File: [^\n]{1,300})\]$", re.MULTILINE)
 _TIMESTAMP = re.compile(
     r"<timestamp>\w+, (\w{3})\w* (\d\d?), (\d{4}),? (\d\d?):(\d\d)\s([AP])M(?: \(UTC(?:([+-])(\d\d?)(?::(\d\d))?)?\))?"
@@ -18,17 +46,12 @@ _TIMESTAMP = re.compile(
 _MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
 _SLASH_COMMAND = re.compile(r"/([\w:-]+)(?:\s|$)")
 _ATTACHED_SKILL = re.compile(r"^(?:Skill Name|--- Cursor Command): ([\w:/-]+)", re.MULTILINE)
-_MACHINE_MADE = (
-    "Briefly inform the user about the task result",
-    "Perform any necessary follow-up actions",
-    "The beginning of the above subagent result",
-)
 
 
 def typed_prompt(text: str, time_ms: int | None, images: tuple[Image, ...] = ()) -> Turn:
     """From text without wrappers, as the editor stores it."""
     text = text.strip() or ("[Image]" if images else "")
-    if text.startswith(_MACHINE_MADE):
+    if text.startswith(FOLLOW_UPS):
         return Turn(Kind.INJECTED, "", text, time_ms)
     command = _SLASH_COMMAND.match(text)
     return Turn(Kind.USER, "", text, time_ms, images=images, skill=command[1] if command else None)
@@ -49,6 +72,27 @@ def wrapped_prompt(raw: str, images: tuple[Image, ...] = ()) -> Turn:
     if skill and turn.kind is Kind.USER:
         turn.skill = turn.skill or skill[1]
     return turn
+
+
+def by_author(turn: Turn) -> Iterator[Turn]:
+    """Disown what a button sent, and give typed answers turns of their own.
+
+    This comes after the turns have their ids, which hand-offs cite and which count on from each apparent prompt.
+    """
+    if turn.kind in (Kind.USER, Kind.INJECTED) and f"\n\n{PLAN}" in f"\n\n{turn.text}":
+        turn.kind, turn.skill = Kind.DELEGATION, None
+    elif turn.kind is Kind.USER and turn.text.startswith(BUTTONS):
+        turn.kind = Kind.INJECTED
+    answers = []
+    if turn.kind is Kind.TOOL_RESULT and turn.text.startswith(ANSWERS):
+        answers = [words.strip() for _, words in _ANSWER.findall(turn.text) if words.strip() not in ("", _MOVED)]
+        turn.text = _ANSWER.sub(lambda line: line[1] + _MOVED * bool(line[2].strip()), turn.text)
+    yield turn
+    yield from (Turn(Kind.USER, f"{turn.id}-{at}", words, turn.time_ms) for at, words in enumerate(answers, 1))
+
+
+def plan_heading(turn: Turn) -> str:
+    return turn.text.partition(PLAN)[0].strip().partition("\n")[0].lstrip("# ")
 
 
 def _split(raw: str) -> tuple[str | None, str, dict[str, str]]:

@@ -14,13 +14,13 @@ from typing import Any
 import apsw
 import msgspec
 
-from sessionferry.agents.cursor import blobs, editor, tools, transcript, workspace
-from sessionferry.agents.cursor.records import Chat, Copy, Project, meta_path, slug
+from sessionferry.agents.cursor import blobs, editor, prompts, tools, transcript, workspace
+from sessionferry.agents.cursor.records import Chat, Copy, Notes, Project, meta_path, slug
 from sessionferry.agents.cursor.store import source_of
 from sessionferry.agents.interface import Conversation
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
-from sessionferry.model import Info, Kind, Source, ToolKind, Turn
+from sessionferry.model import UNNUMBERED, Info, Kind, Source, ToolKind, Turn
 from sessionferry.storage import files, jsonl, sqlite
 from sessionferry.storage.decoding import ANY, Damage, dig, text_at
 
@@ -41,16 +41,25 @@ class _Reading:
     """One copy, read through once to learn how much of the chat it has. A short one's turns are kept."""
 
     def __init__(self, chat: Chat, copy: Copy) -> None:
-        self.copy, self.info, self.damage = copy, Info(), Damage()
-        self.text_hashes: dict[Kind, list[int]] = {Kind.USER: [], Kind.INJECTED: []}
+        self.copy, self.notes = copy, Notes()
+        self.info = self.notes.info
+        self.prompts: list[int] = []
+        """The hashes of their texts, as in `made_up`."""
+        self.made_up: set[int] = set()
+        self.plan_heading = ""
+        """If the chat starts with carrying out a plan."""
         self.folders_used: set[str] = set()
         self.times: list[int] = []
         self._chat_id = chat.id
         self._kept: list[Turn] = []
         self._size = 0
-        for turn in self._read(self.info):
-            if turn.kind in self.text_hashes:
-                self.text_hashes[turn.kind].append(hash(turn.text))
+        for turn in self._read(self.notes):
+            if turn.kind is Kind.USER and turn.id not in self.notes.aside:
+                self.prompts.append(hash(turn.text))
+            elif turn.kind is Kind.INJECTED:
+                self.made_up.add(hash(turn.text))
+            elif turn.kind is Kind.DELEGATION and not (self.prompts or self.plan_heading):
+                self.plan_heading = prompts.plan_heading(turn)
             if turn.time_ms:
                 self.times.append(turn.time_ms)
             if turn.call and chat.project and len(self.folders_used) < _MAX_FOLDERS:
@@ -60,46 +69,47 @@ class _Reading:
                 self._kept.append(turn)
 
     def turns(self) -> Iterator[Turn]:
-        return map(duplicate, self._kept) if self._size <= _KEPT_BYTES else self._read(Info())
+        return map(duplicate, self._kept) if self._size <= _KEPT_BYTES else self._read(Notes())
 
-    def _read(self, info: Info) -> Iterator[Turn]:
+    def _read(self, notes: Notes) -> Iterator[Turn]:
         match self.copy.form:
             case "composer":
-                turns = editor.composer_turns(self.copy.path, self._chat_id, info, self.damage)
+                turns = editor.composer_turns(self.copy.path, self._chat_id, notes)
             case "tab":
-                turns = editor.tab_turns(self.copy.path, self._chat_id, info)
+                turns = editor.tab_turns(self.copy.path, self._chat_id, notes.info)
             case "blobs":
-                turns = blobs.turns(self.copy.path, self.copy.root_blob, info, self.damage)
+                turns = blobs.turns(self.copy.path, self.copy.root_blob, notes)
             case "transcript":
-                turns = transcript.turns(self.copy.path, self.damage)
+                turns = transcript.turns(self.copy.path, notes.damage)
         return _identified(self._chat_id, turns)
 
 
 def _identified(chat: str, turns: Iterable[Turn]) -> Iterator[Turn]:
-    """Drop blank turns and name the others.
+    """Drop blank turns, name those that have no id yet, and give those without a time their prompt's.
 
     The stores share no ids, and transcripts have none. So a prompt is named after its chat and text, and what follows
     after that prompt: the same in every store, and different once a rewind has led to another prompt.
     """
     repeats: Counter[str] = Counter()
-    counts: dict[Kind, int] = {}
-    anchor, last_call = _digest(chat), ""
+    counts: Counter[Kind] = Counter()
+    anchor, last_call, time_ms = _digest(chat), "", None
     for turn in turns:
-        if turn.kind is Kind.USER and turn.text:
-            digest = _digest(f"{chat} {turn.text}")
-            repeats[digest] += 1
-            turn.id = anchor = _digest(f"{digest} {repeats[digest]}")
-            counts = {}
-        elif turn.text or turn.kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT):
-            counts[turn.kind] = count = counts.get(turn.kind, 0) + 1
-            turn.id = f"{anchor}-{_ID_LETTERS[turn.kind]}{count}"
-            if turn.kind is Kind.TOOL_CALL:
-                turn.call_id = last_call = turn.call_id or turn.id
-            elif turn.kind is Kind.TOOL_RESULT:
-                turn.call_id = turn.call_id or last_call or turn.id
-        else:
+        if not (turn.text or turn.kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT)):
             continue
-        yield turn
+        if turn.kind is Kind.USER and not turn.id:
+            repeats[digest := _digest(f"{chat} {turn.text}")] += 1
+            turn.id = anchor = _digest(f"{digest} {repeats[digest]}")
+            counts.clear()
+            time_ms = None
+        elif not turn.id:
+            counts[turn.kind] += 1
+            turn.id = f"{anchor}-{_ID_LETTERS[turn.kind]}{counts[turn.kind]}"
+        if turn.kind is Kind.TOOL_CALL:
+            turn.call_id = last_call = turn.call_id or turn.id
+        elif turn.kind is Kind.TOOL_RESULT:
+            turn.call_id = turn.call_id or last_call or turn.id
+        turn.time_ms = time_ms = turn.time_ms or time_ms
+        yield from prompts.by_author(turn)
 
 
 def _digest(text: str) -> str:
@@ -120,13 +130,40 @@ class CursorConversation(Conversation):
                 lost[copy.path] = error
         if not readings:
             raise lost[chat.copies[0].path]
-        self._best = _fullest(readings)
-        self.info, self.damage = _info(chat, readings), self._best.damage
+        self._best, self._readings = _fullest(readings), readings
+        self.info, self.damage = _info(chat, readings), self._best.notes.damage
         for path, reason in lost.items():
             self.damage.add(path, f"this copy of the chat ({reason})")
 
     def history(self) -> Iterator[Turn]:
-        for turn in self._best.turns():
+        return self._related(self._best.turns())
+
+    def context(self) -> Iterator[Turn]:
+        return (turn for turn in super().context() if turn.id not in self._best.notes.aside)
+
+    def rewound(self) -> Iterator[Turn]:
+        """What the stores keep beside the chat, and what follows a prompt that only another copy has.
+
+        A store may hold a message in several versions, so what the history says too is left out.
+        """
+        known = {*self._best.prompts, *self._best.made_up}
+        left = [duplicate(turn) for each in self._readings for turn in each.notes.rewound]
+        for other in (each for each in self._readings if not known.issuperset(each.prompts)):
+            is_unknown = False
+            for turn in other.turns():
+                is_unknown = hash(turn.text) not in known if turn.kind is Kind.USER else is_unknown
+                left += [turn] * is_unknown
+        if not left:
+            return iter(())
+        said = {hash(turn.body) for turn in self._best.turns()}
+        distinct = {turn.body: turn for turn in left if turn.kind not in UNNUMBERED and hash(turn.body) not in said}
+        for text, turn in distinct.items():
+            turn.id = _digest(f"{self._chat.id} rewound {text}")
+        return self._related(_identified(self._chat.id, distinct.values()))
+
+    def _related(self, turns: Iterable[Turn]) -> Iterator[Turn]:
+        """A subagent's prompts are its parent's words, and a call that starts one names it."""
+        for turn in turns:
             if turn.kind is Kind.USER and self.info.parent_id:
                 turn.kind, turn.skill = Kind.DELEGATION, None
             elif turn.call and turn.call.kind is ToolKind.SUBAGENT and not turn.subagent_id:
@@ -155,8 +192,8 @@ def _fullest(readings: list[_Reading]) -> _Reading:
 
     A transcript does not mark the prompts that Cursor made up, so it gets no credit for those that a database marks.
     """
-    made_up = {text for each in readings for text in each.text_hashes[Kind.INJECTED]}
-    return max(readings, key=lambda each: sum(text not in made_up for text in each.text_hashes[Kind.USER]))
+    made_up = {text for each in readings for text in each.made_up}
+    return max(readings, key=lambda each: sum(text not in made_up for text in each.prompts))
 
 
 def _info(chat: Chat, readings: list[_Reading]) -> Info:
@@ -188,6 +225,8 @@ def _info(chat: Chat, readings: list[_Reading]) -> Info:
         info.extra.setdefault("jsonlPath" if copy.form == "transcript" else "storeDbPath", copy.path)
         if copy.form == "blobs" and os.path.exists(meta_path(copy.path)):
             info.extra.setdefault("metaJsonPath", meta_path(copy.path))
+    if not title and (heading := readings[0].plan_heading):
+        info.title, info.title_source = heading, "plan"
     _place(info, chat, readings)
     return info
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from sessionferry.errors import Code, SessionsError, failure
-from sessionferry.storage.decoding import ANY
+from sessionferry.model import Info, Turn
+from sessionferry.storage.decoding import ANY, Damage
 
 NAME = "cursor"
 
@@ -83,6 +84,16 @@ class Composers(Struct):
     chats: list[Chat] = []
     """Each as its own row describes it, so that it need not be parsed again while that row stays the same."""
     headers: dict[str, Chat] = {}
+
+
+class Notes(Struct):
+    """What the reader of one copy learns on its way, besides the turns."""
+
+    info: Info = field(default_factory=Info)
+    damage: Damage = field(default_factory=Damage)
+    rewound: list[Turn] = []
+    aside: set[str] = set()
+    """Ids of turns that are history, although Cursor no longer lists them or sends them to the model."""
 
 
 def meta_path(blob_store: str) -> str:

@@ -7,11 +7,12 @@ from typing import Any
 
 import msgspec
 
+from sessionferry.agents.cursor.prompts import ANSWERS
 from sessionferry.agents.cursor.records import unpacked
 from sessionferry.agents.kit import patch_text
 from sessionferry.agents.kit.tools import Input, Tool, ToolTable
 from sessionferry.model import Action, Delete, Edit, Kind, Read, Shell, ToolCall, ToolKind, Turn, Write
-from sessionferry.storage.decoding import dig, number_at, text_at
+from sessionferry.storage.decoding import dig, list_at, number_at, text_at
 
 _FILE = "path file_path target_file targetFile relativeWorkspacePath"
 _FOLDER = "working_directory cwd target_directory targetDirectory"
@@ -71,7 +72,10 @@ TOOLS = ToolTable(
 
 
 def call_turn(name: str, arguments: Any, call_id: str = "") -> Turn:
-    return TOOLS.turn(TOOLS.call(name, unpacked(arguments)), call_id)
+    given = unpacked(arguments)
+    if name == "CallDynamicTool" and dig(given, "namespace") == "cursor":  # One of its own tools, loaded on demand.
+        name, given = text_at(given, "toolName"), given.get("arguments")
+    return TOOLS.turn(TOOLS.call(name, given), call_id)
 
 
 def folders_used(call: ToolCall) -> list[str]:
@@ -95,7 +99,16 @@ def _output(result: Any) -> str:
     for key in ("output", "contents"):
         if isinstance(text := dig(result, key), str):
             return text
+    if (answers := list_at(result, "answers")) and all(text_at(answer, "questionId") for answer in answers):
+        return "\n".join([ANSWERS, *map(_answer, answers)])
     return "\n".join(_lines(result))
+
+
+def _answer(answer: Any) -> str:
+    """The editor's record of an answer, in the words that the model gets and the other stores hold."""
+    picked = ", ".join(map(text_at, list_at(answer, "selectedOptionIds")))
+    given = filter(None, [picked and f"Selected option(s) {picked}", text_at(answer, "freeformText")])
+    return f"Question {answer['questionId']}: {', freeform: '.join(given) or 'No answer provided'}"
 
 
 def _lines(result: Any) -> list[str]:

@@ -93,15 +93,18 @@ def _blocks(path: str, damage: Damage) -> Iterator[tuple[str, list[str]]]:
 
 
 def _assistant_turns(lines: list[str]) -> Iterator[Turn]:
+    """A call's arguments run to the next marker, blank lines and all.
+
+    Nothing marks where reasoning ends and the reply begins, so only its first line is taken for reasoning.
+    """
     sections: list[tuple[str, list[str]]] = [("", [])]
     for line in lines:
-        kind, body = sections[-1]
         if marker := _MARKER.match(line):
             sections.append((marker[1], [line[marker.end() :]]))
-        elif kind and line and not line.startswith("  ") and (kind == "Tool result" or not body[-1]):
+        elif sections[-1][0] in ("Thinking", "Tool result"):
             sections.append(("", [line]))
         else:
-            body.append(line)
+            sections[-1][1].append(line)
     for kind, body in sections:
         if kind == "Tool call":
             yield call_turn(body[0].strip(), _arguments(body[1:]))

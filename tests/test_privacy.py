@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from sessionferry.agents import AGENTS
+from sessionferry.agents.claude import read as claude_read
 from sessionferry.index.access import all_sources
 from sessionferry.notices import notice
 from sessionferry.paths import Relocation
@@ -211,6 +212,23 @@ def test_excluding_a_copy_leaves_its_original(world, agent):
     original = world.start(agent, "xyzzy")
     exclude(world, migrated(original, world.folder("vault")))
     assert original in listed()
+
+
+def test_an_unreadable_original_hides_its_copies_and_nothing_else(world, env, monkeypatch):
+    original, bystander = world.start("claude", "xyzzy", world.folder("vault")), world.start("claude", "plain")
+    handed = world.hand_off(original, "codex", "--cwd", world.shop)
+    unreadable, open_ = original.partition(":")[2], claude_read.open
+
+    def open_others(source):
+        if source.id == unreadable:
+            raise PermissionError(13, "Permission denied", source.path)
+        return open_(source)
+
+    monkeypatch.setattr(claude_read, "open", open_others)
+    for entry in (original, "~/vault"):
+        exclude(world, entry)
+        assert listed() & {original, handed, bystander} == {bystander}
+        assert "xyzzy" not in sessions("show", handed, status=1).out
 
 
 @pytest.fixture

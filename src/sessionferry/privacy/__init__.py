@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache, cached_property
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -134,7 +135,8 @@ class Privacy:
         if self._exclusions.may_name(agent):
             for source in chain.from_iterable(self._ancestry.store(agent).values()):
                 if self._exclusions.names(source.reference):
-                    found.setdefault(self._ancestry.info(source).created_ms, []).append(source)
+                    with suppress(OSError, SessionsError):  # Else one bad file would hide all of the agent's history.
+                        found.setdefault(self._ancestry.info(source).created_ms, []).append(source)
         return found
 
     def _names_private(self, word: str) -> bool:

@@ -11,7 +11,7 @@ from sessionferry.agents import AGENTS
 from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.engine.journal import Operation, operations
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, failure
+from sessionferry.errors import Code, SessionsError, explain, failure
 from sessionferry.links import Links
 from sessionferry.model import UNNUMBERED, Info, Source
 
@@ -112,8 +112,11 @@ class Ancestry:
     def _store(self, agent: str) -> dict[str, list[Source]]:
         discovery = DiscoveryCache()
         by_id: dict[str, list[Source]] = {}
-        for source in AGENTS[agent].store.discover(self._env, discovery):
-            by_id.setdefault(source.id, []).append(source)
+        try:
+            for source in AGENTS[agent].store.discover(self._env, discovery):
+                by_id.setdefault(source.id, []).append(source)
+        except (OSError, SessionsError) as error:
+            discovery.warn(explain(error).message)
         self._warnings[agent] = discovery.warnings
         return by_id
 

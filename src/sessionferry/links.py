@@ -10,6 +10,7 @@ from typing import Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sessionferry.engine.journal import require_known_format
 from sessionferry.engine.steps import CreateFile
@@ -74,6 +75,8 @@ class Copies(Struct, kw_only=True):
     format: int = FORMAT
     originals: dict[str, str]
     """By copy, each as `AGENT:ID`."""
+    workspaces: dict[str, str] = {}
+    """By original, so that its copies stay private with that folder once it has been deleted."""
 
 
 class Route(Struct):
@@ -87,12 +90,13 @@ class Links:
     def __init__(self, env: Environment) -> None:
         self._folder = os.path.join(env.state_dir, "links")
         self._copies_folder = os.path.join(self._folder, "copies")
-        stored = sorted(_read(self._folder, Link), key=lambda link: link.number)
-        self.next_number = stored[-1].number + 1 if stored else 1
+        self.stored = sorted(_read(self._folder, Link), key=lambda link: link.number)
+        """As they were written. In `all`, each successor has taken its source's place."""
+        self.next_number = self.stored[-1].number + 1 if self.stored else 1
         self.all: list[Link] = []
-        for link in stored:
+        for link in self.stored:
             if link.kind != "successor":
-                self.all.append(link)
+                self.all.append(replace(link))
                 continue
             for earlier in self.all:
                 earlier.source = link.target if earlier.source == link.source else earlier.source
@@ -103,13 +107,11 @@ class Links:
         # An unfinished hand-off may have taken the same number, and write its link later.
         return CreateFile(os.path.join(self._folder, f"{link.number:06}-{zlib.crc32(content):08x}.json"), content)
 
-    def originals(self) -> dict[str, str]:
-        """As `Copies.originals`, of all operations."""
-        stored = _read(self._copies_folder, Copies)
-        return {copy: original for each in stored for copy, original in each.originals.items()}
+    def copies(self) -> list[Copies]:
+        return list(_read(self._copies_folder, Copies))
 
-    def copies_step(self, originals: dict[str, str]) -> CreateFile:
-        content = msgspec.json.format(msgspec.json.encode(Copies(originals=originals))) + b"\n"
+    def copies_step(self, copies: Copies) -> CreateFile:
+        content = msgspec.json.format(msgspec.json.encode(copies)) + b"\n"
         return CreateFile(
             os.path.join(self._copies_folder, f"{hashlib.sha256(content).hexdigest()[:16]}.json"), content
         )

@@ -11,7 +11,7 @@ from sessionferry.find.period import DAY_MS, moment_ms
 from sessionferry.mcp.tools import answer
 from tests.agents.claude.transcripts import Script, chat
 from tests.evidence.history import converse, evidence, matches, reply
-from tests.support.cli import refusal, result
+from tests.support.cli import refusal, result, sessions
 from tests.support.homes import restore
 from tests.support.privacy import exclude
 
@@ -104,6 +104,27 @@ def test_until_is_exclusive_and_since_is_not(home, agent):
     then, later = (datetime.fromtimestamp(ms / 1000, UTC).isoformat() for ms in (first, first + DAY_MS))
     assert session["sessionId"] in listed("--since", then, "--until", later)
     assert session["sessionId"] not in listed("--until", then)
+
+
+def test_rewound_turns_count_only_on_request(home, env):
+    script = Script(home)
+    script.user("Start here")
+    start = script.reply("Started")
+    script.user("Try the kakapo approach")
+    script.call("Skill", {"skill": "tidy"})
+    script.user("No, the other way", parent=start)
+    script.save(home)
+
+    assert (matches("kakapo"), result("audit")["skills"]) == ([], [])
+    assert tool(env, "search", terms=["kakapo"])["hiddenRewound"] == 1
+    (match,) = matches("kakapo", options=["--include-rewound"])
+    assert (match["rewound"], match["turnId"], "turnIndex" in match) == (True, "talk-2", False)
+    assert [each["loaded"] for each in result("audit", "--include-rewound")["skills"]] == [1]
+    assert "rewound" in sessions("analyze", "--include-turns", "--turn-query", "kakapo", "--include-rewound").out
+    (cited,) = tool(env, "evidence", terms=["kakapo"], includeRewound=True)["matches"]
+    assert cited["turnId"] == "talk-2"
+    moment = ("--since", "2026-01-02T03:00:02Z", "--until", "2026-01-02T03:00:03Z")
+    assert (listed(*moment), listed(*moment, "--include-rewound")) == ([], ["talk"])
 
 
 def test_session_id_takes_whatever_id_takes(home, env):

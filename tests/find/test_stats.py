@@ -98,8 +98,8 @@ def test_reindex_prints_json_when_piped(home):
 def test_only_force_reads_unchanged_conversations_again(home, monkeypatch):
     converse(home, "hello")
     sessions("reindex")
-    jobs, real = [], digest.digest
-    monkeypatch.setattr(digest, "digest", lambda job: jobs.append(job) or real(job))
+    jobs, real = [], digest.begin_digest
+    monkeypatch.setattr(digest, "begin_digest", lambda job: jobs.append(job) or real(job))
     sessions("reindex")
     assert jobs == []
     assert sessions("reindex", "--force").json["indexedSessions"] == len(jobs) == 1
@@ -110,4 +110,5 @@ def test_a_cache_that_cannot_be_used(home, monkeypatch):
     (home / "file").touch()
     monkeypatch.setenv("SESSIONS_CACHE_DIR", str(home / "file" / "cache"))
     found = result("stats")
-    assert (found["indexedSessions"], found["indexPath"], len(found["warnings"])) == (1, None, 1)
+    assert (found["indexedSessions"], len(found["warnings"])) == (1, 1)
+    assert Path(found["indexPath"]).is_relative_to(os.environ["TMPDIR"])

@@ -80,7 +80,8 @@ class _Evidence:
             yield from table(self._terminal, _ARTIFACT_COLUMNS, [self._artifact_row(each) for each in self._artifacts])
         if self._matches and self._terminal.is_screen:
             first = self._matches[0]
-            command = f"sessions show {self._ids[first.session_id]} --turn {first.turn_index} --context 2"
+            turn = first.turn_id if first.rewound else first.turn_index
+            command = f"sessions show {self._ids[first.session_id]} --turn {turn} --context 2"
             yield from ("", self._paint(f"Read on: {command}", "dim"))
 
     def _heading(self, count: int, noun: str, plural: str) -> tuple[str, str]:
@@ -98,7 +99,7 @@ class _Evidence:
             )
             yield "  ".join(filter(None, facts))
             for match in matches:
-                label = f"  turn {match.turn_index:<3} "
+                label = _turn_label(match)
                 yield paint(label, "dim") + highlighted(self._terminal, match.text, match.matched_queries, len(label))
 
     def _pattern_lines(self, pattern: Pattern) -> Iterator[str]:
@@ -106,7 +107,7 @@ class _Evidence:
         facts = f"{pattern.bucket}, in {counted(pattern.support, 'conversation')}"
         yield f"{paint(one_line(pattern.label), 'yellow')}  {paint(facts, 'dim')}"
         for example in pattern.examples:
-            turn, text = f"  turn {example.turn_index:<3} ", one_line(example.text)
+            turn, text = _turn_label(example), one_line(example.text)
             taken = len(f"  {example.provider}  {self._ids[example.session_id]}{turn}")
             text = fitted(text, max(width - taken, 20)) if width else text
             yield f"  {self._source(example)}{paint(turn, 'dim')}{text}"
@@ -127,6 +128,10 @@ _ARTIFACT_COLUMNS = (
     Column("Latest", "cyan"),
     Column("Value", cut="end"),
 )
+
+
+def _turn_label(example: Example) -> str:
+    return "  rewound  " if example.rewound else f"  turn {example.turn_index:<3} "
 
 
 def _by_value(artifacts: list[Artifact]) -> list[list[Artifact]]:

@@ -38,9 +38,9 @@ def list_sessions(
     """Conversations of all agents, newest first. A limit of 0 means all."""
 
     def query(selection: Selection) -> SessionList:
-        rows = limited(list(selection.entries), limit)
-        sessions = [shown_session(selection.index.session(row), redact) for row in rows]
-        return SessionList(sessions, len(selection.entries), selection.hidden, selection.warnings)
+        rows = selection.active_rows()
+        sessions = [shown_session(selection.index.session(row), redact) for row in limited(rows, limit)]
+        return SessionList(sessions, len(rows), selection.hidden, selection.warnings)
 
     return with_selection(env or Environment.current(), filters or Filters(), query, progress)
 

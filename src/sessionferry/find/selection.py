@@ -68,12 +68,23 @@ class Selection(Struct):
     """Subagents and automation that pass the filters, but were not asked for."""
     warnings: list[str]
     period: Period = Period()
-    """Each of `entries` has a turn in it. A query asks `in_period` of each turn that it reports."""
+    """Some of `entries` may have no turn in it, so a query asks `in_period` of each turn that it reports."""
     include_rewound: bool = False
 
     def in_period(self, row: int, time_ms: int | None) -> bool:
         """A turn without a time takes its conversation's."""
         return (time_ms or self.entries[row].updated_ms) in self.period
+
+    def active_rows(self) -> list[int]:
+        """Of the conversations that do have a turn in the period, newest first."""
+        if not self.period:
+            return list(self.entries)
+        entries, period = list(self.entries.values()), self.period
+        active = {entry.row for entry in self.index.active_in(entries, period.since_ms, period.until_ms)}
+        if self.include_rewound:
+            rewound = self.index.every_turn(self.entries, ["rewound"])
+            active.update(hit.row for hit in rewound if self.in_period(hit.row, hit.turn.time_ms))
+        return [row for row in self.entries if row in active]
 
 
 def with_selection(env: Environment, filters: Filters, query: Callable[[Selection], T], progress: Progress) -> T:
@@ -108,7 +119,14 @@ def _passing(env: Environment, index: Index, filters: Filters, period: Period) -
         entries = [entry for entry in entries if holds(entry.workspace, entry.branch)]
     if filters.query:
         entries = [entry for entry in entries if _mentions(index.session(entry.row), filters.query.casefold())]
-    return index.active_in(entries, period.since_ms, period.until_ms) if period else entries
+    return _near(index, entries, period) if period else entries
+
+
+def _near(index: Index, entries: list[Entry], period: Period) -> list[Entry]:
+    """Those whose turns reach into the period or across it. A rewound turn may be later than all others."""
+    apart = {entry.row: entry for entry in entries if not period.overlaps(entry.first_ms, entry.last_ms)}
+    rewound = {hit.row for hit in index.every_turn(apart, ["rewound"]) if apart[hit.row].time_of(hit.turn) in period}
+    return [entry for entry in entries if entry.row not in apart or entry.row in rewound]
 
 
 def _named(env: Environment, entries: list[Entry], typed: str, provider: str | None) -> list[Entry]:

@@ -10,11 +10,11 @@ from sessionferry.errors import Code, failure
 from sessionferry.mcp import bounds
 from sessionferry.mcp.arguments import CheckArguments
 from sessionferry.mcp.reading import reachable
-from sessionferry.operations.guard import Blocked
 from sessionferry.operations.handoff import opening
 from sessionferry.operations.handoff.losses import Loss
 from sessionferry.operations.handoff.request import HandoffOptions
 from sessionferry.operations.handoff.results import HandoffPlan
+from sessionferry.operations.outcome import Blocked
 from sessionferry.privacy import Privacy
 
 _MOST_REMARKS = 10

@@ -29,13 +29,18 @@ class _Page(Struct, kw_only=True, rename="camel", omit_defaults=True):
 
 class SearchPage(_Page, kw_only=True):
     matches: list[searching.SearchMatch]
+    hidden_rewound: int = 0
+    """Rewound turns that match; `includeRewound` takes them in."""
 
 
 class Citation(Struct, kw_only=True, rename="camel", omit_defaults=True):
     provider: str
     session_id: str
     workspace_path: str
-    turn_index: int
+    turn_index: int | None = None
+    turn_id: str | None = None
+    """Only for a rewound turn, which has no index."""
+    rewound: bool = False
     timestamp_ms: int | None = None
     text: str
     """At most 180 characters, on one line."""
@@ -69,6 +74,7 @@ def search(env: Environment, wanted: SearchArguments) -> SearchPage:
         total=found.total,
         next_offset=bounds.next_offset(wanted.offset, len(matches), found.total),
         hidden=found.hidden,
+        hidden_rewound=found.hidden_rewound,
         warnings=bounds.indexing_warnings(found.warnings),
     )
 
@@ -120,6 +126,8 @@ def _citation(example: Example) -> Citation:
         session_id=example.session_id,
         workspace_path=example.workspace_path,
         turn_index=example.turn_index,
+        turn_id=example.turn_id if example.rewound else None,
+        rewound=example.rewound,
         timestamp_ms=example.timestamp_ms,
         text=example.text,
         matched_queries=example.matched_queries if isinstance(example, Match) else [],

@@ -6,7 +6,9 @@ from sessionferry import paths
 from sessionferry.engine.plan import Changes
 from sessionferry.engine.steps import AddToList, EditSharedFile
 from sessionferry.environment import Environment
-from sessionferry.links import Links
+from sessionferry.find.lookup import open_conversation
+from sessionferry.index.access import all_sources
+from sessionferry.links import Copies, Links
 from sessionferry.notices import notice
 from sessionferry.privacy.entries import Exclusions, escaped
 
@@ -36,4 +38,13 @@ def remember_copies(env: Environment, changes: Changes) -> Changes:
     """An original may be excluded later, and its copies must then be too."""
     copies = (each for each in changes.touched if each.copy_of)
     originals = {f"{each.agent}:{each.id}": f"{each.agent}:{each.copy_of}" for each in copies}
-    return Changes(steps=[Links(env).copies_step(originals)] if originals else [])
+    if not originals:
+        return Changes()
+    wanted = set(originals.values())
+    sources = all_sources(env, {reference.partition(":")[0] for reference in wanted})
+    workspaces = {
+        each.reference: open_conversation(each).info.workspace for each in sources if each.reference in wanted
+    }
+    return Changes(
+        steps=[Links(env).copies_step(Copies(originals=originals, workspaces=dict(sorted(workspaces.items()))))]
+    )

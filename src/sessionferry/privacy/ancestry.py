@@ -88,10 +88,14 @@ class Ancestry:
         return ancestor in line
 
     def _read_links(self, links: Links) -> None:
-        for link in links.all:
+        for copies in links.copies():
+            self.last_workspaces |= copies.workspaces
+            for copy, original in copies.originals.items():
+                self._originals[copy].add(original)
+        for link in links.stored:
             self._originals[str(link.target)].add(str(link.source))
-        for copy, original in links.originals().items():
-            self._originals[copy].add(original)
+            if link.source_workspace:
+                self.last_workspaces.setdefault(str(link.source), link.source_workspace)
 
     def _read_operation(self, operation: Operation) -> None:
         """Version 0.1 left no other trace of its copies."""

@@ -98,10 +98,6 @@ class Exclusions(Struct, frozen=True):
     def __bool__(self) -> bool:
         return bool(self.places or self.ids)
 
-    @property
-    def folders(self) -> tuple[str, ...]:
-        return tuple(place.base for place in self.places if not place.pattern)
-
     def cover(self, source: Source, info: Info) -> bool:
         """Whether an entry names this conversation, its transcript, its workspace or the one that it came from."""
         references = (source.reference, info.parent_id and f"{source.agent}:{info.parent_id}", info.copied_from)

@@ -62,7 +62,7 @@ class Stats(Counts, kw_only=True):
     last_reindex_at: str
     """ISO 8601: when a change was last taken in. Every command looks for changes."""
     index_path: str | None
-    """None if the cache folder cannot be used."""
+    """None if neither the cache folder nor the temporary one can be used."""
     index_bytes: int
     agents: list[Counts]
     problems: list[Problem]

@@ -19,7 +19,7 @@ from sessionferry.errors import SessionsError, explain
 from sessionferry.find.selection import Filters
 from sessionferry.index.access import consult
 from sessionferry.index.records import Details
-from sessionferry.operations.log import operation_log
+from sessionferry.operations.log import log
 from sessionferry.privacy import Privacy
 from sessionferry.progress import SILENT, Progress
 from sessionferry.reports.doctor.stranded import StrandedWorkspace, stranded_workspaces
@@ -159,7 +159,7 @@ def _damage(conversations: Sequence[Details], may_name_unreadable: bool) -> Iter
 
 def _unfinished_operations(env: Environment) -> list[Finding]:
     try:
-        operations = operation_log(env=env).operations
+        operations = log(env=env).operations
     except (SessionsError, OSError) as error:
         return [_failed_check(error)]
     return [

@@ -14,13 +14,13 @@ from msgspec import Struct
 from sessionferry import paths, shell
 from sessionferry.agents import AGENTS
 from sessionferry.engine.disk import nearest_existing
-from sessionferry.engine.journal import operations
 from sessionferry.environment import Environment
 from sessionferry.errors import SessionsError
 from sessionferry.find.lookup import open_conversation
 from sessionferry.find.selection import Filters, Selection, with_selection
 from sessionferry.index.records import Entry
 from sessionferry.model import Source
+from sessionferry.operations.rename.history import relocations
 from sessionferry.privacy import Privacy
 from sessionferry.progress import SILENT
 from sessionferry.storage import files
@@ -140,10 +140,8 @@ class _FolderSearch:
 
     def _after_renames(self, path: str) -> str:
         with suppress(SessionsError):  # A damaged journal is a finding of its own.
-            for operation in reversed(operations(self._env)):
-                if operation.kind == "rename" and operation.status == "done":
-                    request = operation.details["rename"]
-                    path = paths.Relocation(request["old"], request["new"]).apply(path)
+            for relocation in relocations(self._env):
+                path = relocation.apply(path)
         return path
 
     def _nearby(self, gone: str) -> Iterator[str]:

@@ -14,6 +14,7 @@ from sessionferry.find.masking import shown_text
 from sessionferry.find.selection import Filters, Selection, with_selection
 from sessionferry.index.database import Hit
 from sessionferry.index.records import TurnRef
+from sessionferry.model import Kind
 from sessionferry.progress import SILENT, Progress
 from sessionferry.reports.evidence.artifacts import artifacts_of, by_type
 from sessionferry.reports.evidence.matching import Citations, Term, terms_of
@@ -92,13 +93,17 @@ def needs_turns(option: str) -> SessionsError:
 
 
 def _scan(selection: Selection, needles: list[list[bytes]]) -> Iterator[Hit]:
-    hits = selection.index.scan("prompts", selection.entries, needles)
+    hits = selection.index.scan("prompts", selection.entries, needles, selection.include_rewound)
     return (hit for hit in hits if selection.in_period(hit.row, hit.turn.time_ms))
 
 
 def _prompt_count(selection: Selection) -> int:
     if selection.period or selection.include_rewound:
-        return sum(1 for _ in _scan(selection, [[]]))
+        hits = selection.index.every_turn(
+            selection.entries, ["prompts", "rewound"] if selection.include_rewound else ["prompts"]
+        )
+        prompts = (hit for hit in hits if hit.turn.kind in (Kind.USER, Kind.DELEGATION))
+        return sum(selection.in_period(hit.row, hit.turn.time_ms) for hit in prompts)
     return sum(entry.user_turns for entry in selection.entries.values())
 
 

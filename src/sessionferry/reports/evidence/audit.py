@@ -84,19 +84,23 @@ def _workspaces(env: Environment, filters: Filters, selection: Selection) -> lis
 def _uses(selection: Selection) -> list[_Use]:
     """Newest first."""
     entries = selection.entries
-    found = (_Use(row, use.turn, use.name) for row, use in selection.index.skill_uses() if row in entries)
+    found = (
+        _Use(row, use.turn, use.name)
+        for row, use in selection.index.skill_uses(selection.include_rewound)
+        if row in entries
+    )
     uses = once_each((use for use in found if selection.in_period(use.row, use.turn.time_ms)), entries)
     return sorted(uses, key=lambda use: (-(use.turn.time_ms or entries[use.row].updated_ms), -use.turn.index))
 
 
 def _examples(selection: Selection, cited: dict[str, list[_Use]], redact: bool) -> dict[str, list[SkillExample]]:
-    typed = {(use.row, use.turn.index) for uses in cited.values() for use in uses if use.is_typed}
-    hits = selection.index.scan("prompts", {row for row, _ in typed}, [[]])
-    prompts = {place: selection.index.text(hit) for hit in hits if (place := (hit.row, hit.turn.index)) in typed}
+    typed = {(use.row, use.turn.id) for uses in cited.values() for use in uses if use.is_typed}
+    hits = selection.index.scan("prompts", {row for row, _ in typed}, [[]], selection.include_rewound)
+    prompts = {place: selection.index.text(hit) for hit in hits if (place := (hit.row, hit.turn.id)) in typed}
     citations = Citations(selection)
 
     def example(use: _Use) -> SkillExample:
-        text = shown_text(prompts.get((use.row, use.turn.index)) or use.name, redact)
+        text = shown_text(prompts.get((use.row, use.turn.id)) or use.name, redact)
         how = "typed" if use.is_typed else "loaded"
         return SkillExample(**citations.of(use), text=snippet(text, [use.name]), use=how)
 

@@ -77,7 +77,8 @@ class Citations:
         turn = place.turn
         return {
             **shared,
-            "turn_index": turn.index,
+            "turn_index": turn.turn_index,
+            "rewound": turn.rewound,
             "turn_id": turn.id,
             "timestamp_ms": turn.time_ms,
             "is_first_user_turn": turn.index == first_prompt_index,

@@ -22,8 +22,10 @@ class Example(Struct, kw_only=True, rename="camel", omit_defaults=True):
     workspace_path: str
     workspace_path_confidence: str
     workspace_path_source: str | None = None
-    turn_index: int
+    turn_index: int | None = None
+    """A rewound turn has none."""
     turn_id: str
+    rewound: bool = False
     timestamp_ms: int | None = None
     is_first_user_turn: bool
     is_subagent: bool = False

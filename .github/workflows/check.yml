@@ -15,6 +15,8 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # One test runs the released commit.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
@@ -41,6 +43,8 @@ jobs:
     timeout-minutes: 20
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # One test runs the released commit.
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}

@@ -57,15 +57,16 @@ def test_every_write_is_durable_and_comes_after_its_receipt(env, home, monkeypat
     )
 
 
-def test_a_patched_file_is_backed_up_and_keeps_its_mode_and_time(env, home):
+def test_a_patched_file_keeps_its_mode_and_time_and_needs_no_backup(env, home):
     path = home / "t.jsonl"
     path.write_text("abc")
     os.utime(path, ns=(1, 1_700_000_000_000_000_000))
     mode = path.stat().st_mode
     operation = apply(env, steps.PatchFile(str(path), Patches.of([Patch(1, b"b", b"BB")])))
     assert (path.read_text(), path.stat().st_mtime_ns, path.stat().st_mode) == ("aBBc", 1_700_000_000_000_000_000, mode)
-    (backup,) = (home / journal.operations_folder(env) / operation / "backups").iterdir()
-    assert backup.read_text() == "abc"
+    assert list((home / journal.operations_folder(env) / operation / "backups").iterdir()) == []
+    undo_changes(env, operation)
+    assert path.read_text() == "abc"
 
 
 def test_a_stale_plan_and_a_taken_path_overwrite_nothing(env, home):

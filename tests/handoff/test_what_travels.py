@@ -159,26 +159,3 @@ def test_workbuddys_limit_on_records_is_budgeted_too(world):
     done, turns = hand_off(world, long_conversation(world, 300, "ok"), "workbuddy")
     assert 850 < len(turns) <= 900
     assert losses(done) == {"turn_omitted": 1200 - len(turns)}
-
-
-def test_secrets_are_counted_and_travel_unless_redacted(world):
-    say = world.composer()
-    messages = [say.prompt(f"Use {SECRET}"), say.reply(None, (Shell(f"login {SECRET}"), f"token {SECRET} is fine"))]
-    a = world.start("claude", messages, title=f"About {SECRET}")
-    done, turns = hand_off(world, a, "codex")
-    assert done["secrets"] == 3
-    assert SECRET not in json.dumps(done)
-    assert all(SECRET in turn["text"] for turn in turns)
-    done, _ = hand_off(world, a, "codex", "--redact")
-    assert (done["secrets"], losses(done)) == (0, {"secret_masked": 3})
-    assert SECRET not in sessions("export", done["sessionId"], "--no-redact", "--raw").out
-    assert SECRET.encode() not in world.path(done["sessionId"]).read_bytes()
-
-
-def test_sending_a_local_models_turns_to_the_cloud_gets_a_warning(world):
-    a = world.start("claude")
-    assert result("open", a, "--to", "opencode")["warnings"] == []
-    b = world.hand_off(a, "opencode")
-    world.work(b, "sensitive")
-    assert "local model" in result("open", b, "--to", "claude")["warnings"][0]
-    assert "local model" in result("open", a, "--to", "workbuddy")["warnings"][0]

@@ -5,6 +5,7 @@ from itertools import count
 from pathlib import Path
 
 from sessionferry.agents import AGENTS
+from sessionferry.agents.parts import plan_deletion
 from sessionferry.environment import Environment
 from sessionferry.find.lookup import locate
 from sessionferry.model import Shell
@@ -67,6 +68,12 @@ class World:
         draft = self._draft(messages, self.session(reference)["workspacePath"], "")
         destination = writer.destination(env, draft.workspace, source.root, None)
         apply_changes(env, writer.plan_append(env, destination, source, draft).changes)
+
+    def delete(self, reference):
+        """As its agent would."""
+        env = self._agents_env
+        source = locate(env, reference)
+        apply_changes(env, plan_deletion(AGENTS[source.agent].inventory().parts(env, source)))
 
     def _draft(self, messages, workspace, title):
         messages = self.exchange(messages) if isinstance(messages, str) else messages

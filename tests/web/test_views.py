@@ -136,3 +136,22 @@ def test_activity_and_workspaces_count_what_was_typed_once(home, demo):
     demo.confirm(demo.post("/-/handoff", agent="claude", id=session.session_id, to="codex"))
     assert prompts() == typed > 0
     assert in_shop() - conversations == {"codex": 1}
+
+
+def test_a_confirmed_hand_off_that_no_longer_fits_is_shown_again_and_not_run(world, desktop):
+    original = world.start("claude")
+    copy = world.hand_off(original, "codex")
+    check = desktop.post("/-/handoff", agent="claude", id=original.partition(":")[2], to="codex")
+    assert "Up to date" in check.text
+    world.work(original, "two")
+    again = desktop.confirm(check)
+    assert ("The plan has changed" in again.text, "Append" in again.text, len(world.turns(copy))) == (True, True, 4)
+    assert "4 turns were written" in desktop.confirm(again).text
+
+
+def test_a_stale_tab_does_not_rename_another_project(world, desktop):
+    plan = desktop.post("/-/rename", old=str(world.shop), new="~/store")
+    world.shop.rename(world.home / "elsewhere")
+    world.write("work/shop/blog.py", "")
+    assert "The plan has changed" in desktop.confirm(plan).text
+    assert not (world.home / "store").exists()

@@ -40,7 +40,7 @@ def check(env: Environment, plan: Plan) -> None:
 
 
 class _Places:
-    """A step may name a path that an earlier step is yet to move there."""
+    """A step may name a path that an earlier step is yet to move there, or to repoint."""
 
     def __init__(self) -> None:
         self._origins: dict[str, str] = {}
@@ -48,6 +48,9 @@ class _Places:
     def follow(self, step: steps.Step) -> None:
         if isinstance(step, steps.MovePath):
             self._origins[step.path] = self.now(step.source)
+        elif isinstance(step, steps.RepointLink):
+            target = os.path.normpath(os.path.join(os.path.dirname(step.path), step.new))
+            self._origins[step.path] = self.now(target)
 
     def now(self, path: str) -> str:
         moved = disk.nearest_among(path, self._origins)

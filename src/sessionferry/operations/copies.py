@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -67,10 +68,8 @@ class WrittenConversation(msgspec.Struct, kw_only=True):
         agent = self.source.partition(":")[0]
         stored = all_sources(env, [agent])
         found = [each for each in stored if each.reference == self.source]
-        if not any(each.path == self.source_path for each in stored) and (
-            loose := AGENTS[agent].reader().identify(env, self.source_path)
-        ):
-            return loose
+        if os.path.isfile(self.source_path) and all(each.path != self.source_path for each in stored):
+            return AGENTS[agent].reader().identify(env, self.source_path)
         return max(found, key=lambda each: each.path == self.source_path, default=None)
 
 

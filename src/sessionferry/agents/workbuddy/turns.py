@@ -17,6 +17,7 @@ from sessionferry.agents.kit.times import parse_ms
 from sessionferry.agents.workbuddy import layout, prompts
 from sessionferry.agents.workbuddy.records import BLOCKS, TOOLS, Block, Record, blocks_of, text_of
 from sessionferry.model import Image, Kind, Source, Turn, Usage
+from sessionferry.storage import files
 from sessionferry.storage.decoding import ANY, dig, list_at, number_at, text_at
 
 _LARGEST_FILE_BYTES = 64 << 20
@@ -113,7 +114,7 @@ def _content(path: str) -> bytes:
     """Empty if the file is gone, is huge, or is a link, which could lead out of the store."""
     if os.path.islink(path) or not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_FILE_BYTES:
         return b""
-    with open(path, "rb") as file:
+    with files.open_stored(path) as file:
         return file.read()
 
 

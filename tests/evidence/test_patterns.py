@@ -144,6 +144,16 @@ def test_a_long_log_does_not_crowd_out_the_request_after_it(home):
     assert evidence()["patterns"][0]["label"] == "fix the type errors"
 
 
+def test_a_models_plan_is_neither_a_pattern_nor_a_match(home):
+    plan = "# Refunds\n\nAlways run the axolotl tests"
+    message = {"role": "user", "content": f"Implement the following plan:\n\n{plan}"}
+    for _ in range(2):
+        converse(home, {"type": "user", "message": message, "planContent": plan}, "Commit the changes")
+    assert [pattern["label"] for pattern in evidence()["patterns"]] == ["commit the changes"]
+    assert evidence("--turn-query", "axolotl")["matches"] == []
+    assert evidence("--days", "1")["scannedUserTurns"] == 2
+
+
 def test_what_is_dropped_is_counted(home):
     converse(home, "ok", "Give your final answer, and test it\nLovely weather today", "Lovely weather today\n" * 30)
     found = evidence("--min-support", "1")

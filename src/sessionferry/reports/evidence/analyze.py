@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -92,9 +92,12 @@ def needs_turns(option: str) -> SessionsError:
     return failure(Code.USAGE, "needs_include_turns", "{option} needs --include-turns.", hint, option=option)
 
 
-def _scan(selection: Selection, needles: list[list[bytes]]) -> Iterator[Hit]:
-    hits = selection.index.scan("prompts", selection.entries, needles, selection.include_rewound)
-    return (hit for hit in hits if selection.in_period(hit.row, hit.turn.time_ms))
+def _counts(selection: Selection, hit: Hit) -> bool:
+    """A model's words in the user's seat, such as a plan, count only in a subagent, whose evidence is marked."""
+    is_prompt = hit.turn.kind == Kind.USER or (
+        hit.turn.kind == Kind.DELEGATION and selection.entries[hit.row].is_subagent
+    )
+    return is_prompt and selection.in_period(hit.row, hit.turn.time_ms)
 
 
 def _prompt_count(selection: Selection) -> int:
@@ -102,15 +105,16 @@ def _prompt_count(selection: Selection) -> int:
         hits = selection.index.every_turn(
             selection.entries, ["prompts", "rewound"] if selection.include_rewound else ["prompts"]
         )
-        prompts = (hit for hit in hits if hit.turn.kind in (Kind.USER, Kind.DELEGATION))
-        return sum(selection.in_period(hit.row, hit.turn.time_ms) for hit in prompts)
+        return sum(_counts(selection, hit) for hit in hits)
     return sum(entry.user_turns for entry in selection.entries.values())
 
 
 def _prompts(selection: Selection, terms: list[Term]) -> list[_Prompt]:
     """Those that hold one of the terms; without terms, all."""
     prompts = []
-    for hit in _scan(selection, [term.needles for term in terms] or [[]]):
+    needles = [term.needles for term in terms] or [[]]
+    hits = selection.index.scan("prompts", selection.entries, needles, selection.include_rewound)
+    for hit in (hit for hit in hits if _counts(selection, hit)):
         text = selection.index.text(hit)
         held = [term for term in terms if term.occurs_in(text)]
         if held or not terms:

@@ -32,13 +32,13 @@ _LINK = (
     rf"(?P<certain>{_CLOSE}(?:,|[ ]\{{)?{_NEW_LINE}{_QUOTE}?(?:(?:parameter)?value|default){_QUOTE}?{_GAP}[:=]{_GAP}"
     rf"|(?P<element>{_QUOTE}?>(?=[^\s<]{{4,256}}</))"
     rf"|:[ ][|>]-?{_NEW_LINE}(?=\S{{1,4096}}(?:\n|$))"
-    rf"|{_CLOSE}(?::[ ]?&?(?:str|string))?{_GAP}(?::[=-]|=>|\??=(?!=)|:(?!:)|：|[是为為][:：]?)(?:\*\*)?{_GAP})"
+    rf"|{_CLOSE}(?::[ ]?&?(?:str|string))?{_GAP}(?::[=-]|=>|(?:\?|\|\|)?=(?!=)|<-|:(?!:)|：|[是为為][:：]?)(?:\*\*)?{_GAP})"
     rf"|{_QUOTE}(?:,[ ]?|\)?[ ](?:\|\||\?\?|or)[ ])(?={_QUOTE})|[ ](?:\|\||\?\?)[ ]|\((?={_QUOTE})"
     rf"|{_CLOSE}(?:[ ]\d)?(?:[ ](?:is|was|to|\|):?|:)?[ \t]{{1,40}}"
 ).replace(f"{_QUOTE}?", f"(?:{_QUOTE})?")
 _SCHEME = r"(?:[A-Za-z][\w-]{2,20} (?=[\w+/=.~:-]{8}))?"
 _QUOTED = rf"""[bru@]?(?P<quote>{_QUOTE})(?P<value>(?:(?!(?P=quote))(?:\\.|[^\\\n])){{0,{JUDGED_LENGTH}}})"""
-_NEARBY = r"""(?<![^\s"'>\[\x80-\uffff])(?=[\w!#%*+^~@/-]{0,23}[\d!#%^~])[\w!#%*+^~@/-]{7}"""
+_NEARBY = r"""(?<![!#-&(-=?-Z\\-~])(?=[\w!#%*+^~@/-]{0,23}[\d!#%^~])[\w!#%*+^~@/-]{7}"""
 _LAST_ARGUMENT = r"""["']|[^\s-]\S{0,256}(?: -|$)"""  # Unlike "the --password flag is".
 _BARE = r"[!#$%*+\-./0-9:=?@A-Z^_a-z|~]"
 _IN_A_SETTING = r"[!#-&(-\[\]-_a-~]"  # As in an environment file, where only white space ends a value.
@@ -63,13 +63,13 @@ def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
 
 def _secret_after(text: str, lowered: str, at: int, end: int) -> tuple[int, int, str] | None:
     # Most prose fails both of these short patterns, so the long ones are seldom compiled.
-    may_be_linked = not re.compile(r"[.,;]?(?: [a-z]{1,11}[.,]?){2}\s|[.;/]\s|$").match(text, end)
+    may_be_linked = not re.compile(r"[.,;]?(?: [A-Za-z]{1,11}[.,]?){2}\s|[.;/]\s|$").match(text, end)
     link = re.compile(_LINK, re.ASCII).match(lowered, end) if may_be_linked else None
     nearby = re.compile(_NEARBY, re.ASCII).search(text, end, end + _REACH)
     if not link and not nearby:
         return None
     written, before = _name_at(text, at, end)
-    if _is_no_name(written, before, link[0] if link else "") or not (name := secret_name(written)):
+    if not (name := secret_name(written)) or _is_no_name(written, before, link[0] if link else ""):
         return None
     span = _value_span(text, name, written, before, link) if link else None
     if not span and nearby and written != "pass":
@@ -98,30 +98,45 @@ def _nearby_span(text: str, name: Name, name_end: int, start: int) -> tuple[int,
     is_in_reach = len(lines) == 1 or is_under_it or re.fullmatch(r"</\w+>\s*<\w+>", gap)
     if not is_in_reach or is_placeholder(value) or announces_no_secret(gap):
         return None
-    is_quoted = gap.endswith(('"', "'", ">"))
-    if name.claim is Claim.PERHAPS and not (name.is_setting and name.kind == "key"):
-        return None
-    is_key = looks_like_a_key(value) or (is_quoted and len(value) == 32 and looks_random(value))
-    is_password = (
-        name.kind == "password"
-        and (is_quoted or gap.endswith(": ") or not gap[-1:].isascii())
-        and (looks_random(value) or (looks_made_up(value) and re.fullmatch(r"[A-Za-z]{3,}\W?_?\d\d+\W?", value)))
-    )
-    if not ((is_key and re.fullmatch(r"[\w+/.~-]+=*", value)) or (is_password and not is_key and len(value) < 32)):
+    if not _is_plainly_secret(name, gap, value):
         return None
     is_cut = end - start == JUDGED_LENGTH
     return start, _end_of(re.compile(f"{_BARE}*"), text, end) if is_cut else start + len(value)
 
 
+def _is_plainly_secret(name: Name, gap: str, value: str) -> bool:
+    is_set_apart = gap.endswith(('"', "'", ">", ": ", "\n")) or not gap[-1:].isascii()
+    is_hexadecimal_key = re.fullmatch(r"[0-9a-f]{32}|0x[0-9a-f]{64}", value) and looks_random(value)
+    is_key = looks_like_a_key(value) or bool(is_set_apart and is_hexadecimal_key)
+    if name.claim is Claim.PERHAPS:
+        is_introduced = name.is_setting or (name.is_alone and re.fullmatch(r"[\w ]*(?::| is|[|│]) ", gap))
+        return name.kind == "key" and bool(is_introduced) and is_key
+    if is_key:
+        return bool(re.fullmatch(r"[\w+/.~-]+=*", value))
+    is_word_and_number = re.fullmatch(r"[A-Z][a-z]{2,}\W?_?\d\d+\W?", value) and looks_made_up(value)
+    is_short_and_random = is_set_apart and len(value) < 32 and looks_random(value)
+    return name.kind == "password" and bool(is_word_and_number or is_short_and_random)
+
+
 def _is_no_name(written: str, before: str, sign: str) -> bool:
-    """A mask, the verdict of a test, the end of a path, or a field among others as in `arn:aws:…:secret:db`."""
+    """A mask, a test's verdict, a random id, the end of a path, or a field among others, as in `arn:…:secret:db`."""
     is_verdict = written in ("PASS", "Pass") and "=" not in sign
     is_in_path = before.endswith("/") and not before.endswith("//") and not sign.strip(" :")
-    return before.endswith(MARK) or is_verdict or is_in_path or (before.endswith(":") and sign == ":")
+    is_field = before.endswith(":") and sign == ":"
+    return before.endswith(MARK) or is_verdict or is_in_path or is_field or looks_random(written, 16)
+
+
+def _is_false_link(link: re.Match[str], before: str) -> bool:
+    """The text of an element that the name does not name, or a pipe outside a table."""
+    if link["element"]:
+        return not re.search(r"""(?:<|<\w+:|(?:name|key)=["'])$""", before)
+    return " | " in link[0] and "|" not in before
 
 
 def _value_span(text: str, name: Name, written: str, before: str, link: re.Match[str]) -> tuple[int, int] | None:
     start, sign = link.end(), link[0]
+    if _is_false_link(link, before):
+        return None
     is_flag = written.startswith("-")
     is_argument = (
         written.isupper() and "," in sign and before.endswith(("('", '("', "( '", '( "'))
@@ -135,7 +150,8 @@ def _value_span(text: str, name: Name, written: str, before: str, link: re.Match
         start += 1
     elif quoted := re.compile(_QUOTED).match(text, start):
         is_markdown = quoted["quote"] == "`" and "=" not in sign
-        return _quoted_span(text, name, quoted, is_certain and not is_markdown)
+        is_next_field = "," in sign and not is_certain and re.fullmatch(r"[a-z_]+\d", quoted["value"])
+        return None if is_next_field else _quoted_span(text, name, quoted, is_certain and not is_markdown)
 
     is_in_braces = before.endswith("${")
     is_setting = sign == "=" and written.isupper() and not before.endswith(("?", "&"))

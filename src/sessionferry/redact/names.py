@@ -21,7 +21,7 @@ class Name:
         self.claim = claim
         self.is_setting = text.isupper() or text.startswith("-") or not text.isascii()
         """Written as no variable of a program is, so a bare word after it is hardly another variable."""
-        self.is_alone = text.isalpha() and (text.islower() or text.istitle())
+        self.is_alone = (text.isalpha() and (text.islower() or text.istitle())) or " " in text
 
 
 def _each(words: str, kind: str, claim: Claim) -> dict[str, tuple[str, Claim]]:
@@ -32,9 +32,9 @@ _ENDINGS = {
     **_each("password passwd passphrase passcode passwort pwd", "password", Claim.PASSWORD),
     **_each("密码 密碼 口令 パスワード 비밀번호 пароль", "password", Claim.PASSWORD),
     **_each("secret", "secret", Claim.PASSWORD),
-    **_each("token authorization 令牌 授权码", "token", Claim.TOKEN),
+    **_each("token authorization 令牌 授权码 凭证", "token", Claim.TOKEN),
     **_each("密钥 秘钥 私钥 金鑰 密鑰", "key", Claim.TOKEN),
-    **_each("key", "key", Claim.PERHAPS),
+    **_each("key キー", "key", Claim.PERHAPS),
     **_each("pass", "password", Claim.TOKEN),
 }
 """These count also at the end of a longer word, as in `PGPASSWORD`."""
@@ -44,36 +44,38 @@ _WORDS = {
     **_each("credential credentials creds", "password", Claim.TOKEN),
     **_each("auth secrets", "password", Claim.PERHAPS),
     **_each("tokens cookie sessid phpsessid jsessionid pat", "token", Claim.PERHAPS),
-    **_each("keys sk", "key", Claim.PERHAPS),
+    **_each("keys sk salt", "key", Claim.PERHAPS),
 }
 TRIGGERS = (
-    *("pass", "pwd", "secret", "token", "key", "auth", "cred", "cookie", "sessid", "jsessionid"),
-    *("_pw", "psk", "_pat", "_sk", "sk =", "sk:", 'sk"'),
+    *("pass", "secret", "token", "key", "auth", "cred", "cookie", "sessid", "jsessionid"),
+    *("pw", "psk", "_pat", "salt", "_sk", "sk =", "sk:", 'sk"'),
     *(word for word in _ENDINGS if not word.isascii()),
 )
 """Every name of a secret holds one of these, in lower case."""
 
 _OF_A_SECRET_KEY = r"api|access|secret|private|priv|auth|app|account|master|signing|encryption|license|admin|hmac|jwt"
-_OF_NO_SECRET = (
-    r"pub|gpg|by|com|cache|foreign|sort|partition|idempotency|object|row|dedupe?|lookup|routing|recv"
-    r"|host|site|page|next|continuation|cursor|sync|cancellation|[be]os|pad|has|is|no|first|second|single|multi"
-    r"|pagination|starting|request|change|update|creation"
-)
+_OF_NO_SECRET = {
+    "key": r"pub|gpg|cache|foreign|sort|partition|idempotency|object|row|dedupe?|lookup|recv|restore|host|site",
+    "token": r"page|next|continuation|cursor|cancellation|[be]os|pad|pagination|starting|request|change|creation",
+    "password": r"by|com|first|second|single|multi",
+    "secret": r"has|is",
+}
 _ABOUT_A_SECRET = (
     r"ids?|names?|path|file|dir|ur[li]|arn|ref|type|kind|len|length|size|count|ttl|min|max|days|hours|minutes|seconds"
-    r"|ms|at|age|label|text|title|hint|help|prompt|message|msg|error|field|input|form|regex|pattern|format|policy|mode"
-    r"|method|prefix|suffix|env|var|hash|digest|sha|fingerprint|version|store|source|scope|limit|rate|usage|index|code"
-    r"|address|endpoint|host|port|domain|email|user|username|login|reset|check|stdin|command|cmd|algorithm|alg|timeout|expiry"
-    r"|\w{3,}(?:ed|ing|tion|sion|ence|able|er|or)(?<!master)(?<!server)(?<!encoded)"
+    r"|ms|at|age|label|title|hint|help|prompt|message|msg|error|field|input|form|regex|pattern|format|policy|mode"
+    r"|method|prefix|suffix|var|hash|digest|sha|fingerprint|version|source|scope|limit|rate|usage|index|header"
+    r"|address|endpoint|host|port|domain|username|reset|stdin|command|cmd|algorithm|alg|timeout|expiry|provider"
 )
-_RANDOM_BUT_PUBLIC = r"[uk]id|[gu]uid|public|publishable|checksum|integrity|etag|commit|nonce"
+_RANDOM_BUT_PUBLIC = (
+    r"[uk]id|[gu]uid|public|publishable|checksum|integrity|etag|commit|rev|revision|signature|tag|md|nonce"
+)
 _STAGES = ("prod", "production", "staging", "dev", "test", "local", "admin", "root", "old", "new", "readonly")
 
 
 def announces_no_secret(before: str) -> bool:
     """Whether a text ends in the name of an id, a checksum or something public, which are as random as any key."""
     name = re.search(r"""(?<![\w-])([\w-]+)["']?(?: ?[:=] ?| )["']?$""", before)
-    pattern = f"{_OF_NO_SECRET}|{_ABOUT_A_SECRET}|{_RANDOM_BUT_PUBLIC}"
+    pattern = "|".join([_OF_NO_SECRET["key"], _OF_NO_SECRET["token"], _ABOUT_A_SECRET, _RANDOM_BUT_PUBLIC])
     return name is not None and any(re.fullmatch(pattern, word) for word in _words(name[1]))
 
 
@@ -94,9 +96,9 @@ def secret_name(text: str) -> Name | None:
 
 
 def _qualified(text: str, before: str, word: str, after: list[str], kind: str, claim: Claim) -> Name | None:
-    if re.fullmatch(_OF_NO_SECRET, before) or re.search("(?i)public_?key|publishable", text):
+    if re.fullmatch(_OF_NO_SECRET[kind], before) or re.search("(?i)public_?key|publishable", text):
         return None
-    if any(re.fullmatch(_ABOUT_A_SECRET, each) for each in after if each not in _STAGES):
+    if any(re.fullmatch(_ABOUT_A_SECRET, each) for each in after):
         return None
     if word.endswith("key") and re.fullmatch(_OF_A_SECRET_KEY, before):
         claim = Claim.PASSWORD if before == "secret" and text.isupper() else Claim.TOKEN

@@ -83,7 +83,8 @@ def _is_secret_setting(secret: str, match: re.Match[str]) -> bool:
     """A variable of any name, unless the name explains why its value is random."""
     before = _before(match, 64)
     is_setting = re.search(r"(?<!\S)[A-Z][A-Z\d_]+$", before) and not announces_no_secret(f"{before}=")
-    return bool(is_setting) and looks_like_a_key(secret) and not is_placeholder(secret)
+    is_hexadecimal_key = re.fullmatch(r"[0-9a-f]{32}|[0-9a-f]{64}", secret) and looks_random(secret)
+    return bool(is_setting and (is_hexadecimal_key or looks_like_a_key(secret))) and not is_placeholder(secret)
 
 
 def _is_webhook(secret: str, match: re.Match[str]) -> bool:
@@ -140,7 +141,7 @@ _WHOLE_KEY = rf"(?:[^-]|-(?!----)){{16,16000}}-----END {_KEY_MARKER}"
 _KEY_START = rf"(?:{_LINE_BREAK}(?:{_KEY_LINE}|(?:Proc-Type|DEK-Info): [\w,-]+)){{1,400}}(?:{_LINE_BREAK}[\w+/=]+$)?"
 _KEY_END = rf"(?:{_KEY_LINE}(?:{_LINE_BREAK})?){{1,400}}(?:(?:[\w+/=]{{1,15}}{_LINE_BREAK})?-----END {_KEY_MARKER})?"
 _COOKIE = r"=([\w%.+/|:-]{16,}=*)"
-_IDENTIFIED_BY = r"(?:user|grant) [^\n;]{1,200}?\sidentified (?:with \w{1,32} )?by '"
+_IDENTIFIED_BY = r"(?:user|grant) [^\n;]{1,200}?\sidentified (?:with \w{1,32} )?by ['\"]"
 _PARAMETERS = ("key", "code", "appid")
 _ENTRY = r""": ["']?([^\s"']{4,})"""
 _USER_AND_PASSWORD = r"""["'][^"'\n]{1,128}["'], ?["'](?P<secret>[^"'\s]{4,128})["']\)"""
@@ -197,11 +198,13 @@ RULES = (
     _key("jwt", "eyJ", r"[\w-]{8,}(?:\.[\w-]{8,}(?:\.[\w-]+){0,3})?", _is_jwt),
     _after("token", "bearer ", "bearer ", r"[\w.~+/-]{16,}=*", _is_random),
     _after("password", "basic ", r"authorization\W{1,8}basic ", r"[\w+/]{8,}=*", _is_random),
-    Rule("token", "cookie", r"""cookie["']?[:= ] ?["']?[^\n"']{1,8192}""", _is_random, caseless=True, each=_COOKIE),
+    Rule(
+        "token", "cookie", r"""cookie["']?(?: =|[:= ]) ?["']?[^\n"']{1,8192}""", _is_random, caseless=True, each=_COOKIE
+    ),
     Rule("token", " -b ", r""" -b ["']?[^\n"']{1,8192}""", _is_random, each=_COOKIE),
-    Rule("password", "://", r"""://[^\s/:@"']{0,128}:(?P<secret>[^\s/?"'`]{1,256})@(?=[\w\[$<{])"""),
-    Rule("password", "://", r"""://[\w.-]{1,64}:(?!\d{1,5}[/?#])(?P<secret>[^\s@"'`]{1,128})@[\w-]+[.:/]"""),
-    Rule("token", "://", r"://(?P<secret>[\w.~%-]{16,256})(?::[\w-]{0,16})?@", _is_random),
+    Rule("password", "@", r"""://[^\s/:@"']{0,128}:(?P<secret>[^\s/?"'`]{1,256})@(?=[\w\[$<{])"""),
+    Rule("password", "@", r"""://[\w.-]{1,64}:(?!\d{1,5}[/?#])(?P<secret>[^\s@"'`]{1,128})@[\w-]+[.:/]"""),
+    Rule("token", "@", r"://(?P<secret>[\w.~%-]{16,256})(?::[\w-]{0,16})?@", _is_random),
     _after("password", "@tcp(", ":", r"[^\s:@]{1,128}(?=@tcp\()"),
     _after("token", "sig", r"sig(?<=[?&_-]sig)(?:nature)?=", r"[\w%+/=-]{20,}", _is_random),
     *(_after("token", f"{word}=", rf"{word}=(?<=[?&]{word}=)", r"[\w-]{20,}", _is_random) for word in _PARAMETERS),
@@ -219,7 +222,7 @@ RULES = (
     _after("password", "passphrase=", "passphrase=", r"[a-z]{1,20}(?: [a-z]{1,20}){2,12}(?=\n|$)"),
     _after("private-key", "mnemonic", r"mnemonic\W{1,6}", r"[a-z]{3,8}(?: [a-z]{3,8}){11,23}\b(?! \w)"),
     _after("password", " password '", r" password '", r"[^'\s]{4,128}(?=')"),
-    _after("password", "identified ", _IDENTIFIED_BY, r"[^'\n]{4,128}"),
+    _after("password", "identified ", _IDENTIFIED_BY, r"[^'\"\n]{4,128}"),
     Rule("password", "auth", rf"auth(?:=|\(| = )\(?{_USER_AND_PASSWORD}"),
     Rule("password", "Auth(", rf"Auth\({_USER_AND_PASSWORD}"),
     Rule("password", "login(", rf"login\({_USER_AND_PASSWORD}"),
@@ -230,6 +233,7 @@ RULES = (
     _argument("redis-cli", "-a "),
     _argument("docker login", "-p "),
     _argument("curl", r"""(?:-u|--user) ["']?[\w.@-]{1,64}:"""),
+    Rule("key", "curl", r""" -u ["']?(?P<secret>[\w-]{16,256}):(?!\w)""", _is_random),
     _argument("ldap", "-w "),
     _argument("sqlcmd", "-P ?"),
     _argument("SecureString", "", _is_made_up),

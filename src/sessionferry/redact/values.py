@@ -28,7 +28,7 @@ _TERM = (
 )
 _KEYWORD = (
     r"none|null|nil|true|false|undefined|required|optional|await|new|self|this|value|empty|hidden|invalid|missing|unset"
-    r"|password|passwd|passwort|pass|secret|token|todo|enabled|disabled|default|read|write|inherit|include|omit"
+    r"|password|passwd|passwort|pass|secret|token|todo|enabled|disabled|default|read|write|inherit|include|omit|hashed"
 )
 
 
@@ -74,7 +74,7 @@ def is_placeholder(value: str) -> bool:
     """A variable, a template, a path, an address or a blank to fill in."""
     pattern = (
         r"\$[{(]|\$[A-Z_][A-Z0-9_]*$|\$[a-z_]+(?:[A-Z][a-z]+)*$|\$\d$|\$env:|@[\w.]+@$|%\w+%$|%\(?\w*\)?[sqv]$|#?\{.*\}$|\{\{"
-        r"|<.*>$|\[.*\]$|(?:~|\.\.?)?/[\w.-]+(?:/[\w.-]+)*/?$(?<![A-Za-z0-9]{24})|[A-Za-z]:\\|\w{2,8}://|arn:"
+        r"|<.*>$|\[.*\]$|(?:~|\.\.?)?/[\w.-]+(?:/[\w.-]+)*/?$(?<![A-Za-z0-9]{24})|[A-Za-z]:\\|[\w+]{2,12}://|arn:"
         r"|(?i:(?:[a-z]{2,8}[-_]){0,3}(?:your|x{3,}$|\*{3})|[x*•._ -]*$|env[:.]|placeholder|redacted"
         r"|(?:none|null|nil|true|false|undefined|password|pass|secret|token|string|todo)$)|.{0,24}(?:\.\.\.|…)$"
     )
@@ -94,7 +94,7 @@ def is_secret(name: Name, value: str, *, is_literal: bool = True, is_certain: bo
         return _is_one_word(value) and looks_random(value, 20 if name.is_alone else 16) and not _is_id(name, value)
     if not is_literal and _is_code(name, value):
         return False
-    if _is_one_word(value) and looks_random(value, 12 if is_certain or name.claim is Claim.PASSWORD else 16):
+    if _is_one_word(value) and looks_random(value, 12 if is_certain or name.kind == "password" else 16):
         return True
     if name.claim is Claim.TOKEN:
         return is_certain and looks_made_up(value) and (is_literal or not re.search(r"[A-Za-z]\d$", value))
@@ -105,7 +105,9 @@ def looks_made_up(value: str) -> bool:
     """As people make passwords: letters with a number or a sign, but not as in `utf8`, `node-18` or `file.py:12`."""
     if not (len(value) >= 6 and _is_one_word(value) and re.search(r"[A-Za-z]", value) and re.search(r"[\d!@#]", value)):
         return False
-    return not re.fullmatch(rf"{_TERM}|\w+(?:[-./:]\w+)+|[a-z\d]+(?:_[a-z\d]+)+|[A-Z\d]+(?:_[A-Z\d]+)+", value)
+    return not re.fullmatch(
+        rf"{_TERM}|[a-z]+@[a-z][a-z\d.]+|\w+(?:[-./:]\w+)+|[a-z\d]+(?:_[a-z\d]+)+|[A-Z\d]+(?:_[A-Z\d]+)+", value
+    )
 
 
 def _is_one_word(value: str) -> bool:
@@ -147,7 +149,9 @@ def _is_code(name: Name, value: str) -> bool:
 
 def _is_label(name: Name, value: str) -> bool:
     """Words about a password, as in a form, a message or a test."""
-    if re.fullmatch(rf"(?:{_KEYWORD}|{_TYPE})[.:!]?", value, re.IGNORECASE) or not re.search(r"[A-Za-z0-9]", value):
+    if re.fullmatch(rf"(?:{_KEYWORD}|{_TYPE})(?:[.:!]|\|.*)?", value, re.IGNORECASE) or not re.search(
+        r"[A-Za-z0-9]", value
+    ):
         return True
     if not re.fullmatch(r"[ -ɏ]+", value) or value[0] in " ,+)":
         return True

@@ -106,6 +106,7 @@ def test_an_unlisted_bubble_is_rewound_only_if_a_prompt_replaced_it(home, env, u
 def test_blobs_that_the_root_does_not_reach_are_rewound(home, env):
     blobs = BlobStore(home / ".cursor/chats/md5/chat")
     blobs.prompt("taken back")
+    query(blobs.path, "INSERT INTO blobs VALUES (NULL, NULL)")
     blobs.add({"role": "user", "content": "<user_info>context</user_info>"})
     blobs.add({"role": "user", "content": query_of("kept"), "id": "an earlier version"})
     blobs.set_root(field(1, blobs.prompt("kept")))

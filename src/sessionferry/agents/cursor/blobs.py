@@ -162,7 +162,7 @@ class _Store:
     def unreached_turns(self) -> Iterator[Turn]:
         """Of the messages that the root does not reach, in the order of their writing. Only messages are JSON."""
         reached = {reference.hex() for reference in self._references()}
-        for (name,) in self._database.execute("SELECT CAST(id AS BLOB) FROM blobs ORDER BY rowid"):
+        for (name,) in self._database.execute("SELECT CAST(id AS BLOB) FROM blobs WHERE id NOT NULL ORDER BY rowid"):
             if (name := name.decode(errors="replace")) not in reached:
                 query = "SELECT CAST(data AS BLOB) FROM blobs WHERE id = ? AND substr(CAST(data AS BLOB), 1, 1) = x'7b'"
                 if message := _MESSAGE.decode_or(self._database.execute(query, (name,)).get):

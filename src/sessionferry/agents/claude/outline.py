@@ -204,12 +204,12 @@ class Outline:
                     self._take_request(row, role)
             if (time := row.timestamp) is not None and time > facts.last_time:
                 facts.last_time = time
-            if not (facts.first_cwd and facts.entrypoint):
+            if not (facts.first_cwd and facts.first_time) or (row.entrypoint and not facts.entrypoint):
                 self._take_opening(row)
             if row.type == "assistant" and row.message is not None and row.message.model not in _NO_MODELS:
                 facts.model = row.message.model
-            if (branch := row.git_branch) and type(branch) is str:
-                facts.branch = branch
+            if row.git_branch != facts.branch and row.git_branch and isinstance(row.git_branch, str):
+                facts.branch = row.git_branch
             if queue.typed or queue.is_dequeuing:
                 self._follow_queue(node, row)
 

@@ -114,16 +114,17 @@ class Transcript(Conversation):
         self._window = tree.window(rewound)
         self.only_adds = after is not None and tree.is_certain and self._only_adds(after, branch, rewound)
         """Whether the turns before the bookmark are certain to be the same as then."""
+        self._may_repeat = tree.may_repeat or bool(inline)
         del tree
+
         if inline:
             rewound |= {node.offset for node in inline if node.parent in rewound}
             nodes = sorted(nodes + inline, key=offset_of)
-        history = [node for node in nodes if node.offset not in rewound] if rewound else nodes
-        self._history = self._rows(history)
+        history, taken_back = _split(nodes, rewound)
+        self._history, self._rewound = self._rows(history), self._rows(taken_back)
         context = self._since_compaction(branch)
-        self._context = self._history if context is branch and len(branch) == len(nodes) else self._rows(context)
-        kept = {node.key for node in history} if rewound else ()
-        self._rewound = self._rows([node for node in nodes if node.key not in kept] if rewound else [])
+        is_whole = context is branch and len(branch) == len(nodes)
+        self._context = self._history if is_whole else self._rows(context)
 
     def history(self) -> Iterator[Turn]:
         return self._turns(self._history)
@@ -155,8 +156,8 @@ class Transcript(Conversation):
         return [*maker.of_queued(queued, row), *turns] if queued else turns
 
     def _rows(self, nodes: list[Node]) -> _Rows:
-        telling = once_each([node for node in nodes if node.role is not LINK])
-        return _Rows.of([node for node in telling if node.offset >= self._start] if self._start else telling)
+        nodes = once_each(nodes) if self._may_repeat else nodes
+        return _Rows.of([node for node in nodes if node.role is not LINK and node.offset >= self._start])
 
     def _only_adds(self, after: _Bookmark, branch: list[Node], rewound: set[int]) -> bool:
         outline = self.outline
@@ -188,6 +189,17 @@ class Transcript(Conversation):
         if segment and segment.head_uuid in uuids and segment.tail_uuid in uuids:
             return earlier[uuids.index(segment.head_uuid) : uuids.index(segment.tail_uuid) + 1]
         return []
+
+
+def _split(nodes: list[Node], rewound: set[int]) -> tuple[list[Node], list[Node]]:
+    """The history and the rewound. A message that is recorded in both is history."""
+    if not rewound:
+        return nodes, []
+    history = [node for node in nodes if node.offset not in rewound]
+    taken_back = {node.key: node for node in nodes if node.offset in rewound}
+    for node in history:
+        taken_back.pop(node.key, None)
+    return history, list(taken_back.values())
 
 
 def open(source: Source) -> Transcript:

@@ -42,11 +42,19 @@ class Block(Struct, gc=False):
 Content = str | list[Block] | None
 
 
+class Tokens(Struct, gc=False):
+    input_tokens: Any = 0
+    cache_creation_input_tokens: Any = 0
+    cache_read_input_tokens: Any = 0
+    output_tokens: Any = 0
+
+
 class Message(Struct, gc=False):
     content: Content
     id: str | None = None
     model: str | None = None
-    usage: Raw = _NOTHING
+    usage: Tokens | list[Raw] | str | float | bool | None = None
+    """Not Raw, which would keep the whole block that a kept reply was read from in memory."""
 
 
 class Origin(Struct, gc=False):

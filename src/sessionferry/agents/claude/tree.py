@@ -98,6 +98,7 @@ class Tree:
         self._window_time = window.times[0] if window.is_partial else ""
         self._times = deque(window.times, _WINDOW_ROWS)
         self._looked_back = False
+        self._has_aliases = any(node.key != node.uuid for node in window.nodes)
         self._pinned: Node | None = None
         self._rewound_before = window.rewound
         self._rewinds: list[tuple[int, int]] = []
@@ -123,7 +124,7 @@ class Tree:
             if role is PROMPT and self._is_partial:
                 self._looked_back |= min(self._places(node, COMMAND)) < self.nodes[0].offset
         if row.attachment and isinstance(row.attachment.source_uuid, str):
-            node.key = row.attachment.source_uuid
+            node.key, self._has_aliases = row.attachment.source_uuid, True
         if parent is last or row.type in TREE_TYPES:
             self._last = node
         self._times.append(time := row.timestamp or "")
@@ -208,6 +209,11 @@ class Tree:
         """Whether the whole tree would have the same branch as this end of it."""
         return not (self._is_partial and (self._looked_back or (self._recorded and not self._heirs())))
 
+    @property
+    def may_repeat(self) -> bool:
+        """Whether any message can have been recorded twice."""
+        return self._has_aliases or len(self.by_uuid) < len(self.nodes)
+
     def branch(self) -> list[Node]:
         """From the root to the leaf, across compactions."""
         nodes, wanted = [], self.leaf
@@ -279,8 +285,6 @@ def _find(nodes: list[Node], offset: int) -> Node | None:
 
 
 def once_each(nodes: list[Node]) -> list[Node]:
-    if len({node.key for node in nodes}) == len(nodes):
-        return nodes
     first: dict[str, Node] = {}
     for node in nodes:
         first.setdefault(node.key, node)

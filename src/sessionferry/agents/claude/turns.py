@@ -8,7 +8,17 @@ from msgspec import Struct
 
 from sessionferry.agents.claude import authors, spills, tools
 from sessionferry.agents.claude.outline import Queued
-from sessionferry.agents.claude.records import CONTENT, MEDIA_TYPES, NO_MODEL, TEXT, Block, Outcome, Row, texts_of
+from sessionferry.agents.claude.records import (
+    CONTENT,
+    MEDIA_TYPES,
+    NO_MODEL,
+    TEXT,
+    Block,
+    Outcome,
+    Row,
+    Tokens,
+    texts_of,
+)
 from sessionferry.agents.claude.store import SUBAGENT_PREFIX
 from sessionferry.agents.kit import provenance
 from sessionferry.agents.kit.prompts import shell_output_in
@@ -23,7 +33,7 @@ from sessionferry.model import (
     Turn,
     Usage,
 )
-from sessionferry.storage.decoding import ANY, Decoder, number_at
+from sessionferry.storage.decoding import Decoder, number_at
 
 _RESUME_FILLER = "No response requested."
 _UUID_LENGTH = 36
@@ -115,10 +125,10 @@ class TurnMaker:
 
 
 def usage_in(row: Row) -> Usage | None:
-    if row.mark or not row.message or row.message.model == NO_MODEL or not (usage := ANY.decode_or(row.message.usage)):
+    if row.mark or not row.message or not isinstance(used := row.message.usage, Tokens):
         return None
-    keys = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-    return Usage(*(number_at(usage, key) for key in keys))
+    counts = (used.input_tokens, used.output_tokens, used.cache_read_input_tokens, used.cache_creation_input_tokens)
+    return Usage(*map(number_at, counts))
 
 
 def _with_shell_escape(turn: Turn, row: Row) -> list[Turn]:

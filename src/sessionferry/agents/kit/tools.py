@@ -20,6 +20,7 @@ KIND_OF_ACTION: dict[type[Action], ToolKind] = {
     Delete: ToolKind.EDIT,
     Move: ToolKind.EDIT,
 }
+_SKILL_FILE = SKILL_FILE.encode()
 _NOT_TEXT: dict[str, type] = {"first_line": int, "line_count": int, "replace_all": bool}
 
 
@@ -89,6 +90,7 @@ class ToolTable:
     def __init__(self, *tools: Tool, ignores_case: bool = False) -> None:
         self._fold: Callable[[str], str] = str.lower if ignores_case else str
         self._by_name = {self._fold(name): tool for tool in reversed(tools) for name in tool.names}
+        self._skill_tools = {name for name, tool in self._by_name.items() if tool.kind is ToolKind.SKILL}
         self._by_action = {tool.action: tool for tool in reversed(tools) if tool.keys and not tool.each}
 
     def kind_of(self, name: str) -> ToolKind:
@@ -114,7 +116,7 @@ class ToolTable:
 
     def may_load_skill(self, name: str, stored_input: bytes) -> bool:
         """A glance at a call whose input has not been decoded, for skimming."""
-        return SKILL_FILE.encode() in stored_input or self.kind_of(name) is ToolKind.SKILL
+        return _SKILL_FILE in stored_input or self._fold(name) in self._skill_tools
 
     def encode(self, call: ToolCall, workspace: str) -> tuple[str, Input] | None:
         """The agent's own name and input for a call of one action. None if it has no tool for that."""

@@ -7,7 +7,23 @@ from msgspec.structs import replace
 
 from sessionferry.agents.codex import read
 
-from .rollouts import CART, FORK, OTHER, RECORDED, event, exchange, message, opened, sources, write_rollout
+from .rollouts import (
+    CART,
+    FORK,
+    OTHER,
+    RECORDED,
+    call,
+    event,
+    exchange,
+    item,
+    message,
+    opened,
+    output,
+    shown,
+    sources,
+    texts,
+    write_rollout,
+)
 
 
 def settled(turns):
@@ -57,6 +73,14 @@ def test_records_that_reach_back_are_noticed(env):
         env, [*exchange("a", "A"), message("assistant", "Summary"), compacted, *exchange("b", "B"), undo, undo]
     )
     assert splits_that_need_a_fresh_read(env, OTHER)
+
+
+def test_a_result_after_the_bookmark_still_gets_what_only_the_screen_has(env):
+    script = item("custom_tool_call", name="exec", call_id="c2", input="await tools.exec_command({cmd: 'make'})")
+    ran = [shown("CommandExecution", id=id, status="failed", aggregated_output="all of it " * 9) for id in ("c1", "e1")]
+    write_rollout(env, [call("exec_command"), ran[0], output("…9 tokens truncated…"), script, ran[1], output("", "c2")])
+    assert texts(opened(env).history())[1::2] == ["all of it " * 9] * 2
+    assert splits_that_need_a_fresh_read(env, OTHER) == []
 
 
 def test_a_fork_goes_on_when_its_base_grows_but_not_when_that_is_rewritten(env, recorded):

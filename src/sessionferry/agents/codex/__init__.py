@@ -6,7 +6,7 @@ AGENT = Agent(
     name="codex",
     label="Codex",
     package=__name__,
-    parser_version=3,
+    parser_version=4,
     tested_versions=("0.177.3",),
     session_keys=(
         "threadId",

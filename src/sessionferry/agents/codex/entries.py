@@ -134,6 +134,11 @@ class Progress(Struct, gc=False):
     title: str = ""
     unpaired: list[Said] = []
     last_reply: Said | None = None
+    running: dict[str, tuple[int, ...]] = {}
+    """The calls that have no result yet, each with the offsets of its items so far."""
+    failed: set[str] = set()
+    script: str | None = None
+    """The id of the running call, if any, that is a script. Items that name no other call are its own."""
     spawned: dict[str, str] = {}
     cwd: str = ""
     stated_cwd: str = ""

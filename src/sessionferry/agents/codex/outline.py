@@ -66,10 +66,7 @@ class Outline:
         self._own_from_ordinal = header.subagent_history_start_ordinal or 0
         self._segment, self._offset = segment, 0
         self._tasks: set[str] = set()
-        self._items: dict[str, tuple[int, ...]] = {}
-        self._failed_items: set[int] = set()
-        self._script: tuple[str, int] | None = None
-        """The call id and the index of the script that is running."""
+        self._script_index: int | None = None
         for said in filter(None, [*progress.unpaired, progress.last_reply]):
             said.index = _BEFORE_BOOKMARK
         if progress.unbilled is not None:
@@ -77,12 +74,16 @@ class Outline:
 
     def begin_segment(self, number: int, header: Header) -> None:
         self._segment = number
-        self._items, self._failed_items, self._script = {}, set(), None
+        self._forget_calls()
         progress = self.progress
         progress.unpaired, progress.unbilled, progress.cwd, progress.in_review = [], None, "", False
         self._set_model(header.model_provider, "")
         if number:
             self._rescope(f"{header.id} {header.timestamp}")
+
+    def _forget_calls(self) -> None:
+        progress = self.progress
+        progress.running, progress.failed, progress.script, self._script_index = {}, set(), None, None
 
     def take(self, file: RecordFile[Record], records: Iterable[tuple[int, Record]]) -> None:
         progress, self._file = self.progress, file
@@ -182,12 +183,16 @@ class Outline:
         self._tool_ended(text_at(event.call_id), event.status)
 
     def _tool_ended(self, call_id: str, status: object) -> None:
+        progress = self.progress
+        if call_id not in progress.running:
+            if progress.script is None:
+                return
+            call_id = progress.script
+        progress.running[call_id] += (self._offset,)
         if status in ("failed", "declined"):
-            self._failed_items.add(self._offset)
-        if call_id in self._items:
-            self._items[call_id] += (self._offset,)
-        elif self._script:
-            self.entries[self._script[1]].items += (self._offset,)
+            progress.failed.add(call_id)
+        if call_id == progress.script and self._script_index is not None:
+            self.entries[self._script_index].items = progress.running[call_id]
 
     def _start_review(self, event: Payload | Item) -> None:
         """What the screen has as prompts until the review ends is Codex's order to the reviewer."""
@@ -234,21 +239,24 @@ class Outline:
         )
         self._model_acted()
         call_id = text_at(call.call_id)
-        self._items[call_id] = ()
+        self.progress.running[call_id] = ()
         if call.is_script:
-            self._script = call_id, len(self.entries) - 1
+            self.progress.script, self._script_index = call_id, len(self.entries) - 1
         elif call.name == "request_user_input" and self._record.mark is None:
             self.progress.offered_answers[call_id] = prompts.offered_answers(_json_in(call.arguments))
 
     def _result(self, result: Payload) -> None:
         call_id = text_at(result.call_id)
         entry = self._append(TOOL_RESULT, "o", is_plain_tool_turn=True)
-        entry.items = self._items.pop(call_id, ())
-        if self.progress.spawned:
-            entry.subagent_id = self.progress.spawned.pop(call_id, None) or None
-        if self._script and self._script[0] == call_id:
-            entry.items, entry.is_script, self._script = self.entries[self._script[1]].items, True, None
-        entry.has_failed_item = not self._failed_items.isdisjoint(entry.items)
+        progress = self.progress
+        entry.items = progress.running.pop(call_id, ())
+        if progress.spawned:
+            entry.subagent_id = progress.spawned.pop(call_id, None) or None
+        if call_id == progress.script:
+            entry.is_script, progress.script = True, None
+        if call_id in progress.failed:
+            entry.has_failed_item = True
+            progress.failed.remove(call_id)
         offered = self.progress.offered_answers.pop(call_id, None)
         if offered is not None and (answers := prompts.typed_answers(_json_in(result.output), offered)):
             self._append_typed(answers)
@@ -327,7 +335,7 @@ class Outline:
         progress = self.progress
         reply, usage = progress.last_reply, progress.spare_usage
         if reply and summary[-reply.length :].startswith(reply.head) and self._revise(reply):
-            usage, self._script = self.entries.pop(reply.index).usage, None
+            usage, self._script_index = self.entries.pop(reply.index).usage, None
         progress.unpaired, progress.last_reply = [], None
         self._append_output(COMPACTION, "s").usage = usage
         progress.unbilled = None
@@ -341,7 +349,8 @@ class Outline:
                 count, cut = count - 1, index
         self.undone += self.entries.take_from(cut)
         self.revises_earlier_turns |= count > 0
-        progress.unpaired, progress.last_reply, progress.unbilled, self._script = [], None, None, None
+        progress.unpaired, progress.last_reply, progress.unbilled = [], None, None
+        self._forget_calls()
 
     def _end_task(self, _: Payload) -> None:
         self.progress.in_task = self.progress.in_review = False
@@ -356,6 +365,7 @@ class Outline:
         progress.in_task = len(task_id) >= _UUID_LENGTH and task_id not in self._tasks
         if progress.in_task:
             self._tasks.add(task_id)
+            self._forget_calls()
             progress.scope, progress.counts, progress.spawned = digest(task_id), {}, {}
         if self._header.is_subagent and progress.has_copied_header and not self._own_from_ordinal:
             # A legacy subagent does not say where the copy ends, but a task's id starts with its time.

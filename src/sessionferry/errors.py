@@ -25,6 +25,8 @@ class Explained(StrEnum):
 
 
 class Code(Explained):
+    """What kind of failure it is. The reference lists each with its meaning."""
+
     USAGE = "usage", "The arguments make no sense together"
     CONFIRMATION_NEEDED = "confirmation_needed", "The command must ask first, and there is no terminal and no `--yes`"
     CANCELLED = "cancelled", "The person said no, or interrupted"
@@ -67,12 +69,7 @@ class Holder(Struct, frozen=True):
 class SessionsError(Exception):
     """A failure with a cause (`message`) and a way forward (`hint`). `notice` has both as a code and fields."""
 
-    def __init__(
-        self, code: Code, notice: Notice | str, holders: Sequence[Holder] | str = (), legacy: Sequence[Holder] = ()
-    ) -> None:
-        if isinstance(notice, str):
-            notice, holders = Notice("untyped", "{text}", "{hint}", {"text": notice, "hint": str(holders)}), legacy
-        assert not isinstance(holders, str)
+    def __init__(self, code: Code, notice: Notice, holders: Sequence[Holder] = ()) -> None:
         super().__init__(code, notice, holders)
         self.code = code
         self.notice = notice

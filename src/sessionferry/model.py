@@ -230,7 +230,7 @@ class Source(Struct, frozen=True, array_like=True, gc=False):
     """Changes whenever anything that the reader returns could."""
     size: int = 0
     """Roughly the bytes to read, for sharing out work."""
-    facts: Any = None
+    facts: bytes = b""
     """What discovery passes to the agent's own reader, such as a title from a database: see `pack` and `facts_as`."""
 
     def facts_as(self, shape: type[F]) -> F:

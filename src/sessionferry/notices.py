@@ -4,7 +4,7 @@ A notice has a code and fields. It carries the terminal's English wording, and a
 other controls words it again by its code.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from string import Formatter
 
 from msgspec import Struct
@@ -61,16 +61,13 @@ def printable(name: str) -> str:
     return name if name.isascii() else name.encode("utf-8", "replace").decode()
 
 
-def distinct(notices: Sequence[Notice | str]) -> list[Notice]:
-    notices = [notice("sentence", "{text}", text=each) if isinstance(each, str) else each for each in notices]
-    return list({repr(each): each for each in notices if not isinstance(each, str)}.values())
+def distinct(notices: Iterable[Notice]) -> list[Notice]:
+    return list({repr(each): each for each in notices}.values())
 
 
-def texts(notices: Sequence[Notice | str]) -> list[str]:
-    """Each as one line with its hint, without repeats."""
-    return list(
-        dict.fromkeys(each if isinstance(each, str) else f"{each.text} {each.hint}".rstrip() for each in notices)
-    )
+def texts(notices: Iterable[Notice]) -> list[str]:
+    """Each as one line with its hint."""
+    return [f"{each.text} {each.hint}".rstrip() for each in notices]
 
 
 def counted(count: int, noun: str) -> str:

@@ -7,7 +7,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from sessionferry.operations.log import operation_log
+from sessionferry.operations.log import log
 from sessionferry.web.views import moving
 from tests.support.homes import snapshot
 from tests.web.support import report, titled
@@ -77,7 +77,7 @@ def test_a_failed_launch_does_not_convert_again(home, demo, visit, terminal, mon
     expect(page.locator("#launch")).to_contain_text("Codex is starting")
     assert terminal.asked[0] == terminal.asked[1]
     assert snapshot(home) == written
-    assert len(operation_log(env=demo.env).operations) == 1
+    assert len(log(env=demo.env).operations) == 1
 
 
 def test_resume_writes_nothing(home, visit, terminal):

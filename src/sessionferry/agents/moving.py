@@ -60,10 +60,6 @@ class Mover(Contract):
         """Copy one conversation, up to its last whole record, with its subagents and side files."""
         raise NotImplementedError
 
-    def plan_deletion(self, env: Environment, source: Source) -> Changes:
-        """Only `deletions`, registration first."""
-        raise NotImplementedError
-
     def history_folder(self, env: Environment, root: str, workspace: str) -> str | None:
         """The store's folder for a workspace, if the agent keeps one per workspace."""
         return None

@@ -77,14 +77,13 @@ class Destination(Struct, kw_only=True):
     root: str
     model: str | None = None
     """The model that the copy resumes on, where it is known or was asked for."""
-    model_is_local: bool = False
     context_tokens: int | None = None
     """What that model can take, where the agent's configuration says."""
     default_context_tokens: int
     max_turns: int | None = None
     """How many turns (each is one record) the agent loads."""
     takes_result_images: bool = True
-    warnings: list[Notice | str] = []
+    warnings: list[Notice] = []
 
 
 class Written(Struct, kw_only=True):

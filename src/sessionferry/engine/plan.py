@@ -33,10 +33,10 @@ class Changes(Struct, kw_only=True):
     touched: list[Touched] = []
     locks: list[str] = []
     """The agent's own lock files, held with `flock` while the plan runs or is undone."""
-    summary: list[Notice | str] = []
+    summary: list[Notice] = []
     """The steps in a few lines for a person."""
-    warnings: list[Notice | str] = []
-    next_steps: list[Notice | str] = []
+    warnings: list[Notice] = []
+    next_steps: list[Notice] = []
 
     def extend(self, other: Changes) -> None:
         for name in self.__struct_fields__:

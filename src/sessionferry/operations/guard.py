@@ -11,12 +11,10 @@ from sessionferry.engine import execute, locks
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
-from sessionferry.operations.outcome import Blocked
 from sessionferry.progress import Progress
 
 T = TypeVar("T")
 
-__all__ = ["Blocked"]
 POLL_SECONDS = 1.0
 PASSING = (Code.AGENT_RUNNING, Code.STORE_LOCKED)
 """What `--wait` waits out."""

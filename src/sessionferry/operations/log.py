@@ -79,6 +79,3 @@ def _prune(env: Environment, days: float) -> int:
             disk.remove(os.path.join(folder, "operation.json"))
             tree_copy.discard(folder)
     return len(old)
-
-
-operation_log = log

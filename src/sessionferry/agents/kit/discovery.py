@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from sessionferry.errors import SessionsError
-from sessionferry.model import Source
 from sessionferry.storage import files
 
 T = TypeVar("T")
@@ -52,11 +51,6 @@ class DiscoveryCache:
         except SessionsError as error:
             self.warn(error.message)
             return None
-
-    def remembered(
-        self, key: str, stamp: str, find: Callable[[list[Source]], list[Source]], has_titles: bool = True
-    ) -> list[Source]:
-        return self.recall(key, stamp, list[Source], lambda known: find(known or []), has_titles) or []
 
     def is_indexed(self, agent: str, state: object) -> bool:
         """Whether the index is up to date with a store in this state, in which case `discover` need name nothing.

@@ -48,7 +48,3 @@ def _is_nearby(host: str) -> bool:
         return not ip_address(host).is_global
     except ValueError:
         return bool(host) and ("." not in host or host.endswith((".localhost", ".local", ".lan", ".home.arpa")))
-
-
-def is_local_url(url: object) -> bool:
-    return isinstance(url, str) and _is_nearby(urlsplit(url).hostname or "")

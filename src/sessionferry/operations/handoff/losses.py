@@ -10,6 +10,8 @@ from sessionferry.errors import Explained
 
 
 class LossKind(Explained):
+    """The values of `Loss.kind`."""
+
     REASONING = "reasoning", "reasoning blocks stay behind: another model cannot take them"
     INJECTED = "injected_context", "pieces of context that the source agent injected stay behind"
     AGENT_COMMAND = "agent_command", "commands to the source agent itself, such as /compact or /exit, stay behind"

@@ -59,7 +59,7 @@ def _report(handoff: Handoff) -> dict[str, Any]:
     payload, written = handoff.payload, handoff.written
     to_cloud = handoff.sends_local_turns_to_cloud()
     notes = [*handoff.decision.notes, *_budget_notes(handoff), *(written.changes.next_steps if written else [])]
-    notices = HandoffNotices(distinct(notes), distinct(list(_warnings(handoff, to_cloud))))
+    notices = HandoffNotices(distinct(notes), distinct(_warnings(handoff, to_cloud)))
     return {
         "ok": True,
         "provider": handoff.target.name,
@@ -80,9 +80,7 @@ def _report(handoff: Handoff) -> dict[str, Any]:
 
 def _warnings(handoff: Handoff, to_cloud: bool) -> Iterator[Notice]:
     payload, written = handoff.payload, handoff.written
-    yield from distinct(
-        [*handoff.destination.warnings, *payload.warnings, *(written.changes.warnings if written else [])]
-    )
+    yield from [*handoff.destination.warnings, *payload.warnings, *(written.changes.warnings if written else [])]
     if not handoff.is_target_local() and (count := payload.secrets + _secrets_in_counterpart(handoff)):
         template = "Its cloud model will see {count:likely secret}."
         yield notice("secrets_travel", template, "--new --redact makes a copy in which they are masked.", count=count)

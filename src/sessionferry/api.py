@@ -1,0 +1,127 @@
+"""The public API: its functions, and every type that they take, return or raise."""
+
+from sessionferry.agents.program import Finding
+from sessionferry.environment import Environment
+from sessionferry.errors import Code, Holder, SessionsError
+from sessionferry.find.listing import SessionList, list_sessions
+from sessionferry.find.search import SearchMatch, SearchResult, search
+from sessionferry.find.selection import Filters
+from sessionferry.find.transcript import Export, ExportedImage, ExportedTool, ExportedTurn, FileChange, FileMove, export
+from sessionferry.index.records import Session
+from sessionferry.model import Usage
+from sessionferry.notices import Notice
+from sessionferry.operations.handoff.losses import Loss, LossKind
+from sessionferry.operations.handoff.opening import check_handoff, hand_off
+from sessionferry.operations.handoff.request import HandoffOptions
+from sessionferry.operations.handoff.results import HandoffCheck, HandoffNotices, HandoffPlan, HandoffResult
+from sessionferry.operations.handoff.resuming import launch
+from sessionferry.operations.log import LoggedOperation, OperationLog, log
+from sessionferry.operations.migrate.files import WorkspaceFile, WorkspaceFiles, list_files
+from sessionferry.operations.migrate.planning import MigrateOptions, migrate
+from sessionferry.operations.outcome import Blocked, Outcome, OutcomeNotices
+from sessionferry.operations.rename.planning import rename
+from sessionferry.operations.undo import undo
+from sessionferry.progress import Progress
+from sessionferry.render.export_file import ExportedFile, export_file
+from sessionferry.reports.doctor.report import AgentReport, DoctorReport, doctor
+from sessionferry.reports.doctor.stranded import Guess, StrandedWorkspace
+from sessionferry.reports.evidence.analyze import analyze
+from sessionferry.reports.evidence.audit import audit
+from sessionferry.reports.evidence.results import (
+    Analysis,
+    Artifact,
+    Audit,
+    Diagnostics,
+    Evidence,
+    Example,
+    Extraction,
+    Installation,
+    Match,
+    MetadataGap,
+    Pattern,
+    PhraseCount,
+    Sample,
+    Samples,
+    SkillExample,
+    SkillUsage,
+    Tops,
+)
+from sessionferry.reports.stats import Counts, Problem, Stats, stats
+
+__all__ = [
+    "AgentReport",
+    "Analysis",
+    "Artifact",
+    "Audit",
+    "Blocked",
+    "Code",
+    "Counts",
+    "Diagnostics",
+    "DoctorReport",
+    "Environment",
+    "Evidence",
+    "Example",
+    "Export",
+    "ExportedFile",
+    "ExportedImage",
+    "ExportedTool",
+    "ExportedTurn",
+    "Extraction",
+    "FileChange",
+    "FileMove",
+    "Filters",
+    "Finding",
+    "Guess",
+    "HandoffCheck",
+    "HandoffNotices",
+    "HandoffOptions",
+    "HandoffPlan",
+    "HandoffResult",
+    "Holder",
+    "Installation",
+    "LoggedOperation",
+    "Loss",
+    "LossKind",
+    "Match",
+    "MetadataGap",
+    "MigrateOptions",
+    "Notice",
+    "OperationLog",
+    "Outcome",
+    "OutcomeNotices",
+    "Pattern",
+    "PhraseCount",
+    "Problem",
+    "Progress",
+    "Sample",
+    "Samples",
+    "SearchMatch",
+    "SearchResult",
+    "Session",
+    "SessionList",
+    "SessionsError",
+    "SkillExample",
+    "SkillUsage",
+    "Stats",
+    "StrandedWorkspace",
+    "Tops",
+    "Usage",
+    "WorkspaceFile",
+    "WorkspaceFiles",
+    "analyze",
+    "audit",
+    "check_handoff",
+    "doctor",
+    "export",
+    "export_file",
+    "hand_off",
+    "launch",
+    "list_files",
+    "list_sessions",
+    "log",
+    "migrate",
+    "rename",
+    "search",
+    "stats",
+    "undo",
+]

@@ -16,6 +16,8 @@ from sessionferry.paths import Relocation
 from tests.agents.opencode.support import database, identities, opened, outline, sources, sql
 from tests.conformance.harness import SUMMARY, AssistantText, Call, Image, Shell, ToolResult, UserText, WriteFile
 from tests.conformance.harness.http_client import fetch_json
+from tests.conformance.harness.model import chat_completions
+from tests.conformance.harness.model.request import Purpose
 from tests.support.drafts import PIXEL, Composer, draft_of, rich_draft
 from tests.support.plans import apply_changes
 
@@ -225,7 +227,7 @@ def test_commands_and_answers_are_read_as_they_were_typed(env, sandbox, opencode
 
 
 @pytest.mark.matrix
-def test_the_reason_for_a_rejection_is_the_persons(env, sandbox, opencode):
+def test_the_reason_for_a_rejection_is_the_persons(env, sandbox, opencode, monkeypatch):
     shop = sandbox.workspace("shop")
     (shop / "opencode.json").write_text(json.dumps({"permission": {"bash": "ask"}}))
     task = {"description": "Clean", "prompt": "Clean up."}
@@ -235,7 +237,10 @@ def test_the_reason_for_a_rejection_is_the_persons(env, sandbox, opencode):
         else Call("subagent", task | {"agent": "general"})
     )
 
-    # The terminal asks for a reason only on behalf of a subagent.
+    # The terminal asks for a reason only on behalf of a subagent, which must therefore follow the script too.
+    usual = chat_completions.purpose
+    as_main = {Purpose.SUBAGENT: Purpose.CONVERSATION}
+    monkeypatch.setattr(chat_completions, "purpose", lambda *request: as_main.get(usual(*request), usual(*request)))
     script = [delegate, Shell("touch x"), "Left alone.", "Finished."]
     with opencode.scripted(script), opencode.terminal(opencode.own_server, shop) as terminal:
         terminal.wait_for_text("ctrl+p")
@@ -288,8 +293,8 @@ def test_a_search_inside_codexs_sandbox_finds_it(env, sandbox, opencode, codex, 
     with opencode.kept_open(session_id, shop) if is_running else nullcontext():
         opencode.resume(session_id, shop, "Where does the kakapo nest?")
         codex.run([*inside, "sh", "-c", probe], shop)
-        if is_running:
-            assert b"kakapo" not in database(env).read_bytes()  # It is in the write-ahead log alone.
+        if is_running and opencode.name == "opencode2":  # 1.x makes a checkpoint even while another instance runs.
+            assert b"kakapo" not in database(env).read_bytes()
         sessions = str(Path(sys.executable).with_name("sessions"))
         found = codex.run([*inside, sessions, "search", "kakapo", "--json"], shop)
 

@@ -1,6 +1,7 @@
 """What only Claude Code has to show."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -11,8 +12,8 @@ from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.model import UNNUMBERED, Kind
 from sessionferry.paths import Relocation
-from tests.agents.claude.transcripts import opened, project, sample_id, sources, texts
-from tests.conformance.harness import SUMMARY, AssistantText, Shell, ToolCall, ToolResult
+from tests.agents.claude.transcripts import Script, opened, project, sample_id, sources, texts
+from tests.conformance.harness import SUMMARY, AssistantText, Call, Shell, ToolCall, ToolResult
 from tests.support.drafts import Composer, draft_of, rich_draft
 from tests.support.plans import apply_changes
 
@@ -118,3 +119,63 @@ def test_only_an_open_conversation_is_in_the_way(env, sandbox, claude):
     with claude.kept_open(talk, shop):
         assert len(program.blocker(env, touched).holders) == 1
     assert program.blocker(env, touched) is None
+
+
+def test_the_context_leaves_out_a_fork_that_the_history_keeps(env, sandbox, claude):
+    shop = sandbox.workspace("shop")
+    script = Script(shop, sample_id(8))
+    prompt = script.user("Why is it slow?")
+    script.reply("An index is missing", model="<synthetic>")
+    script.link("system", prompt, subtype="api_error")
+    script.user("Well?")
+    script.reply("Adding it", model="<synthetic>")
+    script.save(env.home)
+
+    (request,) = claude.resume(script.id, shop, "Go on", ["Gone on"])
+
+    conversation = opened(env, script.id)
+    replies = [turn.text for turn in conversation.context() if turn.kind is Kind.ASSISTANT]
+    assert [*request.texts(AssistantText), "Gone on"] == replies == ["Adding it", "Gone on"]
+    assert "An index is missing" in texts(conversation.history())
+
+
+@pytest.mark.matrix
+def test_what_is_typed_into_dialogs_is_the_persons_and_a_plan_the_models(env, sandbox, claude):
+    shop = sandbox.workspace("shop")
+    claude.trust(shop)
+    sandbox.write_once(".claude/settings.json", json.dumps({"showClearContextOnPlanAccept": True}))
+    options = [{"label": label, "description": label} for label in ("SQLite", "MySQL")]
+    question = {"question": "Which database?", "header": "Database", "multiSelect": False, "options": options}
+    replies = [Call("AskUserQuestion", {"questions": [question]}), *[Call("ExitPlanMode", {})] * 2, "Implemented."]
+
+    with claude.scripted(replies), claude.terminal(["--permission-mode", "plan"], shop) as terminal:
+
+        def enter(after, steps_down, words):
+            terminal.wait_for_text(after)
+            for _ in range(steps_down):
+                terminal.press("Down")
+            terminal.wait_for_text(after)
+            terminal.press("-l", words)
+            terminal.wait_for_text(words)
+            terminal.press("Enter")
+
+        enter("plan mode on", 0, "importer")
+        terminal.wait_for_text("Which database?")
+        plan = Path(re.search(r"/[^\s\"]+/plans/[\w-]+\.md", json.dumps(claude.model.requests[0].body))[0])
+        plan.parent.mkdir(exist_ok=True)
+        plan.write_text("# Import faster\n\n1. Stream.\n")
+        enter("Which database?", 2, "narwhal")
+        enter("Would you like to proceed?", 3, "pangolin")
+        terminal.wait_until(lambda screen: len(claude.model.requests) == 3 and "clear context" in screen, "the plan")
+        terminal.press("Enter")
+        terminal.wait_for_text("Implemented.")
+
+    turns = [turn for id in sources(env) for turn in opened(env, id).history() if turn.kind not in UNNUMBERED]
+    assert [turn.text for turn in turns if turn.kind is Kind.USER and not turn.is_local] == [
+        "importer",
+        "narwhal",
+        "pangolin",
+    ]
+    assert [turn.text for turn in turns if turn.kind is Kind.DELEGATION] == [
+        "Implement the following plan:\n\n# Import faster\n\n1. Stream."
+    ]

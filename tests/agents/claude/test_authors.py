@@ -151,6 +151,13 @@ def test_an_answer_is_typed_unless_it_was_picked(env, script, answer, notes, wor
     assert not any(each in texts(conversation.history())[1] for each in words)
 
 
+def test_a_reason_that_the_row_states_is_found_in_any_wording(env, script):
+    result = {"type": "tool_result", "tool_use_id": "call", "content": "Declined: Use git", "is_error": True}
+    script.user([result], userFeedback="Use git")
+    conversation = script.read(env)
+    assert (texts(conversation.history()), typed(conversation)) == (["Declined: …", "Use git"], ["Use git"])
+
+
 def test_a_response_in_place_of_answers(env, script):
     outcome = {"questions": [{"question": "Which?"}], "answers": {}, "response": "Ask later"}
     script.result("The user responded: Ask later", toolUseResult=outcome)

@@ -131,8 +131,9 @@ TYPED = (
     Entry("The same in older versions, if no row repeats it", "queue entry", ("enqueue",)),
     Entry("A remark on approving a call: text beside its result", "field", ("tool_result",)),
     Entry("A reason for rejecting a call or a plan", "in a result", _REASON_LEADS),
+    Entry("The same, however the result words it", "field", ("userFeedback",)),
     Entry("An answer to a question, or a note on one", "in a result", ("answers", "annotations", "response")),
-    Entry("Feedback on approving a plan", "in a plan", (_PLAN_FEEDBACK,)),
+    Entry("Feedback on approving a plan", "in a plan", (_PLAN_FEEDBACK, "planFeedback")),
 )
 
 
@@ -246,7 +247,7 @@ def may_hold_typed_words(result: Block, row: Row) -> bool:
     """A glance at a result whose content has not been decoded."""
     if result.is_error:
         start = bytes(memoryview(result.content)[:200])
-        return b"The user doesn" in start or b"Permission for this" in start
+        return bool(row.user_feedback) or b"The user doesn" in start or b"Permission for this" in start
     return isinstance(row.tool_use_result, Outcome) and bool(row.tool_use_result.questions)
 
 
@@ -255,17 +256,20 @@ def split_result(text: str, result: Block, row: Row) -> tuple[str, list[str]]:
     if row.mark or not may_hold_typed_words(result, row):
         return text, []
     if result.is_error or not isinstance(row.tool_use_result, Outcome):
-        return _split_rejection(text)
+        return _split_rejection(text, text_at(row.user_feedback))
     typed = list(dict.fromkeys(_typed_answers(row.tool_use_result)))
     for words in typed:
         text = re.sub(rf'("="(?:[^"]*, )?|notes: |responded: |wrote: ")\s*{re.escape(words)}', rf"\1{_MOVED}", text)
     return text, typed
 
 
-def _split_rejection(text: str) -> tuple[str, list[str]]:
+def _split_rejection(text: str, stated_reason: str) -> tuple[str, list[str]]:
     lead = re.match(rf".*?(?:{'|'.join(_REASON_LEADS)})", text) if text.startswith(_REFUSALS) else None
-    reason = text[lead.end() :].partition(_REASON_ADVICE)[0].strip() if lead else ""
-    return (f"{lead[0]} {_MOVED}", [reason]) if lead and reason and not reason.startswith(_NO_REASONS) else (text, [])
+    start = lead.end() if lead else 0
+    reason = (stated_reason or (text[start:].partition(_REASON_ADVICE)[0] if lead else "")).strip()
+    if not reason or reason.startswith(_NO_REASONS):
+        return text, []
+    return text[:start] + text[start:].replace(reason, _MOVED, 1), [reason]
 
 
 def _typed_answers(outcome: Outcome) -> Iterator[str]:

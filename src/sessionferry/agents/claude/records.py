@@ -105,6 +105,7 @@ class Row(Struct, gc=False, kw_only=True, rename="camel"):
     prompt_source: Any = None
     plan_content: Any = None
     plan_feedback: Any = None
+    user_feedback: Any = None
     forked_from: Fork | str | None = None
     attachment: Attachment | None = None
     rendered: Raw = _NOTHING

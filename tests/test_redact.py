@@ -126,6 +126,7 @@ IN_CONTEXT = [
     ("password", "${DB_PASSWORD:-§}", "swordfish"),
     ("password", "DB_PASSWORD_PROD='§'", "swordfish"),
     ("password", "machine example.com login me password §", "swordfish"),
+    ("password", "/review password=§", WORD + "pass"),
     ("password", "mariadb -p§", WORD),
     ("password", "HTTPBasicAuth('me', '§')", WORD),
     ("private-key", "MNEMONIC='§'", " ".join(["maple", "harbor", "walrus"] * 4)),

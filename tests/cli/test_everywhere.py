@@ -68,11 +68,12 @@ def test_show_prints_a_heading_four_facts_and_the_turns(world):
         "claude", [say.prompt("Run it."), say.reply(None, (Shell("make"), "```\n" + "x" * 3000, {"failed": True}))]
     )
     lines = sessions("show", a).out.splitlines()
+    headings = ["## turn 0: user", "## turn 1: tool call Bash", "## turn 2: tool result of turn 1 (Bash)"]
     assert lines[0] == f"# Session {a.partition(':')[2]}"
     assert [line.split()[1] for line in lines[2:6]] == ["Title:", "Workspace:", "Updated:", "Stored"]
-    assert [line for line in lines if line.startswith("##")] == ["## user", "## tool", "## tool"]
+    assert [line for line in lines if line.startswith("##")] == headings
     part = sessions("show", a, "--turn", "2", "--context", "1", "--max-tool-chars", "10").out
-    assert [line for line in part.splitlines() if line.startswith("##")] == ["## turn 1: tool", "## turn 2: tool"]
+    assert [line for line in part.splitlines() if line.startswith("##")] == headings[1:]
     assert "**Failed**\n\n````\n```\nxxxxxx\n````\n\n*(2,994 more characters" in part
     assert refusal("show", a, "--turn", "3") == refusal("show", a, "--turn", "nonsense") == "not_found"
 

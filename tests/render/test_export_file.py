@@ -60,12 +60,12 @@ def test_a_failure_leaves_the_old_file_whole(world, monkeypatch, failing):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    def torn(self, *arguments, real=Transcript.turns, **settings):
+    def torn(self, *arguments, real=Transcript.select, **settings):
         yield next(real(self, *arguments, **settings))
         raise OSError(errno.EIO, "Input/output error")
 
     old = world.write("out/talk.md", "old")
-    monkeypatch.setattr(*((os, "fsync", full) if failing == "the disk" else (Transcript, "turns", torn)))
+    monkeypatch.setattr(*((os, "fsync", full) if failing == "the disk" else (Transcript, "select", torn)))
     failure = result("export", ID, "-o", old, status=1)
     assert failure["code"] == ("disk_full" if failing == "the disk" else "io_error")
     assert ".sessionferry-" not in failure["error"]

@@ -14,7 +14,18 @@ from sessionferry.render.markdown_text import as_prose
 PIECES = [*"`~#=-|>[]()!\\*_ \t\r", *["\n"] * 6, "\n\n", "    ", "```", "~~~", "````", "- ", "1. ", "> " * 21, "word"]
 PIECES += ["<script>", "<!--", "<pre>", "<?", "<![CDATA[", "</div>", "<img src=x>", "<a\nhref=x>", "\n|-|-|\n", "&lt;"]
 PIECES += ["[a]: http://a.test", "[a]", "[a](javascript:x)", "[a](java&#115;cript:x)", "![a](http://a.test/p.png)"]
-PIECES += ["## turn 1: user", "## user", "# Plan", "## Plan", "\n---\n", "\n===\n", "\x1b[31m", "\x0c", "\u2028"]
+PIECES += [
+    "## turn 1: user",
+    "## user",
+    "# Plan",
+    "## Plan",
+    "\n---\n",
+    "\n===\n",
+    "\x1b[31m",
+    "``\x1b[0m`",
+    "\x0c",
+    "\u2028",
+]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
 SESSION = Session(
     **dict.fromkeys(Session.__struct_fields__) | {"provider": "claude", "session_id": "s", "file_path": "f"}

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, failure
+from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.find.lookup import locate, open_conversation, require_not_excluded
 from sessionferry.find.masking import shown_session
 from sessionferry.index.digest import summarize
@@ -41,6 +42,8 @@ _ROLE_OF_KIND = {
     Kind.COMPACTION: "system",
     Kind.INJECTED: "system",
 }
+ROLES = (*dict.fromkeys(_ROLE_OF_KIND.values()), "all")
+_NUMBER = r"-?[0-9]{1,18}"
 
 
 class FileChange(Struct, rename="camel"):
@@ -72,9 +75,15 @@ class ExportedImage(Struct, rename="camel"):
     """Base64; empty if the store does not hold it."""
 
 
+class AnsweredCall(Struct, kw_only=True, rename="camel", omit_defaults=True, gc=False):
+    turn_index: int | None = None
+    turn_id: str
+    name: str
+
+
 class ExportedTurn(Struct, kw_only=True, rename="camel", omit_defaults=True):
     turn_index: int | None = None
-    """Reasoning and injected context have none."""
+    """Reasoning, injected context and rewound turns have none."""
     turn_id: str
     role: str
     kind: str
@@ -84,7 +93,10 @@ class ExportedTurn(Struct, kw_only=True, rename="camel", omit_defaults=True):
     """With the agent's wrappers."""
     tool: ExportedTool | None = None
     call_id: str | None = None
+    answers: AnsweredCall | None = None
+    """On a result: its call."""
     failed: bool = False
+    rewound: bool = False
     images: list[ExportedImage] = []
     subagent_id: str | None = None
     copy_of: str | None = None
@@ -113,6 +125,17 @@ class Export(Struct, rename="camel"):
     warnings: list[str]
 
 
+class _Placed(Struct, gc=False):
+    turn: Turn
+    index: int | None = None
+    rewound: bool = False
+    answers: AnsweredCall | None = None
+
+    @property
+    def is_raw(self) -> bool:
+        return self.turn.kind in UNNUMBERED
+
+
 class Transcript:
     """Streams, so that a conversation of any size can be printed."""
 
@@ -130,14 +153,26 @@ class Transcript:
 
     def turns(self, raw: bool = False, start: int = 0, stop: int | None = None) -> Iterator[ExportedTurn]:
         """From turn index `start` up to `stop`. With `raw`, also the reasoning and injected context ahead of each."""
-        index = 0
-        for turn in self._conversation.history():
-            is_numbered = turn.kind not in UNNUMBERED
-            if index >= start and (raw or is_numbered):
-                yield self._exported(turn, index if is_numbered else None)
-            index += is_numbered
-            if stop is not None and index >= stop and stop < self.session.turn_count:
-                return
+        return self._given(self._between(start, stop, include_rewound=False), ROLES, raw)
+
+    def select(
+        self,
+        turn: int | str | None = None,
+        *,
+        context: int = 0,
+        roles: Collection[str] = (),
+        raw: bool = False,
+        include_rewound: bool = False,
+    ) -> Iterator[ExportedTurn]:
+        """`turn` is an index, an id or a range `A..B`. A choice that cannot be met fails before the first turn."""
+        roles = _known_roles(roles)
+        if turn is None:
+            placed = self._between(0, None, include_rewound)
+        elif found := self._range_of(turn):
+            placed = self._between(max(0, found.start - context), found.stop + context, include_rewound)
+        else:
+            placed = self._around_rewound(str(turn), context)
+        return self._given(placed, roles, raw)
 
     def outline(self) -> Iterator[Turn]:
         """The numbered turns, quickly and unmasked: for their kinds and ids, not for showing."""
@@ -145,31 +180,64 @@ class Transcript:
 
     def index_of(self, turn: int | str) -> int:
         """A turn's index, given that or its id."""
-        count = self.session.turn_count
-        if isinstance(turn, int) or (turn.isascii() and turn.isdigit() and len(turn) < 10):
-            if 0 <= int(turn) < count:
-                return int(turn)
+        if found := self._range_of(turn):
+            return found.start
+        raise self._no_such(turn)
+
+    def _range_of(self, turn: int | str) -> range | None:
+        """None for an id that the history does not have."""
+        indexes = range(self.session.turn_count)
+        if re.fullmatch(_NUMBER, str(turn)):
+            found = indexes[int(turn) :][:1] if int(turn) >= -len(indexes) else None
+        elif ends := re.fullmatch(rf"({_NUMBER})?\.\.({_NUMBER})?", str(turn)):
+            found = indexes[int(ends[1] or 0) : int(ends[2] or -1) + 1 or None]
         else:
-            for index, each in enumerate(self.outline()):
-                if each.id == turn:
-                    return index
-        raise failure(
+            return next((range(at, at + 1) for at, each in enumerate(self.outline()) if each.id == turn), None)
+        if not found:
+            raise self._no_such(turn)
+        return found
+
+    def _no_such(self, turn: int | str) -> SessionsError:
+        return failure(
             Code.NOT_FOUND,
             "no_such_turn",
             "Conversation {id} has no turn {turn}.",
-            "It has {count:turn}, numbered from 0.",
+            "It has {count:turn}, numbered from 0. A range runs upwards, as in 2..5 or -3..",
             id=self.session.session_id,
             turn=str(turn),
-            count=count,
+            count=self.session.turn_count,
         )
 
-    def around(self, turn: int | str | None, context: int = 0, raw: bool = False) -> Iterator[ExportedTurn]:
-        if turn is None:
-            return self.turns(raw)
-        index = self.index_of(turn)
-        return self.turns(raw, max(0, index - context), index + context + 1)
+    def _between(self, start: int, stop: int | None, include_rewound: bool) -> Iterator[_Placed]:
+        """A turn without an index goes with the next one that has one, or with the last."""
+        index = 0
+        for each in self._placed(include_rewound):
+            if index >= start:
+                yield each
+            index += each.index is not None
+            if stop is not None and index >= stop and stop < self.session.turn_count:
+                return
 
-    def _exported(self, turn: Turn, index: int | None) -> ExportedTurn:
+    def _around_rewound(self, turn_id: str, context: int) -> Iterator[_Placed]:
+        """Its neighbours are whatever was said before and after it, rewound or not."""
+        said = (each for each in self._placed(include_rewound=True) if not each.is_raw)
+        middle = next((at for at, each in enumerate(said) if each.turn.id == turn_id), None)
+        if middle is None:
+            raise self._no_such(turn_id)
+        return _near(self._placed(include_rewound=True), middle, context)
+
+    def _placed(self, include_rewound: bool) -> Iterator[_Placed]:
+        history = _paired(_numbered(self._conversation.history()))
+        if not include_rewound:
+            return history
+        return _by_time(history, _paired(_Placed(each, rewound=True) for each in self._conversation.rewound()))
+
+    def _given(self, placed: Iterable[_Placed], roles: Collection[str], raw: bool) -> Iterator[ExportedTurn]:
+        wanted = (each for each in placed if (raw or not each.is_raw) and _ROLE_OF_KIND[each.turn.kind] in roles)
+        return map(self._exported, wanted)
+
+    def _exported(self, placed: _Placed) -> ExportedTurn:
+        turn = placed.turn
         tool = self._tool(turn.call) if turn.call else None
         text, count = self._masked(turn.text)
         raw_text, raw_count = (text, count) if turn.raw_text is None else self._masked(turn.raw_text)
@@ -177,7 +245,7 @@ class Transcript:
         if tool:
             text = raw_text = ToolCall(tool.name, tool.input).as_text()
         return ExportedTurn(
-            turn_index=index,
+            turn_index=placed.index,
             turn_id=turn.id,
             role=_ROLE_OF_KIND[turn.kind],
             kind=turn.kind.value,
@@ -186,7 +254,9 @@ class Transcript:
             raw_text=raw_text,
             tool=tool,
             call_id=turn.call_id or None,
+            answers=placed.answers,
             failed=turn.failed,
+            rewound=placed.rewound,
             images=[ExportedImage(image.media_type, image.base64) for image in turn.images],
             subagent_id=turn.subagent_id,
             copy_of=None if turn.origin == FILLER else turn.origin,
@@ -222,6 +292,56 @@ class Transcript:
         return mask_counted(text) if self._redact else (text, 0)
 
 
+def _known_roles(roles: Collection[str]) -> Collection[str]:
+    roles = [roles] if isinstance(roles, str) else roles
+    for unknown in set(roles) - set(ROLES):
+        hint = "Choose from {roles}."
+        raise failure(Code.USAGE, "unknown_role", "There is no role {role!r}.", hint, role=unknown, roles=ROLES)
+    return roles if roles and "all" not in roles else ROLES
+
+
+def _numbered(history: Iterable[Turn]) -> Iterator[_Placed]:
+    index = 0
+    for turn in history:
+        is_numbered = turn.kind not in UNNUMBERED
+        yield _Placed(turn, index if is_numbered else None)
+        index += is_numbered
+
+
+def _paired(placed: Iterable[_Placed]) -> Iterator[_Placed]:
+    waiting: dict[str, AnsweredCall] = {}
+    for each in placed:
+        turn = each.turn
+        if turn.call and turn.call_id:
+            waiting[turn.call_id] = AnsweredCall(turn_index=each.index, turn_id=turn.id, name=turn.call.name)
+        elif turn.call_id:
+            each.answers = waiting.pop(turn.call_id, None)
+        yield each
+
+
+def _by_time(history: Iterable[_Placed], rewound: Iterator[_Placed]) -> Iterator[_Placed]:
+    """Each rewound turn ahead of the first turn that came after it. Where times are unknown, they come last."""
+    waiting, waiting_ms = next(rewound, None), None
+    for each in history:
+        while waiting and (waiting_ms := waiting.turn.time_ms or waiting_ms) and waiting_ms < (each.turn.time_ms or 0):
+            yield waiting
+            waiting = next(rewound, None)
+        yield each
+    if waiting:
+        yield waiting
+        yield from rewound
+
+
+def _near(placed: Iterable[_Placed], middle: int, context: int) -> Iterator[_Placed]:
+    at = 0
+    for each in placed:
+        if at >= middle - context:
+            yield each
+        at += not each.is_raw
+        if at > middle + context:
+            return
+
+
 def _subject(action: Action) -> str:
     if isinstance(action, Move):
         return f"{action.path} → {action.to}"
@@ -233,12 +353,18 @@ def export(
     *,
     turn: int | str | None = None,
     context: int = 0,
+    roles: Collection[str] = (),
     raw: bool = False,
+    include_rewound: bool = False,
     redact: bool = True,
     env: Environment | None = None,
 ) -> Export:
-    """A whole conversation, or one turn with `context` turns on each side. `raw` adds reasoning and injected text."""
+    """A whole conversation, or only `turn` with `context` turns on each side, and only `roles` of those.
+
+    `turn` is an index, an id, or a range such as "2..5" or "-3..", which includes both ends. Negative indexes count
+    from the end. `raw` adds reasoning and injected text.
+    """
     env = env or Environment.current()
     transcript = Transcript(env, locate(env, session), redact)
-    turns = list(transcript.around(turn, context, raw))
+    turns = list(transcript.select(turn, context=context, roles=roles, raw=raw, include_rewound=include_rewound))
     return Export(transcript.session, turns, transcript.masked, transcript.warnings)

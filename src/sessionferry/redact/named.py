@@ -32,7 +32,8 @@ _LINK = (
     rf"(?P<certain>{_CLOSE}(?:,|[ ]\{{)?{_NEW_LINE}{_QUOTE}?(?:(?:parameter)?value|default){_QUOTE}?{_GAP}[:=]{_GAP}"
     rf"|(?P<element>{_QUOTE}?>(?=[^\s<]{{4,256}}</))"
     rf"|:[ ][|>]-?{_NEW_LINE}(?=\S{{1,4096}}(?:\n|$))"
-    rf"|{_CLOSE}(?::[ ]?&?(?:str|string))?{_GAP}(?::[=-]|=>|(?:\?|\|\|)?=(?!=)|<-|:(?!:)|：|[是为為][:：]?)(?:\*\*)?{_GAP})"
+    rf"|{_CLOSE}(?::[ ]?&?(?:str|string))?{_GAP}"
+    rf"(?::[=-]|=>|(?:\?|\|\|)?=(?!=)|<-|:(?!:)|：|[是为為][:：]?)(?:\*\*)?{_GAP})"
     rf"|{_QUOTE}(?:,[ ]?|\)?[ ](?:\|\||\?\?|or)[ ])(?={_QUOTE})|[ ](?:\|\||\?\?)[ ]|\((?={_QUOTE})"
     rf"|{_CLOSE}(?:[ ]\d)?(?:[ ](?:is|was|to|\|):?|:)?[ \t]{{1,40}}"
 ).replace(f"{_QUOTE}?", f"(?:{_QUOTE})?")
@@ -193,9 +194,9 @@ def _is_literal(name: Name, written: str, before: str, sign: str, value: str, fo
     if name.claim is not Claim.PASSWORD or written.startswith(("self.", "this.")) or not value.isalnum():
         return False
     if sign.strip() == "=":
-        is_among_settings = sign == "=" and (
-            before.endswith((";", "?", "&", "=", "; ", "--set ")) or re.match(r" \w+=", following)
-        )
-        return bool(is_among_settings) or (following[:1] in ("", "\n", "\r") and before[-1:] in ("", "\n"))
+        is_argument = bool(re.search(r"[^\s,(] $", before)) and following[:1] not in (",", ")")
+        is_among_settings = before.endswith((";", "?", "&", "=")) or re.match(r" \w+=", following)
+        is_whole_line = following[:1] in ("", "\n", "\r") and before[-1:] in ("", "\n")
+        return is_whole_line or (sign == "=" and bool(is_argument or is_among_settings))
     ends_line = following[:1] in ("", "\n", "\r") or following[:2] in (" #", "\\n")
     return ends_line and sign.strip() == ":" and value.islower() and name.kind == "password"

@@ -53,30 +53,36 @@ TRIGGERS = (
 )
 """Every name of a secret holds one of these, in lower case."""
 
-_OF_A_SECRET_KEY = r"api|access|secret|private|priv|auth|app|account|master|signing|encryption|license|admin|hmac|jwt"
-_OF_NO_SECRET = {
-    "key": r"pub|gpg|cache|foreign|sort|partition|idempotency|object|row|dedupe?|lookup|recv|restore|host|site",
-    "token": r"page|next|continuation|cursor|cancellation|[be]os|pad|pagination|starting|request|change|creation",
-    "password": r"by|com|first|second|single|multi",
-    "secret": r"has|is",
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_BEFORE_A_SECRET_KEY = _set(
+    "api access secret private priv auth app account master signing encryption license admin hmac jwt"
+)
+_BEFORE_NO_SECRET = {
+    "key": _set("pub gpg cache foreign sort partition idempotency object row dedup lookup recv restore host site"),
+    "token": _set("page next continuation cursor cancellation bos eos pad pagination starting request change creation"),
+    "password": _set("by com first second single multi"),
+    "secret": _set("has is"),
 }
-_ABOUT_A_SECRET = (
-    r"ids?|names?|path|file|dir|ur[li]|arn|ref|type|kind|len|length|size|count|ttl|min|max|days|hours|minutes|seconds"
-    r"|ms|at|age|label|title|hint|help|prompt|message|msg|error|field|input|form|regex|pattern|format|policy|mode"
-    r"|method|prefix|suffix|var|hash|digest|sha|fingerprint|version|source|scope|limit|rate|usage|index|header"
-    r"|address|endpoint|host|port|domain|username|reset|stdin|command|cmd|algorithm|alg|timeout|expiry|provider"
+_ABOUT_A_SECRET = _set(
+    "id ids name names path file dir url uri arn ref type kind len length size count ttl min max days hours minutes"
+    " seconds ms at age label title hint help prompt message msg error field input form regex pattern format policy"
+    " mode method prefix suffix var hash digest sha fingerprint version source scope limit rate usage index header"
+    " address endpoint host port domain username reset stdin command cmd algorithm alg timeout expiry provider"
 )
-_RANDOM_BUT_PUBLIC = (
-    r"[uk]id|[gu]uid|public|publishable|checksum|integrity|etag|commit|rev|revision|signature|tag|md|nonce"
-)
-_STAGES = ("prod", "production", "staging", "dev", "test", "local", "admin", "root", "old", "new", "readonly")
+_OF_NO_SECRET = _set(
+    "uid kid guid uuid public publishable checksum integrity etag commit rev revision signature tag md nonce"
+).union(_ABOUT_A_SECRET, _BEFORE_NO_SECRET["key"], _BEFORE_NO_SECRET["token"])
+_STAGES = _set("prod production staging dev test local admin root old new readonly")
 
 
 def announces_no_secret(before: str) -> bool:
     """Whether a text ends in the name of an id, a checksum or something public, which are as random as any key."""
     name = re.search(r"""(?<![\w-])([\w-]+)["']?(?: ?[:=] ?| )["']?$""", before)
-    pattern = "|".join([_OF_NO_SECRET["key"], _OF_NO_SECRET["token"], _ABOUT_A_SECRET, _RANDOM_BUT_PUBLIC])
-    return name is not None and any(re.fullmatch(pattern, word) for word in _words(name[1]))
+    return name is not None and not _OF_NO_SECRET.isdisjoint(_words(name[1]))
 
 
 def _words(text: str) -> list[str]:
@@ -96,11 +102,11 @@ def secret_name(text: str) -> Name | None:
 
 
 def _qualified(text: str, before: str, word: str, after: list[str], kind: str, claim: Claim) -> Name | None:
-    if re.fullmatch(_OF_NO_SECRET[kind], before) or re.search("(?i)public_?key|publishable", text):
+    if before in _BEFORE_NO_SECRET[kind] or re.search("(?i)public_?key|publishable", text):
         return None
-    if any(re.fullmatch(_ABOUT_A_SECRET, each) for each in after):
+    if not _ABOUT_A_SECRET.isdisjoint(after):
         return None
-    if word.endswith("key") and re.fullmatch(_OF_A_SECRET_KEY, before):
+    if word.endswith("key") and before in _BEFORE_A_SECRET_KEY:
         claim = Claim.PASSWORD if before == "secret" and text.isupper() else Claim.TOKEN
     if claim is Claim.PASSWORD and ((after and after[-1] not in _STAGES) or text.lower() == "pass"):
         claim = Claim.TOKEN

@@ -40,6 +40,7 @@ def export_file(
     *,
     format: str | None = None,
     raw: bool = False,
+    include_rewound: bool = False,
     redact: bool = True,
     provider: str | None = None,
     env: Environment | None = None,
@@ -57,7 +58,7 @@ def export_file(
     source = locate(env, session, provider)
     transcript = Transcript(env, source, redact)
     _require_outside_stores(env, path, source)
-    pieces = exported(transcript, transcript.turns(raw), format, raw)
+    pieces = exported(transcript, transcript.select(raw=raw, include_rewound=include_rewound), format, raw)
     _write(path, (piece.encode(errors="replace") for piece in pieces))
     return ExportedFile(path, transcript.masked, transcript.warnings)
 

@@ -8,8 +8,8 @@ from sessionferry.agents import AGENTS
 from sessionferry.find.transcript import ExportedTurn
 from sessionferry.index.records import Session
 from sessionferry.model import Kind
-from sessionferry.render.markdown_text import as_prose, fence_for, inline
-from sessionferry.render.plain import local_time, neutralised
+from sessionferry.render.markdown_text import as_prose, fenced, inline
+from sessionferry.render.plain import local_time
 
 _REMARKS: dict[str, str] = {
     Kind.DELEGATION: "written by the parent agent",
@@ -17,6 +17,13 @@ _REMARKS: dict[str, str] = {
     Kind.REASONING: "reasoning",
     Kind.INJECTED: "injected by the agent",
 }
+
+
+def document(session: Session, turns: Iterator[ExportedTurn], raw: bool = False) -> Iterator[str]:
+    yield header(session) + "\n"
+    for turn in turns:
+        yield f"\n{heading(turn)}\n"
+        yield from body(turn, raw)
 
 
 def header(session: Session) -> str:
@@ -31,35 +38,35 @@ def header(session: Session) -> str:
     return "\n".join(lines)
 
 
-def heading(turn: ExportedTurn, numbered: bool) -> str:
-    return f"## turn {turn.turn_index}: {turn.role}" if numbered and turn.turn_index is not None else f"## {turn.role}"
+def heading(turn: ExportedTurn) -> str:
+    """It starts with what `show --turn` takes. A result names its call, since parallel ones come in any order."""
+    words = turn.role
+    if turn.tool:
+        words += f" call {inline(turn.tool.name)}"
+    elif turn.answers:
+        call = turn.answers
+        number = inline(call.turn_id) if call.turn_index is None else call.turn_index
+        words += f" result of turn {number} ({inline(call.name)})"
+    elif turn.kind == Kind.TOOL_RESULT:
+        words += " result"
+    if turn.rewound:
+        return f"## rewound turn {inline(turn.turn_id)}: {words}"
+    return f"## {words}" if turn.turn_index is None else f"## turn {turn.turn_index}: {words}"
 
 
-def body(turn: ExportedTurn, raw: bool = False) -> str:
-    return "\n\n".join(_blocks(turn, raw))
-
-
-def _blocks(turn: ExportedTurn, raw: bool) -> Iterator[str]:
-    text = neutralised(turn.raw_text if raw else turn.text)
+def body(turn: ExportedTurn, raw: bool = False) -> Iterator[str]:
+    """In pieces that end with a line, unless that line is huge."""
+    text = turn.raw_text if raw else turn.text
     if turn.kind in _REMARKS:
-        yield f"*({_REMARKS[turn.kind]})*"
-    if turn.role == "tool":
-        yield from ["**Failed**"] if turn.failed else []
-        yield _fenced(text)
-        if turn.cut_characters:
-            yield f"*({turn.cut_characters:,} more characters; --max-tool-chars 0 shows all)*"
-    elif text:
-        yield as_prose(text) or _fenced(text)
-    yield from (f"*(attachment: {inline(image.media_type)})*" for image in turn.images)
+        yield f"\n*({_REMARKS[turn.kind]})*\n"
+    if turn.role == "tool" and turn.failed:
+        yield "\n**Failed**\n"
+    if turn.role != "tool" and (prose := as_prose(text)) is not None:
+        yield from [f"\n{prose}\n"] if prose else []
+    else:
+        yield from fenced(text)
+    if turn.cut_characters:
+        yield f"\n*({turn.cut_characters:,} more characters; --max-tool-chars 0 shows all)*\n"
+    yield from (f"\n*(attachment: {inline(image.media_type)})*\n" for image in turn.images)
     if turn.subagent_id:
-        yield f"*(subagent: {inline(turn.subagent_id)})*"
-
-
-def _fenced(text: str) -> str:
-    fence = fence_for(text)
-    return f"{fence}\n{text.rstrip()}\n{fence}"
-
-
-def document(session: Session, turns: Iterator[ExportedTurn], raw: bool = False) -> Iterator[str]:
-    yield header(session) + "\n"
-    yield from (f"\n{heading(turn, numbered=False)}\n\n{body(turn, raw)}\n" for turn in turns)
+        yield f"\n*(subagent: {inline(turn.subagent_id)})*\n"

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from sessionferry.render.plain import one_line
+from sessionferry.render.plain import neutralised, one_line
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 _LONGEST_PARSED = 50_000
 """A parser can take minutes over a pasted log, which reads as well in a fence."""
+_PIECE = 1 << 20
 _DEEPEST = 12
 """Parsers stop looking at some depth, and each at its own."""
 _ANY_MARKUP = r"(?m)[<\[]|```|~~~|#(?!\S)|^[^\w\n]*[=-]\s*$"
@@ -32,18 +34,28 @@ def inline(text: str) -> str:
     return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
 
 
-def fence_for(text: str) -> str:
-    return "`" * max(3, _longest_ticks(text) + 1)
+def fenced(text: str) -> Iterator[str]:
+    """As a code block after a blank line, in pieces, so that a huge text is not copied whole."""
+    fence = "`" * max(3, _longest_ticks(text) + 1)
+    yield f"\n{fence}\n"
+    start = 0
+    while len(text) - start > _PIECE:
+        end = text.rfind("\n", start, start + _PIECE) + 1 or start + _PIECE
+        yield neutralised(text[start:end])
+        start = end
+    yield f"{neutralised(text[start:]).rstrip()}\n{fence}\n"
 
 
 def _longest_ticks(text: str) -> int:
-    return max((run.end() - run.start() for run in re.finditer("`+", text)), default=0)
+    """Those with only colour codes between them come together once the colours are gone."""
+    return max((run[0].count("`") for run in re.finditer(r"`(?:`|\x1b\[[0-9;:]*[mK])*+", text)), default=0)
 
 
 def as_prose(text: str) -> str | None:
     """The text with its headings put below those of the turns. None if only a fence can hold it."""
     if len(text) > _LONGEST_PARSED:
         return None
+    text = neutralised(text)
     if not re.search(_ANY_MARKUP, text):
         return text
     lines = text.split("\n")

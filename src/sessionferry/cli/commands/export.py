@@ -20,6 +20,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--json", dest="format", action="store_const", const="json", help="the same as --format json")
     parser.add_argument("-o", "--output", metavar="FILE", help="write to FILE, not to stdout")
     parser.add_argument("--raw", action="store_true", help="also injected context and reasoning")
+    parser.add_argument("--include-rewound", action="store_true", help="also turns that were rewound or undone")
     options.add_redaction(parser)
     options.add_provider(parser)
 
@@ -33,7 +34,7 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
 
 def _to_stdout(arguments: Namespace, terminal: Terminal) -> tuple[int, list[str]]:
     transcript = Transcript(terminal.env, locate(terminal.env, arguments.id, arguments.provider), arguments.redact)
-    turns = transcript.turns(arguments.raw)
+    turns = transcript.select(raw=arguments.raw, include_rewound=arguments.include_rewound)
     sys.stdout.writelines(exported(transcript, turns, arguments.format or "json", arguments.raw))
     return transcript.masked, transcript.warnings
 
@@ -46,6 +47,7 @@ def _to_file(arguments: Namespace, terminal: Terminal) -> tuple[int, list[str]]:
         arguments.output,
         format=arguments.format,
         raw=arguments.raw,
+        include_rewound=arguments.include_rewound,
         redact=arguments.redact,
         provider=arguments.provider,
         env=terminal.env,

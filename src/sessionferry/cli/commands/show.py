@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import re
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -8,23 +9,36 @@ from sessionferry.cli import options
 from sessionferry.cli.terminal import Style, Terminal
 from sessionferry.errors import Code, failure
 from sessionferry.find.lookup import locate
-from sessionferry.find.transcript import ExportedTurn, Transcript
+from sessionferry.find.transcript import ROLES, ExportedTurn, Transcript
+from sessionferry.index.records import Session
 from sessionferry.progress import Progress
 from sessionferry.render import markdown
 from sessionferry.render.exports import exported
 
-EXAMPLES = ("sessions show 3f2a", "sessions show 3f2a --turn 12 --context 2", "sessions codex show 01a2acf2-5c --raw")
+EXAMPLES = (
+    "sessions show 3f2a",
+    "sessions show 3f2a --turn 12 --context 2",
+    "sessions show 3f2a --turn -10.. --role user --role assistant",
+    "sessions codex show 01a2acf2-5c --raw",
+)
 
+_TOOL_CHARACTERS = 2000
 _COLOURS: dict[str, Style] = {"user": "green", "assistant": "magenta", "tool": "blue", "system": "yellow"}
 
 
 def configure(parser: ArgumentParser) -> None:
+    # Else argparse takes `-3..` for an option. It has no public way to say otherwise.
+    parser._negative_number_matcher = re.compile(r"-\d")
     parser.add_argument("id", metavar="ID", help=options.ID_HELP)
-    parser.add_argument("--turn", metavar="N", help="only this turn, by its index or its id")
+    turn_help = "only this turn, by its index or its id, or the turns A..B; negative ones count from the end"
+    parser.add_argument("--turn", metavar="N", help=turn_help)
     parser.add_argument("--context", type=options.count, metavar="N", help="with N turns on each side of --turn")
-    cut_help = "cut tool text after N characters (default 2000, and no cut in JSON; 0: never)"
+    role_help = f"only turns of this role; repeatable: {', '.join(ROLES)}"
+    parser.add_argument("--role", action="append", choices=ROLES, metavar="ROLE", help=role_help)
+    cut_help = f"cut tool text after N characters (default {_TOOL_CHARACTERS}, and no cut in JSON; 0: never)"
     parser.add_argument("--max-tool-chars", type=options.count, metavar="N", help=cut_help)
     parser.add_argument("--raw", action="store_true", help="keep wrappers, injected context and reasoning")
+    parser.add_argument("--include-rewound", action="store_true", help="also turns that were rewound or undone")
     options.add_format(parser, ("md", "json"))
     options.add_redaction(parser)
     options.add_provider(parser)
@@ -34,22 +48,28 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
     if arguments.context is not None and arguments.turn is None:
         raise failure(Code.USAGE, "context_needs_turn", "--context needs --turn.", "For example: --turn 12 --context 2")
     transcript = Transcript(terminal.env, locate(terminal.env, arguments.id, arguments.provider), arguments.redact)
-    turns = transcript.around(arguments.turn, arguments.context or 0, arguments.raw)
-    if terminal.wants_json:
-        cut = (turn.shortened(arguments.max_tool_chars or 0) for turn in turns)
-        sys.stdout.writelines(exported(transcript, cut, "json"))
+    chosen = transcript.select(
+        arguments.turn,
+        context=arguments.context or 0,
+        roles=arguments.role or (),
+        raw=arguments.raw,
+        include_rewound=arguments.include_rewound,
+    )
+    limit = arguments.max_tool_chars
+    if limit is None:
+        limit = 0 if terminal.wants_json else _TOOL_CHARACTERS
+    turns = (turn.shortened(limit) for turn in chosen)
+    if terminal.is_screen and not terminal.wants_json:
+        terminal.page(_painted(terminal, transcript.session, turns, arguments.raw))
     else:
-        terminal.page(_lines(terminal, transcript, turns, arguments))
+        sys.stdout.writelines(exported(transcript, turns, arguments.format or "md", arguments.raw))
     terminal.warn(transcript.warnings)
 
 
-def _lines(
-    terminal: Terminal, transcript: Transcript, turns: Iterator[ExportedTurn], arguments: Namespace
-) -> Iterator[str]:
-    title, _, facts = markdown.header(transcript.session).partition("\n")
+def _painted(terminal: Terminal, session: Session, turns: Iterator[ExportedTurn], raw: bool) -> Iterator[str]:
+    title, _, facts = markdown.header(session).partition("\n")
     yield terminal.paint(title, "bold") + "\n" + terminal.paint(facts)
-    limit = 2000 if arguments.max_tool_chars is None else arguments.max_tool_chars
     for turn in turns:
-        heading = markdown.heading(turn, numbered=arguments.turn is not None or terminal.is_screen)
-        yield "\n" + terminal.paint(heading, "bold", "red" if turn.failed else _COLOURS[turn.role]) + "\n"
-        yield markdown.body(turn.shortened(limit), arguments.raw)
+        weight: Style = "dim" if turn.rewound else "bold"
+        yield "\n" + terminal.paint(markdown.heading(turn), weight, "red" if turn.failed else _COLOURS[turn.role])
+        yield from (piece.removesuffix("\n") for piece in markdown.body(turn, raw))

@@ -67,6 +67,7 @@ def long_running(home):
 
 
 def test_times_select_turns(env, long_running):
+    assert [each["text"] for each in result("search", "test", "--days", "1")["matches"]] == ["test the new way"]
     assert [each["text"] for each in matches("test", options=["--days", "1"])] == ["test the new way"]
     assert [each["text"] for each in matches("test", options=["--until", "1w"])] == ["test the old way"]
     found = evidence("--since", "3d", "--min-support", "1")
@@ -122,7 +123,8 @@ def test_rewound_turns_count_only_on_request(home, env):
     assert [each["loaded"] for each in result("audit", "--include-rewound")["skills"]] == [1]
     assert "rewound" in sessions("analyze", "--include-turns", "--turn-query", "kakapo", "--include-rewound").out
     (cited,) = tool(env, "evidence", terms=["kakapo"], includeRewound=True)["matches"]
-    assert cited["turnId"] == "talk-2"
+    (shown,) = tool(env, "show", id="talk", turnId=cited["turnId"])["turns"]
+    assert shown["text"] == "Try the kakapo approach"
     moment = ("--since", "2026-01-02T03:00:02Z", "--until", "2026-01-02T03:00:03Z")
     assert (listed(*moment), listed(*moment, "--include-rewound")) == ([], ["talk"])
 

@@ -53,6 +53,10 @@ def test_a_command_works(home, command):
     if "OPERATION" in command or command == "sessions log":
         blanks["OPERATION"] = result("open", blanks["ID"], "--to", "codex", env=env)["operationId"]
     words = [blanks.get(word, word) for word in shlex.split(command)[1:]]
+    if "PLAN" in words:
+        asked = [word for word in words if word not in ("--plan", "PLAN", "--yes", "--json")]
+        shown = result(*asked, "--check" if words[0] == "open" else "--dry-run", env=env)
+        words[words.index("PLAN")] = shown["planId"]
     before = snapshot(home)
 
     ran = sessions(*words, env=env)

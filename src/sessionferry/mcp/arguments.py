@@ -48,6 +48,7 @@ class EvidenceArguments(QueryArguments, kw_only=True):
 class ShowArguments(Arguments, kw_only=True):
     id: _Id
     turn: Annotated[int, Meta(ge=0, description="The turnIndex to start at")] = 0
+    turn_id: Annotated[str, Meta(max_length=200, description="Only this turn; a rewound one has no turnIndex")] = ""
     limit: _Limit = 20
     offset: Annotated[int, Meta(ge=0, description="Start this many characters into that turn: its nextOffset")] = 0
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from msgspec import Struct
 
 from sessionferry.environment import Environment
@@ -21,6 +23,7 @@ _CANDIDATES_SHOWN = 8
 
 class PagedTurn(Struct, kw_only=True, rename="camel", omit_defaults=True):
     turn_index: int | None
+    """Null for a rewound turn."""
     turn_id: str
     role: str
     kind: str
@@ -48,9 +51,10 @@ class TurnPage(Struct, kw_only=True, rename="camel", omit_defaults=True):
 def show(env: Environment, wanted: ShowArguments) -> TurnPage:
     transcript = Transcript(env, reachable(env, wanted.id))
     session, start = transcript.session, transcript.index_of(wanted.turn)
-    count = 1 if wanted.offset else wanted.limit
+    count = 1 if wanted.offset or wanted.turn_id else wanted.limit
     room = _LONE_TURN_BYTES if count == 1 else _TURN_BYTES
-    turns = bounds.page(_part(turn, wanted.offset, room) for turn in transcript.turns(start=start, stop=start + count))
+    chosen = transcript.select(wanted.turn_id) if wanted.turn_id else transcript.turns(start=start, stop=start + count)
+    turns = bounds.page(_part(turn, wanted.offset, room) for turn in islice(chosen, count))
     return TurnPage(
         provider=session.provider,
         session_id=session.session_id,
@@ -58,7 +62,7 @@ def show(env: Environment, wanted: ShowArguments) -> TurnPage:
         title=session.heading,
         turn_count=session.turn_count,
         turns=turns,
-        next_turn=bounds.next_offset(start, len(turns), session.turn_count),
+        next_turn=None if wanted.turn_id else bounds.next_offset(start, len(turns), session.turn_count),
         warnings=[bounds.brief(warning) for warning in transcript.warnings[:2]],
     )
 
@@ -70,9 +74,8 @@ def _part(turn: ExportedTurn, offset: int, room: int) -> PagedTurn:
         raise failure(
             Code.USAGE,
             "offset_too_large",
-            "Turn {turn} has {count:character}.",
+            "That turn has {count:character}.",
             "Give a smaller offset.",
-            turn=turn.turn_index,
             count=length,
         )
     text = bounds.cut(turn.text[offset : offset + room], room)

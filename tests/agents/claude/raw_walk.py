@@ -85,7 +85,7 @@ def _whose(text, record):
 def _typed_into_result(record, content):
     for block in content if isinstance(content, list) else ():
         for text in _texts(block.get("content")) if block.get("is_error") else ():
-            reason = text.partition("the user said:\n")[2]
+            reason = text.partition("the user said:\n")[2].partition("\n\nNote: The user's next message")[0]
             if text.startswith("The user doesn't want") and reason and not reason.startswith("The user wants to"):
                 yield reason
     outcome = record.get("toolUseResult")

@@ -161,6 +161,24 @@ def test_a_lost_parent_costs_only_itself_and_is_reported(env, lost, kept):
     assert ["a missing record" in note for note in conversation.damage.notes] == [True]
 
 
+@pytest.mark.parametrize("order", ["0124356", "0142356", "0123546", "0145236"])
+def test_a_row_that_was_written_ahead_of_its_parent_takes_its_place(env, order):
+    script = Script()
+    script.user("Go")
+    script.reply({"type": "thinking", "thinking": "Hm"}, id="m")
+    script.reply("Looking", id="m")
+    script.call("Read", {}, id="m")
+    script.result("Contents")
+    script.link("attachment", attachment={"type": "queued_command", "prompt": "And lint"})
+    script.reply("Done")
+    expected = list(script.read(env).history())
+
+    conversation = script.read(env, [script.lines()[int(at)] for at in order])
+
+    assert list(conversation.history()) == list(conversation.context()) == expected
+    assert conversation.damage.notes == []
+
+
 def test_parents_that_the_agent_never_saves_are_no_damage(env):
     script = Script()
     script.link("system", "in the last file", subtype="stop_hook_summary")

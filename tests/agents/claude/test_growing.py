@@ -97,6 +97,8 @@ def test_any_tree(home, monkeypatch, seed):
     ]
     for move in dice.choices(moves, [6, 5, 5, 3, 0.3, 2, 5, 1, 1], k=40):
         uuids.append(move() or script.leaf)
+    for _ in range(seed % 3):
+        script.rows.insert((at := dice.randrange(3, len(script.rows))) - dice.randint(1, 3), script.rows.pop(at))
     assert len(list(refusals(home, script.lines(), (1, 4)))) < 2 * len(script.rows) - 5
 
 

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import sys
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -37,6 +40,7 @@ _WORTH_READING = frozenset(role for role, count in NUMBERED_TURNS.items() if cou
 _OPENING = frozenset({PROMPT, COMMAND, NOTICE, SUMMARY})
 _NO_MODELS = frozenset({None, NO_MODEL})
 _MAX_QUEUED = 64
+_MAX_ROWS_EARLY = 32
 _MAX_INTERLEAVED = 32
 """Rows of other subagents between two rows of one reply."""
 
@@ -182,6 +186,10 @@ class Outline:
         """By the offset of the row that followed them."""
         self.first_revised = sys.maxsize
         """The earliest of those rows that lost such a prompt again."""
+        self.moved: dict[int, int] = {}
+        """The true offsets of rows that were written ahead of their parent, by the ones that they go by."""
+        self.awaits_parent = False
+        """A row near the end names a parent that may be yet to come."""
         self.inline: list[Node] = []
         """Subagents' rows, which version 1 wrote into their parent's file. Each hangs on the parent's newest row."""
         self.summaries: list[tuple[str | None, str]] = []
@@ -189,7 +197,7 @@ class Outline:
 
     def take(self, file: RecordFile[Row], start: int) -> None:
         facts, queue = self.facts, self.queue
-        for offset, row in file.scan(start):
+        for offset, row in self._parents_first(file, start):
             if not (uuid := row.uuid):
                 self._take_note(row)
                 continue
@@ -199,7 +207,7 @@ class Outline:
                 continue
             node = self.tree.add(offset, uuid, row, role)
             if role in _WORTH_READING:
-                file.keep(offset, row)
+                file.keep(self.moved.get(offset, offset), row)
                 if not facts.has_request and role in _OPENING:
                     self._take_request(row, role)
             if (time := row.timestamp) is not None and time > facts.last_time:
@@ -212,6 +220,37 @@ class Outline:
                 facts.branch = row.git_branch
             if queue.typed or queue.is_dequeuing:
                 self._follow_queue(node, row)
+
+    def _parents_first(self, file: RecordFile[Row], start: int) -> Iterator[tuple[int, Row]]:
+        """Versions 2.1.101 to 2.1.172 often write a quick result a few rows ahead of its call.
+
+        Such a row is put after its parent, under an offset inside the parent's line, so that offsets still ascend.
+        """
+        rows = file.scan(start)
+        ahead: deque[tuple[int, Row]] = deque()
+        while entry := ahead.popleft() if ahead else next(rows, None):
+            offset, row = entry
+            if row.parent_uuid and row.parent_uuid not in self.tree.by_uuid and self._may_be_early(file, offset, row):
+                ahead.extend(islice(rows, max(_MAX_ROWS_EARLY - len(ahead), 0)))
+                if self._put_after_parent(ahead, offset, row):
+                    continue
+                self.awaits_parent |= len(ahead) < _MAX_ROWS_EARLY
+            yield entry
+
+    def _may_be_early(self, file: RecordFile[Row], offset: int, row: Row) -> bool:
+        is_inline = row.is_sidechain and not self.facts.is_sidechain
+        follows_tear = self.tree.newest < file.last_torn[0] < offset
+        return row.type in TREE_TYPES and not (is_inline or follows_tear or offset in self.moved)
+
+    def _put_after_parent(self, ahead: deque[tuple[int, Row]], offset: int, row: Row) -> bool:
+        at = next((at for at, (_, other) in enumerate(ahead) if other.uuid == row.parent_uuid), None)
+        if at is None or ahead[at][1].parent_uuid == row.uuid:
+            return False
+        while at + 1 < len(ahead) and ahead[at + 1][0] in self.moved:
+            at += 1
+        self.moved[place := ahead[at][0] + 1] = offset
+        ahead.insert(at + 1, (place, row))
+        return True
 
     def _is_own(self, row: Row) -> bool:
         if row.is_sidechain:

@@ -148,12 +148,15 @@ class Transcript(Conversation):
             for reply, offset in zip(rows.replies, rows.offsets, strict=True):
                 turns = self._turns_at(maker, cursor, offset)
                 if reply in last_rows and (first := next((turn for turn in turns if turn.model), None)):
-                    first.usage = usage_in(cursor.record_at(last_rows.pop(reply)))
+                    first.usage = usage_in(self._row_at(cursor, last_rows.pop(reply)))
                 yield from turns
 
     def _turns_at(self, maker: TurnMaker, cursor: Cursor[Row], offset: int) -> list[Turn]:
-        turns, queued = maker.of_row(row := cursor.record_at(offset)), self.outline.queued_before.get(offset)
+        turns, queued = maker.of_row(row := self._row_at(cursor, offset)), self.outline.queued_before.get(offset)
         return [*maker.of_queued(queued, row), *turns] if queued else turns
+
+    def _row_at(self, cursor: Cursor[Row], offset: int) -> Row:
+        return cursor.record_at(self.outline.moved.get(offset, offset))
 
     def _rows(self, nodes: list[Node]) -> _Rows:
         nodes = once_each(nodes) if self._may_repeat else nodes
@@ -175,12 +178,12 @@ class Transcript(Conversation):
 
     def bookmark(self) -> bytes | None:
         position, window = self._file.position(), self._window
-        if position is None or window is None or self.outline.summaries:
+        if position is None or window is None or self.outline.summaries or self.outline.awaits_parent:
             return None
         return msgspec.msgpack.encode(_Bookmark(position, window, self.outline.facts, self.outline.queue))
 
     def _preserved(self, boundary: Node, earlier: list[Node]) -> list[Node]:
-        (row,) = self._file.fetch([boundary.offset])
+        (row,) = self._file.fetch([self.outline.moved.get(boundary.offset, boundary.offset)])
         compaction = _COMPACTION.decode_or(row.compact_metadata, _Compaction())
         if compaction.preserved_messages:
             kept = set(compaction.preserved_messages.uuids)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from sessionferry.agents.claude.layout import settings_files
 from sessionferry.agents.kit.linked_folders import subfolders
 from sessionferry.model import Source
 from sessionferry.storage.files import Listing, stamp
@@ -34,7 +35,8 @@ def roots(env: Environment) -> list[str]:
 def locations(env: Environment) -> list[str]:
     """`.claude.json` is in the home, unless CLAUDE_CONFIG_DIR is set, which another shell may not have."""
     in_home = [os.path.join(env.home, name) for name in (".claude", ".claude.json", ".claude.json.backup")]
-    return list(dict.fromkeys([default_root(env), *in_home]))
+    root = default_root(env)
+    return list(dict.fromkeys([root, *settings_files(env, root), *in_home]))
 
 
 def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:

@@ -1,6 +1,6 @@
 """The tree of a transcript's rows: the branch that is live, and the branches that were rewound.
 
-Rows are known by their offsets. A parent always lies earlier in the file, so there can be no cycle.
+Rows are known by their offsets. A parent always comes before its children, so there can be no cycle.
 """
 
 from __future__ import annotations
@@ -84,6 +84,7 @@ class Window(Struct, array_like=True):
     recorded: str | None = None
     heirs: list[int] = []
     times: list[str] = []
+    """For each node, the latest time so far."""
     rewound: list[int] = []
 
 
@@ -95,7 +96,8 @@ class Tree:
         self.by_uuid = {node.uuid: node for node in window.nodes}
         self._last = next((node for node in window.nodes if node.offset == window.last), _NO_NODE)
         self._is_partial = window.is_partial
-        self._window_time = window.times[0] if window.is_partial else ""
+        self._window_time = min(window.times, default="")
+        self._latest_time = max(window.times, default="")
         self._times = deque(window.times, _WINDOW_ROWS)
         self._looked_back = False
         self._has_aliases = any(node.key != node.uuid for node in window.nodes)
@@ -127,9 +129,11 @@ class Tree:
             node.key, self._has_aliases = row.attachment.source_uuid, True
         if parent is last or row.type in TREE_TYPES:
             self._last = node
-        self._times.append(time := row.timestamp or "")
-        if time < self._window_time:
+        if (time := row.timestamp or "") > self._latest_time:
+            self._latest_time = time
+        elif self._is_partial and time <= self._window_time:
             self._looked_back = True  # It may repeat a row from before the window.
+        self._times.append(self._latest_time)
         self._pinned = None
         self.nodes.append(node)
         self.by_uuid[uuid] = node
@@ -147,7 +151,7 @@ class Tree:
             return parent
         self._looked_back = True
         offset_torn, start = self._last_torn() if self._last_torn else (NOWHERE, b"")
-        if offset_torn > self._last.offset:
+        if self._last.offset < offset_torn < offset:
             # A row starts with its parent, so that survives a tear. It matters for the first row after a rewind.
             named = re.match(rb'\{"parentUuid": ?"([\w-]+)"', start)
             return self.by_uuid.get(named[1].decode() if named else "", self._last)

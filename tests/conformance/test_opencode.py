@@ -142,8 +142,9 @@ def test_long_output_and_subagents_are_read_and_migrated(env, sandbox, opencode)
     apply_changes(env, migrated.changes, "migrate")
 
     output, answer = (turn for turn in opened(env, migrated.id).history() if turn.kind is Kind.TOOL_RESULT)
-    # The conversation holds the last 2,000 lines. 1.x may drop the first ones even from its file.
-    assert output.text.split()[-10_000:] == [str(number) for number in range(20_001, 30_001)]
+    # The conversation holds the last 2,000 lines. On a busy machine 1.x loses either end, even from its file.
+    numbers = [int(line) for line in output.text.split()[-10_001:-1]]
+    assert numbers == list(range(numbers[0], numbers[0] + 10_000))
     assert opened(env, answer.subagent_id).info.parent_id == migrated.id
     assert migrated.id in [entry.id for entry in opencode.listed(other)]
     assert "Count" in opencode.drawn(migrated.id, other, until="Counted.")

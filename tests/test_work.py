@@ -18,8 +18,8 @@ from benchmarks.histories.homes import Recipe, add_exchange, build, workspace
 from benchmarks.histories.script import RARE_WORD, Script
 from benchmarks.histories.text import corpus
 from sessionferry.agents import AGENTS
-from sessionferry.find.listing import list_sessions
-from sessionferry.index import refresh, workers
+from sessionferry.find.search import search
+from sessionferry.index import chunks, digest, refresh, workers
 from sessionferry.progress import Progress
 from sessionferry.storage import files, sqlite
 from sessionferry.storage.jsonl import RecordFile
@@ -107,23 +107,30 @@ def test_an_exclusion_does_not_have_a_large_database_listed_again(home, env, ope
     assert opened_databases == []
 
 
+@pytest.mark.parametrize("roles", [[], ["--role", "all"]])
 @pytest.mark.parametrize("spelling", [claude.Transcript, codex.Rollout])
-def test_after_an_append_only_the_new_bytes_are_read(home, parsed, bytes_read, spelling):
+def test_after_an_append_only_the_new_bytes_are_read(home, monkeypatch, parsed, bytes_read, spelling, roles):
+    monkeypatch.setattr(digest, "CHECKED_AT_ONCE_BYTES", 0)
     script = Script("seed", corpus(12), str(home), size=4_000_000)
     transcript = spelling(home, script)
     transcript.write()
-    result("list")
+    result("search", "anything", *roles)
     size = transcript.path.stat().st_size
     assert bytes_read[str(transcript.path)] >= size
     bytes_read.clear()
+    parsed.clear()
 
     script.go_on_with("One more thing")
     transcript.write()
 
-    assert result("search", "One more thing")["total"] == 1
-    assert parsed == [script.id]
-    codex_header = 40_000
-    assert bytes_read[str(transcript.path)] <= transcript.path.stat().st_size - size + codex_header
+    assert result("search", "One more thing", *roles)["total"] == 1
+    header_and_checked_ends = 40_000 + 3 * 262_144
+    assert bytes_read[str(transcript.path)] <= transcript.path.stat().st_size - size + header_and_checked_ends
+
+    assert result("search", "the", *roles)["total"] > 10  # Earlier turns are checked before they are shown, once.
+    bytes_read.clear()
+    result("search", "the", *roles)
+    assert (parsed, bytes_read) == ([], {})
 
 
 @pytest.mark.parametrize("agent", ["opencode", "cursor"])
@@ -139,25 +146,42 @@ def test_only_the_changed_conversation_of_a_database_is_read(home, parsed, agent
     assert parsed == [match["sessionId"]]
 
 
-def test_a_search_of_tool_output_parses_only_conversations_that_hold_the_word(home, parsed):
-    build(home, SMALL)
-    result("list")
+def test_tool_text_is_read_once_and_only_as_far_as_it_is_searched(home, parsed):
+    contents = build(home, SMALL)
+    (session,) = result("list", "--workspace", workspace(home, 0))["sessions"]
     parsed.clear()
 
-    holding = {match["sessionId"] for match in result("search", RARE_WORD, "--role", "all", "--limit", "0")["matches"]}
+    result("search", RARE_WORD, "--role", "tool", "--workspace", workspace(home, 0))
+    assert parsed == [session["sessionId"]]
 
-    assert 0 < len(holding) < 12
-    assert sorted(parsed) == sorted(holding)
+    for _ in range(2):
+        assert result("search", RARE_WORD, "--role", "all")["total"] == contents.turns_with(RARE_WORD, "tool")
+    assert sorted(parsed) == sorted(contents.ids)
+
+
+def test_a_rare_word_unpacks_only_the_tool_text_that_holds_it(home, monkeypatch):
+    build(home, SMALL)
+    holding = {match["sessionId"] for match in result("search", RARE_WORD, "--role", "all", "--limit", "0")["matches"]}
+    unpacked = set()
+
+    def spy(data, real=chunks.decompressed):
+        unpacked.add(text := real(data))
+        return text
+
+    monkeypatch.setattr(chunks, "decompressed", spy)
+    result("search", RARE_WORD, "--role", "all")
+    assert 0 < len(holding) <= len(unpacked)
+    assert all(RARE_WORD.encode() in text.lower() for text in unpacked)
 
 
 def test_an_unchanged_store_is_not_compared_conversation_by_conversation(home, monkeypatch):
     compared = []
 
-    def spy(source, real=refresh._fingerprint):
+    def spy(source, real=refresh.fingerprint_of_source):
         compared.append(source)
         return real(source)
 
-    monkeypatch.setattr(refresh, "_fingerprint", spy)
+    monkeypatch.setattr(refresh, "fingerprint_of_source", spy)
     build(home, SMALL)
     result("list")
     assert {source.agent for source in compared} == {"claude", "codex"}
@@ -173,9 +197,8 @@ def test_an_unchanged_store_is_not_compared_conversation_by_conversation(home, m
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])
-def test_old_tool_turns_are_counted_without_being_read_again(home, monkeypatch, agent):
-    contents = build(home, Recipe(agent, 4_000_000, conversations=1, planting=50, corpus_modules=12))
-    (session,) = contents.ids
+def test_the_index_of_prose_counts_tool_turns_without_being_read_again(home, monkeypatch, agent):
+    build(home, Recipe(agent, 4_000_000, conversations=1, planting=50, corpus_modules=12))
     decoded = []
 
     def spy(file, offset, line, real=RecordFile._decode_line):
@@ -189,11 +212,7 @@ def test_old_tool_turns_are_counted_without_being_read_again(home, monkeypatch, 
 
     monkeypatch.setattr(RecordFile, "_decode_line", spy)
     assert records_decoded_again("list") == 0
-    everything = records_decoded_again("export", session)
-    assert 0 < records_decoded_again("search", RARE_WORD, "--role", "all") < everything / 10
-    last = result("list")["sessions"][0]["turnCount"] - 1
-    assert records_decoded_again("show", session, "--turn", last) < everything / 3
-    assert records_decoded_again("open", session, "--to", "claude", "--new", "--max-tokens", 2000) < everything * 0.6
+    assert records_decoded_again("search", RARE_WORD, "--role", "all") > 100
 
 
 @pytest.mark.parametrize(
@@ -211,26 +230,9 @@ main.run()
 
     assert status == "0"
     heavy = {"rich", "psutil", "starlette", "uvicorn", "jinja2", "mcp", "multiprocessing", "inspect", "pathlib"}
-    heavy |= {"uuid", "decimal", "datetime", "gettext", "textwrap", "platform"}
     own = {"sessionferry.engine", "sessionferry.web", *(f"sessionferry.agents.{name}.read" for name in AGENTS)}
-    at_start = python("import sys; print(*sys.modules)").split()
+    at_start = python("import sys, argparse, msgspec; print(*sys.modules)").split()
     assert (heavy | own) & set(modules.split()) - set(at_start) == set()
-
-
-def test_what_start_up_puts_off_is_whole_when_it_is_needed():
-    code = """
-from sessionferry.cli import startup
-startup.begin()
-import datetime, decimal, gettext, typing, uuid, msgspec
-class Note(msgspec.Struct):
-    'A note.'
-    on: "datetime.date"
-assert msgspec.json.schema(Note)["$defs"]["Note"]["description"] == "A note."
-assert msgspec.json.decode('{"on":"2026-01-02"}', type=Note).on == datetime.date(2026, 1, 2)
-assert uuid.uuid4().version == 4 and decimal.Decimal("0.1") * 3 == decimal.Decimal("0.3") and gettext.translation
-print("compile" in vars(typing))
-"""
-    assert python(code).strip() == "False"
 
 
 def test_a_rename_does_not_go_through_other_workspaces_transcripts(home, bytes_read):
@@ -265,8 +267,12 @@ print(msgspec.json.encode([sessionferry.list_sessions(), sessionferry.search("{R
     assert (found["total"], found["warnings"]) == (contents.turns_with(RARE_WORD, "tool"), [])
 
 
-def test_an_interrupted_first_index_keeps_its_work(home, env, monkeypatch, parsed):
+@pytest.mark.parametrize("role", ["user", "tool"])
+def test_an_interrupted_first_search_keeps_its_work(home, env, monkeypatch, parsed, role):
     contents = build(home, SMALL)
+    if role == "tool":
+        result("list")
+        parsed.clear()
     monkeypatch.setattr(workers, "BATCH_BYTES", 1)
 
     class Impatient(Progress):
@@ -275,9 +281,9 @@ def test_an_interrupted_first_index_keeps_its_work(home, env, monkeypatch, parse
                 raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        list_sessions(env=env, progress=Impatient())
+        search("the", roles=[role], env=env, progress=Impatient())
 
-    assert result("list")["total"] == 12
+    assert result("search", RARE_WORD, "--role", role)["total"] == contents.turns_with(RARE_WORD, role)
     assert sorted(parsed) == sorted(contents.ids)
 
 

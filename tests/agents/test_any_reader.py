@@ -10,12 +10,12 @@ import pytest
 
 from sessionferry.agents import AGENTS
 from sessionferry.agents.kit.discovery import DiscoveryCache
-from sessionferry.agents.skimming import Skim, history_from, numbered
 from sessionferry.errors import SessionsError
 from sessionferry.model import UNNUMBERED, Kind
 from tests.support.homes import restore
 
 FIXTURES = ["claude", "codex", "cursor", "opencode", "opencode-2x", "opencode-upgraded", "workbuddy"]
+TOOL_KINDS = (Kind.TOOL_CALL, Kind.TOOL_RESULT)
 WRONG = [None, True, -1, 1e300, 2**70, "", "\ud83d", "x" * 300, [], [None], [[]], {}, {"type": None}, {"text": 1}]
 
 
@@ -25,36 +25,41 @@ def read_all(env, agent):
     for source in agent.store.discover(env, DiscoveryCache()):
         try:
             conversation = agent.reader().open(source)
+            history, rewound = list(conversation.history()), list(conversation.rewound())
         except (OSError, SessionsError):
             continue
-        full = [turn for turn in conversation.history() if turn.kind not in UNNUMBERED]
-        brief = [turn for turn in conversation.history(brief=True) if turn.kind not in UNNUMBERED]
-        assert [(turn.kind, turn.id, turn.origin) for turn in full] == [
-            (turn.kind, turn.id, turn.origin) for turn in brief
-        ]
-        msgspec.json.encode([conversation.info, full, [turn.body for turn in full], list(conversation.context())])
-        check_skimming(conversation)
-        count += bool(full)
+        assert list(conversation.history()) == history
+        everything = [*history, *rewound, *conversation.context()]
+        msgspec.json.encode([conversation.info, everything, [turn.body for turn in everything]])
+        if hasattr(conversation, "skim"):
+            check_skimming(conversation.skim(), history)
+        count += any(turn.kind not in UNNUMBERED for turn in history)
     return count
 
 
-def check_skimming(conversation):
-    history, context = list(conversation.history()), list(conversation.context())
-    for skim, whole in [
-        (Skim(), history),
-        (Skim(until=-3), history),
-        (Skim(until=4, of_context=True), context),
-        (Skim(unless=lambda line: len(line) % 2), history),
-    ]:
-        skimmed = list(conversation.skim(skim))
-        expected, read = [turn for turn in whole if turn.kind not in UNNUMBERED], dict(numbered(skimmed))
-        assert len(read) + sum(each for each in skimmed if isinstance(each, int)) == len(expected)
-        for index, turn in enumerate(expected):
-            may_be_passed = turn.kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT) and not (turn.origin or turn.skill)
-            assert read.get(index) == turn or (index not in read and may_be_passed and not 0 <= skim.until <= index)
-    after_each = [0, *(place + 1 for place, turn in enumerate(history) if turn.kind not in UNNUMBERED)]
-    start = len(after_each) // 2
-    assert list(history_from(conversation, start)) == history[after_each[start] :]
+def check_skimming(skimmed, history):
+    def essence(turn):
+        said = None if turn.kind in TOOL_KINDS else turn.text
+        return turn.kind, turn.id, turn.origin, turn.time_ms, turn.skill, turn.is_local, said
+
+    expected = (turn for turn in history if turn.kind not in UNNUMBERED)
+    for item in skimmed:
+        if isinstance(item, int):
+            passed = [next(expected) for _ in range(item)]
+            assert all(turn.kind in TOOL_KINDS and not (turn.origin or turn.skill) for turn in passed)
+        elif item.kind not in UNNUMBERED:
+            assert essence(item) == essence(next(expected))
+    assert list(expected) == []
+
+
+@pytest.mark.parametrize("fixture", FIXTURES)
+def test_each_turn_has_an_id_of_its_own_and_a_rewound_one_is_not_in_the_history(home, env, fixture):
+    restore(home, fixture)
+    agent = AGENTS[fixture.partition("-")[0]]
+    for source in agent.store.discover(env, DiscoveryCache()):
+        conversation = agent.reader().open(source)
+        ids = [turn.id for turn in [*conversation.history(), *conversation.rewound()] if turn.kind not in UNNUMBERED]
+        assert len(ids) == len(set(ids)), source.path
 
 
 @pytest.mark.parametrize("fixture", FIXTURES)

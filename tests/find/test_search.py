@@ -6,10 +6,13 @@ import pytest
 
 import sessionferry
 from sessionferry.agents import AGENTS
+from sessionferry.agents.interface import Conversation
 from sessionferry.agents.kit.discovery import DiscoveryCache
+from sessionferry.agents.kit.times import iso
 from sessionferry.find.snippets import snippet, spans
 from sessionferry.index import database
-from sessionferry.model import UNNUMBERED, Shell, ToolCall
+from sessionferry.index.digest import summarize
+from sessionferry.model import UNNUMBERED, Info, Kind, Shell, Source, ToolCall, Turn
 from sessionferry.redact import without_colours
 from sessionferry.storage.compression import zstd
 from tests.support.cli import refusal, result, sessions
@@ -214,3 +217,63 @@ def test_a_built_in_command_is_not_the_first_prompt(world):
 def test_an_unreadable_store_is_not_taken_for_an_unknown_id(world):
     (world.home / ".local/share/opencode/opencode.db").write_bytes(b"not a database" * 100)
     assert refusal("show", "ses_d530f7c4") == "unreadable"
+
+
+@pytest.mark.parametrize("agent", WRITERS)
+def test_colour_codes_hide_no_match(world, agent):
+    text, say = "\x1b[1;31mzeb\x1b[m\x1b[Kra:\x1b[0m failed", world.composer()
+    world.start(agent, [say.prompt(text), say.reply(text, (Shell(text), text))])
+    texts = [text for _, _, text in found("zebra: failed", "--role", "all")]
+    assert (len(texts), any("\x1b" in each for each in texts)) == (4, False)
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_rewound_turns_are_found_on_request_and_mentioned_otherwise(home, env, agent):
+    restore(home, agent)
+    conversations = map(AGENTS[agent].reader().open, AGENTS[agent].store.discover(env, DiscoveryCache()))
+    standing = {identity for identity, _ in every_turn(env)}
+    rewound = {
+        turn.id
+        for conversation in conversations
+        for turn in conversation.rewound()
+        if turn.kind not in UNNUMBERED and "e" in turn.body.lower() and turn.identity(agent) not in standing
+    }
+    command = ("search", "e", "--role", "all", "--include-automation", "--limit", "0")
+    usual, whole = result(*command), result(*command, "--include-rewound")
+    marked = [match for match in whole["matches"] if match.get("rewound")]
+    assert {match["turnId"] for match in marked} == rewound
+    assert [match for match in whole["matches"] if match not in marked] == usual["matches"]
+    assert (usual["hiddenRewound"], whole["hiddenRewound"]) == (len(rewound), 0)
+    assert ("--include-rewound" in sessions(*command).err) == bool(rewound)
+    for match in marked:
+        (shown,) = result("show", f"{agent}:{match['sessionId']}", "--turn", match["turnId"])["turns"]
+        assert shown["turnId"] == match["turnId"]
+
+
+@pytest.mark.parametrize("agent", WRITERS)
+def test_times_select_turns(world, agent):
+    reference = world.start(agent, "zebra early")
+    world.work(reference, "zebra late")
+    between = iso(world.turns(reference)[4]["timestampMs"])
+    for option, word in [("--until", "early"), ("--since", "late")]:
+        texts = [text for _, _, text in found("zebra", "--role", "all", option, between)]
+        assert [word in text for text in texts] == [True] * 4
+
+
+def test_a_default_search_that_finds_little_says_where_else_to_look(world):
+    world.start("claude", "zebra")
+    assert "--role all" in sessions("search", "zebra").err
+    assert "--role all" in result("search", "out zebra")["hints"][0]
+    assert result("search", "zebra", "--role", "all")["hints"] == []
+    assert "--role all" not in sessions("search", "e").err
+
+
+def test_a_conversation_is_not_named_after_what_a_model_wrote(env):
+    class Delegated(Conversation):
+        info = Info()
+
+        def history(self):
+            yield from (Turn(Kind.DELEGATION, "1", "Implement the plan"), Turn(Kind.USER, "2", "Why is it slow?"))
+
+    session = summarize(Source("claude", "id", "path", "root", ""), Delegated())
+    assert (session.heading, session.user_turn_count) == ("Why is it slow?", 1)

@@ -10,18 +10,18 @@ import pytest
 
 import sessionferry
 from sessionferry.agents.claude import read
-from sessionferry.index import database, digest
+from sessionferry.index import database, digest, intake
 from sessionferry.model import Shell
 from tests.support.cli import result, sessions
 from tests.support.homes import query, restore, snapshot
 from tests.support.world import WRITERS
 
-EVERYTHING = sessionferry.Filters(include_automation=True)
+EVERYTHING = sessionferry.Filters(include_automation=True, include_rewound=True)
 
 
 def everything_in(env):
     listed = sessionferry.list_sessions(EVERYTHING, limit=0, env=env)
-    found = sessionferry.search(" ", EVERYTHING, limit=0, env=env)
+    found = sessionferry.search(" ", EVERYTHING, roles=["all"], limit=0, env=env)
     return msgspec.to_builtins([listed.sessions, found.matches])
 
 
@@ -33,6 +33,8 @@ def index_file(env):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_refreshed_index_equals_a_rebuilt_one(world, env, tmp_path, monkeypatch, seed):
     monkeypatch.setattr(digest, "BOOKMARK_FROM_BYTES", 0)
+    monkeypatch.setattr(digest, "CHECKED_AT_ONCE_BYTES", 30_000 * seed)
+    monkeypatch.setattr(intake, "STREAMED_FROM_BYTES", 20_000 * seed)
     chance = random.Random(seed)
     whole = {path: path.read_bytes() for path in sorted(world.home.rglob("*.jsonl")) if path.stat().st_size > 5000}
     ours = [world.start(agent) for agent in WRITERS]
@@ -109,6 +111,7 @@ def test_reading_changes_no_store(world):
         lambda path: query(path, "DROP TABLE prompts"),
         lambda path: query(path, "UPDATE details SET packed = x'c1'"),
         lambda path: query(path, "UPDATE replies SET texts = x'00'"),
+        lambda path: query(path, "UPDATE tools SET texts = x'00'"),
         lambda path: shutil.rmtree(path.parent),
     ],
 )

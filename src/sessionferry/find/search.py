@@ -136,6 +136,6 @@ def _matches(selection: Selection, hits: list[Hit], terms: list[str], redact: bo
             role=ROLE_OF_KIND[turn.kind],
             kind=turn.kind,
             timestamp_ms=turn.time_ms,
-            text=snippet(shown_body(selection.index.turn(hit), redact), terms),
+            text=snippet(without_colours(shown_body(selection.index.turn(hit), redact)), terms),
             rewound=turn.rewound,
         )

@@ -1,6 +1,6 @@
-"""Telling whether a transcript that has grown still begins with the bytes that were indexed.
+"""Telling whether files still hold the bytes that were indexed, where a stamp cannot.
 
-No file system says where a file was written, so this takes reading it. That is fifty times as quick as parsing it.
+No file system says where a file was written, so for one that has grown this takes reading it, though not parsing it.
 """
 
 from __future__ import annotations
@@ -9,9 +9,11 @@ import os
 
 import stringzilla
 
-from sessionferry.index.records import Checksums
+from sessionferry.index.records import Checksums, Details
 from sessionferry.storage import files
 
+CHECKED_AT_ONCE_BYTES = 8 << 20
+"""A larger transcript that has grown is held to its checksums only when a query finds one of its earlier turns."""
 _BLOCK_BYTES = 1 << 18
 
 
@@ -28,6 +30,19 @@ def still_hold(path: str, earlier: Checksums, whole: bool) -> bool:
         return _blocks(path, 0, earlier.size) == earlier.blocks
     first, last = _blocks(path, 0, min(earlier.size, _BLOCK_BYTES)), max(len(earlier.blocks) - 1, 0)
     return first == earlier.blocks[:1] and _blocks(path, last, earlier.size) == earlier.blocks[last:]
+
+
+def side_files_hold(details: Details) -> bool:
+    """A large one that has grown is taken for a fork's original that goes on."""
+
+    def holds(path: str, stamp: str, size: int) -> bool:
+        try:
+            status = os.stat(path)
+        except OSError:
+            return False
+        return files.stamp_of(status) == stamp or status.st_size > size > CHECKED_AT_ONCE_BYTES
+
+    return all(holds(path, *state) for path, state in details.side_files.items())
 
 
 def _blocks(path: str, first: int, end: int) -> list[int]:

@@ -4,8 +4,9 @@ The key of prose is its whole text in folded case. Tool text is ten times as muc
 """
 
 # No postponed annotations here: every query would have msgspec compile each of them.
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from io import BytesIO
+from typing import Any, AnyStr, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -13,12 +14,13 @@ from stringzilla import contains, count, find, translate  # With SIMD, ten times
 
 from sessionferry.index.records import PROSE, Shelf, TurnRef
 from sessionferry.model import ToolCall
+from sessionferry.redact import without_colours
 
 _SEPARATOR = b"\xff"  # Never part of UTF-8, so no match can span two turns.
 _ASCII_AND_SEPARATOR = bytes(range(128)) + _SEPARATOR
 _PROSE_BYTES = 1 << 15  # Showing a hit costs unpacking its whole chunk.
 _TOOL_BYTES = 1 << 17  # Smaller chunks repeat more words, and larger ones are ruled out less often.
-_SLICE_BYTES = 1 << 20
+_SLICE_LENGTH = 1 << 20
 _LOWER_CASE = bytes(range(256)).lower()
 _WORDS_ONLY = bytes(byte if bytes([byte]).isalnum() or byte == ord("_") else ord(" ") for byte in range(256))
 _encode = msgspec.msgpack.encode
@@ -77,28 +79,32 @@ class Packer:
 
     def _start(self) -> None:
         self._refs: list[TurnRef] = []
-        self._texts: list[bytes] = []
+        self._texts = BytesIO()
         self._calls: dict[int, _CallShape] = {}
-        self._length = 0
 
     def add(self, ref: TurnRef, text: str, call: ToolCall | None = None) -> bool:
-        """Returns whether it is time to `pack`."""
+        """Colour codes are left out. Returns whether it is time to `pack`."""
         if call:
+            text = without_colours(text) if "\x1b" in text else text
             self._calls[len(self._refs)] = call.name, {key: _place(value, text) for key, value in call.input.items()}
+        if self._refs:
+            self._texts.write(_SEPARATOR)
         self._refs.append(ref)
-        self._texts.append(data := text.encode("utf-8", "replace"))
-        self._length += len(data)
-        return self._length >= self._room
+        for part in (text,) if len(text) < _SLICE_LENGTH else _slices(text, "\n"):
+            self._texts.write(
+                (without_colours(part) if "\x1b" in part and not call else part).encode("utf-8", "replace")
+            )
+        return self._texts.tell() >= self._room
 
     def __bool__(self) -> bool:
         return bool(self._refs)
 
     def pack(self) -> Chunk:
-        data, refs = _SEPARATOR.join(self._texts), _encode(self._refs)
+        data, refs = self._texts.getvalue(), _encode(self._refs)
         calls = _compressed(msgspec.json.encode(self._calls)) if self._calls else b""
         self._start()
         is_simple = _has_only_ascii_case(data)
-        key = folded(data, is_simple) if self._shelf in PROSE else _vocabulary(folded(data, is_simple))
+        key = folded(data, is_simple) if self._shelf in PROSE else _vocabulary(data, is_simple)
         return Chunk(self._shelf, key, refs, is_simple, calls, _compressed(data))
 
 
@@ -107,15 +113,24 @@ def _place(value: Any, text: str) -> list[Any]:
     return [value] if start < 0 else [start, start + len(value)]
 
 
-def _vocabulary(text: bytes) -> bytes:
+def _slices(text: AnyStr, after: AnyStr) -> Iterator[AnyStr]:
+    """A turn can be 50 MB, and each step that works on all of it would hold another copy."""
+    start = 0
+    while start < len(text):
+        end = text.find(after, start + _SLICE_LENGTH) + 1 or len(text)
+        yield text[start:end]
+        start = end
+
+
+def _vocabulary(data: bytes, has_only_ascii_case: bool) -> bytes:
     """Its distinct ASCII words between spaces, then its distinct other characters, which need no spaces to be words."""
     words: set[bytes] = set()
-    start = 0
-    while start < len(text):  # In slices, since a list of words takes ten times the memory of their text.
-        end = text.find(b" ", start + _SLICE_BYTES) + 1 or len(text)
-        words.update(translate(text[start:end], _WORDS_ONLY).split())
-        start = end
-    return b" ".join([b"", *words, "".join(set(_beyond_ascii(text))).encode()])
+    characters: set[str] = set()
+    for part in _slices(data, b" "):
+        text = folded(part, has_only_ascii_case)
+        words.update(translate(text, _WORDS_ONLY).split())
+        characters.update(_beyond_ascii(text))
+    return b" ".join([b"", *words, "".join(characters).encode()])
 
 
 def _vocabulary_of_needle(needle: bytes) -> list[bytes]:

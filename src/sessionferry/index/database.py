@@ -5,19 +5,22 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import groupby
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import apsw
 import msgspec
 
 from sessionferry.index import chunks
+from sessionferry.index.checksums import side_files_hold
 from sessionferry.index.records import PROSE, SHELVES, Details, Entry, Session, Shelf, SkillUse, TurnRef, shelf_of
 from sessionferry.model import Kind, Turn
 
 if TYPE_CHECKING:
     from sessionferry.index.digest import Digest
 
-_VERSION = 5
+_VERSION = 6
 """Raise it with any change to the tables or the records, so that two versions never share a file."""
 _NAME = "index-{}.sqlite"
 FILE_NAME = _NAME.format(_VERSION)
@@ -26,12 +29,12 @@ _OWNER = "REFERENCES conversations ON DELETE CASCADE"
 _CHUNK_COLUMNS = "key, refs, has_only_ascii_case, calls, texts"
 _SCHEMA = f"""
     CREATE TABLE IF NOT EXISTS conversations (
-        row INTEGER PRIMARY KEY, agent, id, key UNIQUE, fingerprint, has_notes, has_tool_text, is_excluded, unchecked
+        row INTEGER PRIMARY KEY, agent, id, key UNIQUE, fingerprint, has_notes, has_tool_text, is_excluded, is_in_doubt
     );
     CREATE INDEX IF NOT EXISTS fingerprints ON conversations (agent, fingerprint);
     CREATE INDEX IF NOT EXISTS with_notes ON conversations (agent) WHERE has_notes;
     CREATE INDEX IF NOT EXISTS without_tool_text ON conversations (key) WHERE NOT has_tool_text;
-    CREATE INDEX IF NOT EXISTS not_checked ON conversations (unchecked) WHERE unchecked;
+    CREATE INDEX IF NOT EXISTS in_doubt ON conversations (key) WHERE is_in_doubt;
     CREATE TABLE IF NOT EXISTS entries (row INTEGER PRIMARY KEY {_OWNER}, agent, updated_ms, packed);
     CREATE INDEX IF NOT EXISTS newest_first ON entries (updated_ms DESC, packed, agent);
     CREATE TABLE IF NOT EXISTS details (row INTEGER PRIMARY KEY {_OWNER}, packed);
@@ -96,6 +99,7 @@ class Index:
         self.path = path
         self.is_overlay = is_overlay
         self.has_base = False
+        self._checked: set[str] = set()
         self._database = apsw.Connection(path)
         self._unpacked: tuple[tuple[Shelf, int] | None, list[bytes]] = (None, [])
         self._database.set_busy_timeout(60_000)
@@ -248,11 +252,11 @@ class Index:
         self._database.execute(insert, (row, *values))
 
     def _describe(self, row: int, fingerprint: int, details: Details) -> None:
-        execute = self._database.execute
+        execute, is_in_doubt = self._database.execute, bool(details.unchecked or details.side_files)
         execute(
-            "UPDATE main.conversations SET (fingerprint, has_notes, has_tool_text, is_excluded, unchecked)"
+            "UPDATE main.conversations SET (fingerprint, has_notes, has_tool_text, is_excluded, is_in_doubt)"
             " = (?, ?, ?, ?, ?) WHERE row = ?",
-            (fingerprint, bool(details.notes), details.has_tool_text, details.is_excluded, details.unchecked, row),
+            (fingerprint, bool(details.notes), details.has_tool_text, details.is_excluded, is_in_doubt, row),
         )
         execute("REPLACE INTO main.details VALUES (?, ?)", (row, msgspec.msgpack.encode(details)))
         if details.session and details.tally:
@@ -357,11 +361,18 @@ class Index:
         return self._database.execute(query)
 
     def _require_checked(self, hits: list[Hit]) -> None:
-        found = self._database.execute("SELECT row, unchecked, key FROM conversations WHERE unchecked")
-        if unchecked := {row: (count, key) for row, count, key in found}:
-            rows = {hit.row for hit in hits if hit.row in unchecked and hit.turn.index < unchecked[hit.row][0]}
-            if rows:
-                raise Incomplete([unchecked[row][1] for row in rows], needs_tool_text=False)
+        """No text is given out that may have been edited in a way that a conversation's stamp does not show."""
+        in_doubt = dict(self._database.execute("SELECT row, key FROM conversations WHERE is_in_doubt")) if hits else {}
+        keys = set()
+        for row, found in groupby(hits, attrgetter("row")) if in_doubt else ():
+            if row in in_doubt and in_doubt[row] not in self._checked:
+                details = self.details(row)
+                is_early = details.unchecked and any(hit.turn.index < details.unchecked for hit in found)
+                if is_early or not side_files_hold(details):
+                    keys.add(in_doubt[row])
+        if keys:
+            self._checked |= keys  # Once for each command, since a file may never stop changing.
+            raise Incomplete(list(keys), needs_tool_text=False)
 
     def text(self, hit: Hit) -> str:
         """Without colour codes."""

@@ -14,7 +14,7 @@ from sessionferry import paths
 from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Bookmarkable, Conversation, Skimmable
 from sessionferry.errors import explain
-from sessionferry.index.checksums import checksums_of, still_hold
+from sessionferry.index.checksums import CHECKED_AT_ONCE_BYTES, checksums_of, still_hold
 from sessionferry.index.chunks import Chunk, Packer
 from sessionferry.index.records import (
     REWOUND,
@@ -32,11 +32,10 @@ from sessionferry.index.records import (
 from sessionferry.model import DELEGATION, FILLER, UNNUMBERED, USER, Info, Source, Turn
 from sessionferry.privacy import Exclusions
 from sessionferry.redact import start_of, without_colours
+from sessionferry.storage import files
 
 BOOKMARK_FROM_BYTES = 2 << 20
 """Smaller conversations are read again whole, which is quick and needs no assumption about what changed."""
-CHECKED_AT_ONCE_BYTES = 8 << 20
-"""A larger one that has grown is compared with its checksums only when a query finds one of its earlier turns."""
 
 FIRST_PROMPT_CHARACTERS = 4000
 AUTOMATION_PHRASES = ("You are running as an automated worker", "Hard requirements for your FINAL answer")
@@ -89,6 +88,22 @@ def digest(job: Job) -> Digest:
 
 def begin_digest(job: Job) -> Digest:
     """Opens the conversation, and leaves the reading to whoever takes the chunks."""
+    opened: dict[str, tuple[str, int]] = {}
+    with files.noting(opened):
+        result = _opened(job)
+
+    def noted(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        with files.noting(opened):
+            yield from chunks
+        opened.pop(job.source.path, None)
+        result.details.side_files = opened | (job.earlier.side_files if job.earlier and result.is_addition else {})
+
+    if not result.details.is_excluded:
+        result.chunks = noted(result.chunks)
+    return result
+
+
+def _opened(job: Job) -> Digest:
     source, earlier = job.source, job.earlier
     reader, conversation, checksums = AGENTS[source.agent].reader(), None, None
     is_checked = job.must_check or source.size <= CHECKED_AT_ONCE_BYTES
@@ -123,7 +138,7 @@ def _read(
         shelf = "rewound" if index == REWOUND else shelf_of(turn.kind)
         if turn.skill:
             uses.append(SkillUse(turn.skill, ref))
-        if (shelf != "tools" or details.has_tool_text) and packers[shelf].add(ref, _plain(turn.body), turn.call):
+        if (shelf != "tools" or details.has_tool_text) and packers[shelf].add(ref, turn.body, turn.call):
             yield packers[shelf].pack()
     yield from (packer.pack() for packer in packers.values() if packer)
 
@@ -135,10 +150,6 @@ def _read(
     details.notes = earlier_notes[:10] + damage.notes
     details.skipped_records = len(damage.places) + (earlier.skipped_records if earlier else 0)
     details.unfinished = damage.unfinished is not None
-
-
-def _plain(text: str) -> str:
-    return without_colours(text) if "\x1b" in text else text
 
 
 def _rewound(conversation: Conversation) -> Iterator[tuple[int, Turn]]:
@@ -188,7 +199,7 @@ def _take_prompt(tally: Tally, turn: Turn, is_subagent: bool) -> None:
     if turn.kind is USER or is_subagent:
         tally.user_turns += 1
         if not (tally.first_prompt or turn.is_local):  # `/clear` says nothing of what it is about.
-            text = _plain(turn.text)
+            text = without_colours(turn.text)
             tally.first_prompt = start_of(text, FIRST_PROMPT_CHARACTERS) or text[:FIRST_PROMPT_CHARACTERS]
             tally.first_prompt_index = tally.turns
 

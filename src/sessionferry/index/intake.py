@@ -9,6 +9,7 @@ import apsw
 from sessionferry.agents import AGENTS
 from sessionferry.environment import Environment
 from sessionferry.errors import SessionsError
+from sessionferry.index.checksums import side_files_hold
 from sessionferry.index.database import DISTRUSTED, Index
 from sessionferry.index.digest import Digest, Job, begin_digest, digest
 from sessionferry.index.discovery import fingerprint_of_source, key_of
@@ -48,10 +49,11 @@ class Intake:
 
     def check(self, keys: list[str]) -> None:
         """Those that turn out to have been edited are read again whole."""
-        unchecked = (each for each in self._resumable(keys).values() if each.unchecked)
-        self._take(
-            "Indexing", [Job(each.source, self._exclusions, each, each.has_tool_text, True) for each in unchecked]
-        )
+        jobs = [
+            Job(each.source, self._exclusions, each if side_files_hold(each) else None, each.has_tool_text, True)
+            for each in self._resumable(keys).values()
+        ]
+        self._take("Indexing", jobs)
 
     def _resumable(self, keys: Iterable[str]) -> dict[str, Details]:
         with self._index.writing():  # In one transaction, since another command may be writing the base.

@@ -184,6 +184,8 @@ class Details(Struct, array_like=True, gc=False):
     bookmark: Bookmark | None = None
     unchecked: int = 0
     """So many turns were read before the transcript last grew, and may have been edited since."""
+    side_files: dict[str, tuple[str, int]] = {}
+    """The stamp and size of other files that it was read from, such as spilled output or a fork's original."""
     has_tool_text: bool = False
     skipped_records: int = 0
     notes: list[str] = []

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from io import BufferedReader, FileIO
 from itertools import filterfalse
 from operator import attrgetter
@@ -16,6 +18,7 @@ CACHED_BYTES = 1 << 17  # Small enough to stay in the processor's cache while it
 
 Status = tuple[int, int, int, int]
 _STATUS: Callable[[os.stat_result], Status] = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns")
+_OPENED: ContextVar[dict[str, tuple[str, int]] | None] = ContextVar("opened", default=None)
 
 
 class DamagedStream(OSError):
@@ -116,7 +119,22 @@ def open_bytes(path: str, buffer_bytes: int = CACHED_BYTES) -> BufferedReader:
 
 def open_stored(path: str, buffer_bytes: int = CACHED_BYTES) -> BufferedReader:
     """Open for reading the bytes as they lie on the disk."""
-    return BufferedReader(FileIO(path), buffer_bytes)
+    file = BufferedReader(FileIO(path), buffer_bytes)
+    if (opened := _OPENED.get()) is not None and path not in opened:
+        status = os.fstat(file.fileno())
+        opened[path] = stamp_of(status), status.st_size
+    return file
+
+
+@contextmanager
+def noting(opened: dict[str, tuple[str, int]]) -> Iterator[None]:
+    """Puts down the stamp and the size of each file that is opened through this module meanwhile."""
+    outer = _OPENED.get()
+    _OPENED.set(opened)
+    try:
+        yield
+    finally:
+        _OPENED.set(outer)
 
 
 def blocks(path: str) -> Iterator[bytes]:

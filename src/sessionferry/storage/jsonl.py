@@ -201,16 +201,11 @@ class Cursor(Generic[T]):
     def __init__(self, path: str, kept: dict[int, T], decode: Callable[[int, bytes], list[tuple[int, T]]]) -> None:
         self._path, self._kept, self._decode = path, kept, decode
         self._file: IO[bytes] | None = None
-        self._looked_at = (-1, b"")
-
-    def line_at(self, offset: int) -> bytes:
-        self._looked_at = offset, self._read(offset)
-        return self._looked_at[1]
 
     def record_at(self, offset: int) -> T:
         if offset in self._kept:
             return self._kept[offset]
-        if records := self._decode(offset, self._looked_at[1] if offset == self._looked_at[0] else self._read(offset)):
+        if records := self._decode(offset, self._read(offset)):
             return records[0][1]
         raise OSError(f"{self._path} was rewritten while it was being read")
 

@@ -168,7 +168,7 @@ class Index:
     def _column(self, query: str, *values: object) -> list[Any]:
         """The first column of all rows. Each value that is a collection is passed as JSON, for `_AMONG`."""
         bound = [_json(each) if isinstance(each, Collection) and not isinstance(each, str) else each for each in values]
-        return [row[0] for row in self._database.execute(query, bound)]  # type: ignore[arg-type]
+        return [row[0] for row in self._database.execute(query, bound)]
 
     # Keeping it current
 
@@ -182,7 +182,7 @@ class Index:
 
     def details_by_key(self, keys: Iterable[str]) -> dict[str, Details]:
         query = f"SELECT key, row FROM conversations WHERE key {_AMONG} AND fingerprint != {DISTRUSTED}"
-        return {key: self.details(row) for key, row in self._database.execute(query, (_json(keys),)).fetchall()}
+        return {key: self.details(row) for key, row in self._database.execute(query, (_json(keys),))}
 
     def verdicts(self) -> set[tuple[str, str, bool]]:
         """Each conversation's agent and id, and whether it is excluded."""
@@ -227,7 +227,7 @@ class Index:
     def adopt(self, key: str) -> None:
         """Copies a conversation out of the base, so that turns can be added to it."""
         execute = self._database.execute
-        for old, fingerprint in execute("SELECT row, fingerprint FROM inherited WHERE key = ?", (key,)).fetchall():
+        for old, fingerprint in list(execute("SELECT row, fingerprint FROM inherited WHERE key = ?", (key,))):
             details = self.details(old)
             row = self._new_row(details.source.agent, details.source.id, key)
             for shelf in SHELVES:

@@ -66,14 +66,14 @@ class Digest(Struct, array_like=True):
 
     @classmethod
     def of_excluded(cls, source: Source) -> Digest:
-        return cls(Details(msgspec.structs.replace(source, facts=None, stamp=""), is_excluded=True))
+        return cls(Details(msgspec.structs.replace(source, facts=b"", stamp=""), is_excluded=True))
 
     @classmethod
     def of_failure(cls, source: Source, error: Exception) -> Digest:
         """Nothing of what was read before the failure is kept, so that nobody takes it for the whole."""
         has_vanished = isinstance(error, FileNotFoundError)
         cause = "vanished while being read" if has_vanished else f"skipped {source.id} ({explain(error).message})"
-        source = msgspec.structs.replace(source, facts=None)
+        source = msgspec.structs.replace(source, facts=b"")
         return cls(Details(source, is_unreadable=True, notes=[f"{source.path}: {cause}"]))
 
 

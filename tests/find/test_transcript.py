@@ -3,12 +3,16 @@
 import pytest
 
 import sessionferry
+from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Conversation
 from sessionferry.find import transcript
+from sessionferry.find.lookup import open_conversation
+from sessionferry.index.access import all_sources
 from sessionferry.model import Delete, Info, Kind, Move, ToolCall, ToolKind, Turn, Usage
 from sessionferry.render import markdown_text
 from sessionferry.storage.decoding import Damage
 from tests.support.cli import refusal, result, sessions
+from tests.support.homes import restore
 
 
 @pytest.fixture
@@ -122,3 +126,14 @@ def test_a_huge_text_loses_its_colours_and_nothing_else_between_pieces(holding, 
     monkeypatch.setattr(markdown_text, "_PIECE", 20)
     talk = holding([Turn(Kind.TOOL_RESULT, "out", "\x1b[31mred\x1b[0m\n" * 3 + "x" * 50 + "\x1b[2J")])
     assert sessions("show", talk).out.endswith("```\n" + "red\n" * 3 + "x" * 50 + "␛[2J\n```\n")
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_each_readers_two_streams_can_be_read_side_by_side(world, env, agent):
+    restore(world.home, "cursor")
+    for source in all_sources(env, [agent]):
+        conversation = open_conversation(source)
+        turns = list(transcript.Transcript(env, source).select(raw=True, include_rewound=True))
+        assert [turn.turn_id for turn in turns if turn.rewound] == [turn.id for turn in conversation.rewound()]
+        assert [turn.turn_id for turn in turns if not turn.rewound] == [turn.id for turn in conversation.history()]
+    assert turns

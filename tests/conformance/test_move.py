@@ -1,5 +1,7 @@
 """After each kind of move, and after its undo, the real agent lists it and goes on in the right folder."""
 
+import json
+
 import pytest
 
 from tests.conformance.conversation import ANSWER, assert_drawn, assert_listed, assert_resumes_it, hold, run
@@ -98,3 +100,29 @@ def test_an_undo_at_once_leaves_it_as_it_was(sandbox, agent):
     run(sandbox, "rename", old, old.with_name("store"), "--yes")
     run(sandbox, "undo", "--yes")
     assert_lives_in(agent, session_id, old)
+
+
+def test_claude_keeps_an_mcp_server_from_the_config_file_of_early_versions(sandbox, claude):
+    old, new = sandbox.workspace("app"), sandbox.home / "shop"
+    project = {"hasTrustDialogAccepted": True, "mcpServers": {"notes": {"type": "stdio", "command": "true"}}}
+    config = {"hasCompletedOnboarding": True, "projects": {str(old): project}}
+    sandbox.write_once(".claude/.config.json", json.dumps(config))
+
+    run(sandbox, "rename", old, new, "--yes")
+
+    assert "Command: true" in claude.run(["mcp", "get", "notes"], new).stdout
+
+
+@pytest.mark.matrix
+def test_claude_finds_a_linked_project_folder_from_both_ends_afterwards(sandbox, claude):
+    """Not for WorkBuddy: its engine, 2.163.0, refuses to list conversations while a project folder is a link."""
+    old, twin, new = sandbox.workspace("shop"), sandbox.workspace("twin"), sandbox.home / "store"
+    session_id = hold(claude, old)
+    (transcript,) = sandbox.home.glob(f".*/projects/*/{session_id}.jsonl")
+    alias = transcript.parent.with_name(transcript.parent.name.removesuffix("shop") + "twin")
+    alias.symlink_to(transcript.parent)
+
+    run(sandbox, "rename", old, new, "--yes")
+
+    assert_lives_in(claude, session_id, new)
+    assert_resumes_it(claude, session_id, twin)

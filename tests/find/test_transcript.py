@@ -137,3 +137,10 @@ def test_each_readers_two_streams_can_be_read_side_by_side(world, env, agent):
         assert [turn.turn_id for turn in turns if turn.rewound] == [turn.id for turn in conversation.rewound()]
         assert [turn.turn_id for turn in turns if not turn.rewound] == [turn.id for turn in conversation.history()]
     assert turns
+
+
+def test_a_huge_result_is_masked_across_its_cut(holding):
+    text = "password=" + "hunter" + "22 " + "word " * 300_000
+    talk = holding([Turn(Kind.TOOL_RESULT, "out", text)])
+    (whole,), (cut,) = (result("show", talk, "--max-tool-chars", limit)["turns"] for limit in (0, 12))
+    assert (cut["text"], cut["cutCharacters"]) == ("password=[ma", len(whole["text"]) - 12)

@@ -43,6 +43,8 @@ _ROLE_OF_KIND = {
     Kind.INJECTED: "system",
 }
 ROLES = (*dict.fromkeys(_ROLE_OF_KIND.values()), "all")
+_MASKED_PAST_A_CUT = 1 << 20
+"""Far more than any secret's length. The rest of a cut result is not masked, which would copy all of it."""
 _NUMBER = r"-?[0-9]{1,18}"
 
 
@@ -108,12 +110,13 @@ class ExportedTurn(Struct, kw_only=True, rename="camel", omit_defaults=True):
     cut_characters: int = 0
     """Left out of `text`, if that was asked for."""
 
-    def shortened(self, limit: int) -> ExportedTurn:
+    def shortened(self, limit: int, cut_before: int = 0) -> ExportedTurn:
         """With tool text cut after `limit` characters; 0 cuts nothing."""
-        if self.role != "tool" or not 0 < limit < len(self.text):
+        if self.role != "tool" or not limit:
             return self
-        return replace(
-            self, text=self.text[:limit], raw_text=self.raw_text[:limit], cut_characters=len(self.text) - limit
+        cut = cut_before + max(0, len(self.text) - limit)
+        return (
+            replace(self, text=self.text[:limit], raw_text=self.raw_text[:limit], cut_characters=cut) if cut else self
         )
 
 
@@ -153,7 +156,7 @@ class Transcript:
 
     def turns(self, raw: bool = False, start: int = 0, stop: int | None = None) -> Iterator[ExportedTurn]:
         """From turn index `start` up to `stop`. With `raw`, also the reasoning and injected context ahead of each."""
-        return self._given(self._between(start, stop, include_rewound=False), ROLES, raw)
+        return map(self._exported, _wanted(self._between(start, stop, include_rewound=False), ROLES, raw))
 
     def select(
         self,
@@ -163,6 +166,7 @@ class Transcript:
         roles: Collection[str] = (),
         raw: bool = False,
         include_rewound: bool = False,
+        max_tool_chars: int = 0,
     ) -> Iterator[ExportedTurn]:
         """`turn` is an index, an id or a range `A..B`. A choice that cannot be met fails before the first turn."""
         roles = _known_roles(roles)
@@ -172,7 +176,7 @@ class Transcript:
             placed = self._between(max(0, found.start - context), found.stop + context, include_rewound)
         else:
             placed = self._around_rewound(str(turn), context)
-        return self._given(placed, roles, raw)
+        return (self._cut(each, max_tool_chars) for each in _wanted(placed, roles, raw))
 
     def outline(self) -> Iterator[Turn]:
         """The numbered turns, quickly and unmasked: for their kinds and ids, not for showing."""
@@ -232,9 +236,12 @@ class Transcript:
             return history
         return _by_time(history, _paired(_Placed(each, rewound=True) for each in self._conversation.rewound()))
 
-    def _given(self, placed: Iterable[_Placed], roles: Collection[str], raw: bool) -> Iterator[ExportedTurn]:
-        wanted = (each for each in placed if (raw or not each.is_raw) and _ROLE_OF_KIND[each.turn.kind] in roles)
-        return map(self._exported, wanted)
+    def _cut(self, placed: _Placed, limit: int) -> ExportedTurn:
+        turn, room = placed.turn, limit + _MASKED_PAST_A_CUT
+        if limit and turn.kind is Kind.TOOL_RESULT and len(turn.text) > room:
+            start = replace(turn, text=turn.text[:room], raw_text=turn.raw_text and turn.raw_text[:room])
+            return self._exported(replace(placed, turn=start)).shortened(limit, len(turn.text) - room)
+        return self._exported(placed).shortened(limit)
 
     def _exported(self, placed: _Placed) -> ExportedTurn:
         turn = placed.turn
@@ -298,6 +305,10 @@ def _known_roles(roles: Collection[str]) -> Collection[str]:
         hint = "Choose from {roles}."
         raise failure(Code.USAGE, "unknown_role", "There is no role {role!r}.", hint, role=unknown, roles=ROLES)
     return roles if roles and "all" not in roles else ROLES
+
+
+def _wanted(placed: Iterable[_Placed], roles: Collection[str], raw: bool) -> Iterator[_Placed]:
+    return (each for each in placed if (raw or not each.is_raw) and _ROLE_OF_KIND[each.turn.kind] in roles)
 
 
 def _numbered(history: Iterable[Turn]) -> Iterator[_Placed]:

@@ -48,17 +48,17 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
     if arguments.context is not None and arguments.turn is None:
         raise failure(Code.USAGE, "context_needs_turn", "--context needs --turn.", "For example: --turn 12 --context 2")
     transcript = Transcript(terminal.env, locate(terminal.env, arguments.id, arguments.provider), arguments.redact)
-    chosen = transcript.select(
+    limit = arguments.max_tool_chars
+    if limit is None:
+        limit = 0 if terminal.wants_json else _TOOL_CHARACTERS
+    turns = transcript.select(
         arguments.turn,
         context=arguments.context or 0,
         roles=arguments.role or (),
         raw=arguments.raw,
         include_rewound=arguments.include_rewound,
+        max_tool_chars=limit,
     )
-    limit = arguments.max_tool_chars
-    if limit is None:
-        limit = 0 if terminal.wants_json else _TOOL_CHARACTERS
-    turns = (turn.shortened(limit) for turn in chosen)
     if terminal.is_screen and not terminal.wants_json:
         terminal.page(_painted(terminal, transcript.session, turns, arguments.raw))
     else:

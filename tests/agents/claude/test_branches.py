@@ -79,6 +79,14 @@ def test_a_late_row_of_the_last_reply_hides_no_rewind(env):
     assert texts(script.read(env).rewound()) == ["Left", "Went left"]
 
 
+def test_a_prompt_rewinds_even_if_its_row_is_torn(env):
+    script = forked(lambda script: None)
+    script.reply("Went right")
+    *before, right, last = script.lines()
+    conversation = script.read(env, [*before, right[:-3] + b"\n", last])
+    assert texts(conversation.history()) == ["Start", "Started", "Went right"]
+
+
 def test_rewinds_within_rewinds_come_oldest_first(env):
     script = forked(lambda script: None)
     script.reply("Went right")

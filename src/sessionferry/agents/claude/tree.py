@@ -103,6 +103,7 @@ class Tree:
         self._has_aliases = any(node.key != node.uuid for node in window.nodes)
         self._pinned: Node | None = None
         self._rewound_before = window.rewound
+        self._torn_prompts: list[Node] = []
         self._rewinds: list[tuple[int, int]] = []
         """Each explicit leaf, with the newest row at the time."""
         self.orphans: list[int] = []
@@ -152,12 +153,18 @@ class Tree:
         self._looked_back = True
         offset_torn, start = self._last_torn() if self._last_torn else (NOWHERE, b"")
         if self._last.offset < offset_torn < offset:
-            # A row starts with its parent, so that survives a tear. It matters for the first row after a rewind.
-            named = re.match(rb'\{"parentUuid": ?"([\w-]+)"', start)
-            return self.by_uuid.get(named[1].decode() if named else "", self._last)
+            return self._parent_of_torn_row(offset_torn, wanted, start)
         if wanted and self._is_loss(row, role):
             self.orphans.append(offset)
         return self._last  # A lost row must not take all that came before it along.
+
+    def _parent_of_torn_row(self, offset: int, uuid: str, start: bytes) -> Node:
+        """A row starts with its parent and its type, so those survive a tear. They matter for a prompt that rewound."""
+        named = re.match(rb'\{"parentUuid": ?"([\w-]+)"', start)
+        parent = self.by_uuid.get(named[1].decode() if named else "", self._last)
+        if re.search(rb'"role": ?"user", ?"content": ?"[^<\[]', start):
+            self._torn_prompts.append(Node(offset, uuid, uuid, PROMPT, parent.offset))
+        return parent
 
     def _is_loss(self, row: Row, role: Role) -> bool:
         """Versions 2.1.x hang progress rows and boundaries on rows that they never save.
@@ -240,7 +247,8 @@ class Tree:
     def _replaced(self) -> Iterator[int]:
         """The typed prompts in whose place a later one was typed."""
         standing: dict[int, list[Node]] = {}
-        for node in [node for node in self.nodes if node.role is PROMPT]:
+        prompts = [node for node in self.nodes if node.role is PROMPT]
+        for node in sorted(prompts + self._torn_prompts, key=offset_of):
             places = list(self._places(node, COMMAND))
             for place in places:
                 yield from (earlier.offset for earlier in standing.pop(place, ()) if earlier.uuid != node.uuid)

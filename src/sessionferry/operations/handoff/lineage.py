@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from msgspec import Struct
@@ -16,6 +17,9 @@ from sessionferry.index.access import all_sources
 from sessionferry.links import Link, Links, Member
 from sessionferry.model import FILLER, UNNUMBERED, Kind, Source, Turn
 
+_ENDING_TURNS = 200
+"""More than the calls and results of one step, which a hand-off may postpone."""
+
 
 class Place(Struct, frozen=True, gc=False):
     """A numbered turn, and where it can be read."""
@@ -26,6 +30,14 @@ class Place(Struct, frozen=True, gc=False):
     is_prompt: bool
     holder: Member
     index: int
+
+
+class Ending(Struct):
+    """How far a conversation has come."""
+
+    real_turns: int
+    identities: deque[str]
+    """Of the last few real turns."""
 
 
 class Lineage:
@@ -63,13 +75,14 @@ class Lineage:
             ]
         return self._places[member]
 
-    def real_turns(self, member: Member) -> int:
-        return sum(place.is_real for place in self.places(member))
-
-    def last_real(self, member: Member, besides: Container[str | None]) -> str | None:
-        """The identity of the newest real turn that is not among `besides`."""
-        real = (place.identity for place in reversed(self.places(member)) if place.is_real)
-        return next((identity for identity in real if identity not in besides), None)
+    def ending(self, member: Member) -> Ending:
+        """All that a new copy needs to know, in far less memory than `places` takes."""
+        ending = Ending(0, deque(maxlen=_ENDING_TURNS))
+        for turn in self.conversation(member).history():
+            if turn.is_real:
+                ending.real_turns += 1
+                ending.identities.append(turn.identity(member.agent))
+        return ending
 
     def held(self, member: Member) -> set[str]:
         """What it has, with the marks up to which it was given everything that it was meant to get."""

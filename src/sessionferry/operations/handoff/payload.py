@@ -74,10 +74,13 @@ def build_payload(
     member = Member.of(source)
     conversation = lineage.conversation(member)
     room = _room(payload, held, destination, is_default=options.max_tokens is None)
+    ending = lineage.ending(member)
     builder = MessageBuilder(payload.losses, lambda: _is_live(env, source, conversation.info.workspace))
     fitter = Fitter(room, payload.losses, source.reference, keeps_first=decision.kind == "new")
-    messages = fitter.fit(builder.build(_travelling(lineage, member, decision, options.full, payload.losses)))
-    payload.source_mark = lineage.last_real(member, besides=builder.postponed)
+    messages = fitter.fit(
+        builder.build(_travelling(lineage, member, decision, options.full, ending.real_turns, payload.losses))
+    )
+    payload.source_mark = next((each for each in reversed(ending.identities) if each not in builder.postponed), None)
     if decision.kind == "new" and messages and isinstance(messages[0], Reply):
         messages.insert(0, note(f"[sessionferry: this conversation comes from {AGENTS[source.agent].label}.]"))
 
@@ -112,7 +115,9 @@ def _room(payload: Payload, held: Room, destination: Destination, is_default: bo
     return Room(tokens, max(limit - held.turns, limit / 8) if limit else inf)
 
 
-def _travelling(lineage: Lineage, source: Member, decision: Decision, full: bool, losses: Losses) -> Iterator[Turn]:
+def _travelling(
+    lineage: Lineage, source: Member, decision: Decision, full: bool, real_turns: int, losses: Losses
+) -> Iterator[Turn]:
     conversation = lineage.conversation(source)
     if decision.kind == "chain":
         for turn in lineage.read(decision.missing):
@@ -129,7 +134,7 @@ def _travelling(lineage: Lineage, source: Member, decision: Decision, full: bool
             real += each.is_real
             yield as_copy(each, source.agent)
     if not full:
-        losses[LossKind.COMPACTED] = max(lineage.real_turns(source) - real, 0)
+        losses[LossKind.COMPACTED] = max(real_turns - real, 0)
 
 
 def _is_live(env: Environment, source: Source, workspace: str) -> bool:

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.bench import Bench, WrongAnswer
+from benchmarks.bench import TRANSCRIPTS, Bench, WrongAnswer
 from benchmarks.scenarios import SCENARIOS, Row
 
 
@@ -16,7 +16,7 @@ def main() -> int:
     arguments = _arguments()
     if not shutil.which("rg"):
         sys.exit("ripgrep is missing, and is one of the yardsticks. Install it, for example: apt install ripgrep")
-    bench = Bench(arguments.data.resolve(), arguments.scale, arguments.runs)
+    bench = Bench(arguments.data.resolve(), arguments.scale, arguments.runs, arguments.real, tuple(arguments.terms))
     print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}, {os.cpu_count()} cores\n")
     print("| What | sessionferry | Against | Ratio | Target | | Load |\n|---|---:|---|---:|---:|---|---:|", flush=True)
     has_missed = False
@@ -35,10 +35,18 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/benchmark", description="Exits with 1 unless every target is met.")
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=f"{', '.join(SCENARIOS)} (default: all)")
     data = Path(tempfile.gettempdir(), "sessionferry-benchmark")
-    parser.add_argument("--data", type=Path, default=data, help="where generated histories are kept; all need 25 GB")
+    parser.add_argument("--data", type=Path, default=data, help="where generated histories are kept; all need 30 GB")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size; the targets are set for 1")
     parser.add_argument("--runs", type=int, default=21, help="how often each quick query is timed")
+    real_help = "for the scenario `real`: a folder with .claude/projects or .codex/sessions, which are only read"
+    parser.add_argument("--real", type=lambda path: Path(path).resolve(), metavar="FOLDER", help=real_help)
+    terms = ["deadlock", "no such file"]
+    parser.add_argument("--terms", nargs=2, default=terms, metavar=("WORD", "PHRASE"), help="what is rare in those")
     arguments = parser.parse_args()
+    if arguments.real and not any((arguments.real / name).is_dir() for name in TRANSCRIPTS):
+        parser.error(f"{arguments.real} has neither {' nor '.join(TRANSCRIPTS)}")
+    if "real" in arguments.scenarios and not arguments.real:
+        parser.error("the scenario `real` needs --real FOLDER")
     for unknown in set(arguments.scenarios) - set(SCENARIOS):
         parser.error(f"there is no scenario {unknown!r}")
     return arguments

@@ -21,6 +21,8 @@ from benchmarks.histories.homes import Contents, Recipe, build
 
 T = TypeVar("T")
 
+TRANSCRIPTS = (".claude/projects", ".codex/sessions")
+
 
 class WrongAnswer(Exception):
     pass
@@ -50,6 +52,7 @@ class Home:
     path: Path
     recipe: Recipe
     contents: Contents
+    """Empty for real recordings."""
 
     def run(self, *command: str | Path) -> Run:
         variables = {
@@ -71,12 +74,16 @@ class Home:
             process.returncode = os.waitstatus_to_exitcode(status)
             output.seek(0)
             errors.seek(0)
-            if process.returncode:
+            if process.returncode and not (process.returncode == 1 and Path(command[0]).name == "rg"):
                 raise WrongAnswer(f"{command} failed: {(errors.read() or output.read()).decode()}")
             return Run(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), bytes_read, output.read())
 
     def sessions(self, *arguments: str | Path) -> Run:
         return self.run("sessions", *arguments, "--json")
+
+    @property
+    def transcripts(self) -> list[Path]:
+        return [(self.path / name).resolve() for name in TRANSCRIPTS if (self.path / name).is_dir()]
 
     @property
     def cache(self) -> Path:
@@ -85,8 +92,9 @@ class Home:
     def first_index(self) -> Run:
         shutil.rmtree(self.cache, ignore_errors=True)
         run = self.sessions("list")
-        expect("conversations indexed", run.json["total"], len(self.contents.ids))
-        expect("warnings", run.json["warnings"], [])
+        if self.contents.ids:
+            expect("conversations indexed", run.json["total"], len(self.contents.ids))
+            expect("warnings", run.json["warnings"], [])
         return run
 
 
@@ -95,6 +103,20 @@ class Bench:
     folder: Path
     scale: float
     runs: int
+    recordings: Path | None
+    terms: tuple[str, str]
+    """A rare word and a rare phrase of the recordings."""
+
+    def real_home(self, recordings: Path) -> Home:
+        """It has links to their transcripts, and caches of its own."""
+        path = self.folder / "real" / "home"
+        shutil.rmtree(path, ignore_errors=True)
+        path.with_name("tmp").mkdir(parents=True, exist_ok=True)
+        for name in TRANSCRIPTS:
+            if (recordings / name).is_dir():
+                (path / name).parent.mkdir(parents=True)
+                (path / name).symlink_to(recordings / name)
+        return Home(path, Recipe("files", 0), Contents([], {}))
 
     def home(self, name: str, recipe: Recipe) -> Home:
         """Generated unless it is there from an earlier run."""

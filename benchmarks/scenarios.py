@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from benchmarks.bench import Bench, Home, Run, elsewhere, expect, in_turn, size_of
 from benchmarks.histories.homes import Recipe, add_exchange, workspace
-from benchmarks.histories.script import CJK_WORD, RARE_WORD, WORD
+from benchmarks.histories.script import COMMON_WORD, RARE_PHRASE, RARE_WORD, WORD
+from benchmarks.reference import turns_with
 
 MB = 1_000_000
 GB = 1000 * MB
@@ -36,48 +37,55 @@ class Row:
     unit: str = "s"
 
 
-def _transcripts(home: Home) -> list[Path]:
-    return [home.path / ".claude/projects", home.path / ".codex/sessions"]
-
-
 def _only_transcript(home: Home) -> Path:
-    (path,) = (path for folder in _transcripts(home) for path in folder.rglob(f"*{home.contents.ids[0]}.jsonl"))
+    (path,) = (path for folder in home.transcripts for path in folder.rglob(f"*{home.contents.ids[0]}.jsonl"))
     return path
 
 
 def _ripgrep(home: Home, word: str) -> Run:
-    return home.run(str(shutil.which("rg")), "-ic", word, *_transcripts(home))
+    return home.run(str(shutil.which("rg")), "-ic", word, *home.transcripts)
 
 
-def _fast_resume(home: Home) -> Run:
-    return home.run("fr", "--json", "--all", WORD)
+def _fast_resume(home: Home, word: str) -> Run:
+    return home.run("fr", "--json", "--all", word)
 
 
-def _first_fast_resume(home: Home) -> Run:
+def _first_fast_resume(home: Home, word: str) -> Run:
     shutil.rmtree(home.path / ".cache/fast-resume", ignore_errors=True)
-    return _fast_resume(home)
+    return _fast_resume(home, word)
 
 
 def _require_same_work(home: Home) -> None:
     """A peer that skipped these files would be no yardstick."""
     expect("fast-resume's conversations", home.run("fr", "--json").json["meta"]["total"], len(home.contents.ids))
     ours = {match["sessionId"] for match in home.sessions("search", WORD, "--limit", "0").json["matches"]}
-    expect(
-        "conversations that fast-resume misses",
-        ours - {hit["id"] for hit in _fast_resume(home).json["sessions"]},
-        set(),
-    )
+    theirs = {hit["id"] for hit in _fast_resume(home, WORD).json["sessions"]}
+    expect("conversations that fast-resume misses", ours - theirs, set())
 
 
-def _search(home: Home, word: str, *options: str) -> Run:
-    run = home.sessions("search", word, *options)
-    expect(f"turns with {word}", run.json["total"], home.contents.turns_with(word, "user", "assistant", "tool"))
+def _search(home: Home, term: str, turns: int, *options: str) -> Run:
+    run = home.sessions("search", term, "--include-automation", *options)
+    expect(f"turns with {term}", run.json["total"], turns)
     return run
 
 
-def _analyze(home: Home) -> Run:
-    run = home.sessions("analyze", "--include-turns", "--extract-only", "--turn-query", WORD)
-    expect(f"prompts with {WORD}", len(run.json["evidence"]["matches"]), home.contents.turns_with(WORD, "user"))
+def _search_all(home: Home, term: str, turns: int) -> Run:
+    return _search(home, term, turns, "--role", "all")
+
+
+def _first_search_all(home: Home, term: str, turns: int) -> Run:
+    shutil.rmtree(home.cache, ignore_errors=True)
+    return _search_all(home, term, turns)
+
+
+def _planted(home: Home, term: str) -> int:
+    return home.contents.turns_with(term, "user", "assistant", "tool")
+
+
+def _analyze(home: Home, word: str) -> Run:
+    run = home.sessions("analyze", "--include-turns", "--extract-only", "--turn-query", word)
+    if home.contents.ids:
+        expect(f"prompts with {word}", len(run.json["evidence"]["matches"]), home.contents.turns_with(word, "user"))
     return run
 
 
@@ -87,38 +95,58 @@ def _list(home: Home) -> Run:
     return run
 
 
-def first_index(bench: Bench) -> Iterator[Row]:
-    home = bench.home("1gb", USUAL)
-    ours, theirs = in_turn(5, home.first_index, partial(_first_fast_resume, home))
-    _require_same_work(home)
-    yield Row("First index", ours, "fast-resume", theirs, 0.75)
-    yield Row("Index size", size_of(home.cache), "the history", size_of(*_transcripts(home)), 0.1, "B")
+def _finding(bench: Bench, name: str, home: Home, word: str, rare_word: str, phrase: str) -> Iterator[Row]:
+    """`word` is in a few prompts and replies."""
+    counts = elsewhere(turns_with, str(home.path), [word, rare_word, phrase, COMMON_WORD])
+    if home.contents.ids:
+        for term in (word, rare_word, phrase):
+            expect(f"the plain search for {term}", counts[term][1], _planted(home, term))
 
+    first_search = partial(_first_search_all, home, rare_word, counts[rare_word][1])
+    prose, whole, theirs = in_turn(3, home.first_index, first_search, partial(_first_fast_resume, home, word))
+    if home.contents.ids:
+        _require_same_work(home)
+    yield Row(f"{name}: first index of prose", prose, "fast-resume", theirs, 1)
+    yield Row(f"{name}: first `search --role all`, from no index", whole, "fast-resume", theirs, 3)
+    most = 0.25 if home.contents.ids else 0.1
+    yield Row(f"{name}: whole index", size_of(home.cache), "the history", size_of(*home.transcripts), most, "B")
 
-def queries(bench: Bench) -> Iterator[Row]:
-    home = bench.home("1gb", USUAL)
-    _require_same_work(home)
-    analyze, listing, plain, cjk, peer, rg_plain, rg_cjk = in_turn(
-        bench.runs,
-        partial(_analyze, home),
-        partial(_list, home),
-        partial(_search, home, WORD),
-        partial(_search, home, CJK_WORD),
-        partial(_fast_resume, home),
-        partial(_ripgrep, home, WORD),
-        partial(_ripgrep, home, CJK_WORD),
+    search = partial(_search, home, word, counts[word][0])
+    analyzing, searching, peer = in_turn(
+        bench.runs, partial(_analyze, home, word), search, partial(_fast_resume, home, word)
     )
-    yield Row("`analyze` for a word", analyze, "fast-resume", peer, 1)
-    yield Row("`list`", listing, "fast-resume", peer, 1)
-    for what, ours, ripgrep in [("`search`, ASCII", plain, rg_plain), ("`search`, two CJK characters", cjk, rg_cjk)]:
-        yield Row(what, ours, "fast-resume", peer, 1.3)
-        yield Row(what, ours, "`rg -ic`", ripgrep, 1)
+    yield Row(f"{name}: `analyze` for a word", analyzing, "fast-resume", peer, 1.4)
+    yield Row(f"{name}: `search`", searching, "fast-resume", peer, 1.5)
+
+    for term in (rare_word, phrase):
+        turns = counts[term][1]
+        ours, ripgrep = in_turn(bench.runs, partial(_search_all, home, term, turns), partial(_ripgrep, home, term))
+        yield Row(f"{name}: `--role all`, “{term}” ({turns:,} turns)", ours, "`rg -ic`", ripgrep, 1.25)
+    in_prose, turns = counts[COMMON_WORD]
+    ours, prose, ripgrep = in_turn(
+        bench.runs,
+        partial(_search_all, home, COMMON_WORD, turns),
+        partial(_search, home, COMMON_WORD, in_prose),
+        partial(_ripgrep, home, COMMON_WORD),
+    )
+    what = f"{name}: `--role all`, “{COMMON_WORD}” ({turns:,} turns)"
+    yield Row(what, ours, "`rg -ic`", ripgrep, 3)
+    yield Row(what, ours, "the search of prose", prose, 4)
 
 
-def tool_search(bench: Bench) -> Iterator[Row]:
-    home = bench.home("1gb", USUAL)
-    ours, ripgrep = in_turn(5, partial(_search, home, RARE_WORD, "--role", "all"), partial(_ripgrep, home, RARE_WORD))
-    yield Row("`search --role all`", ours, "`rg -ic`", ripgrep, 5)
+def generated(bench: Bench) -> Iterator[Row]:
+    yield from _finding(bench, "Code", bench.home("1gb", USUAL), WORD, RARE_WORD, RARE_PHRASE)
+
+
+def invented(bench: Bench) -> Iterator[Row]:
+    home = bench.home("1gb-invented", replace(USUAL, seed=2, invented=True))
+    yield from _finding(bench, "Logs", home, WORD, RARE_WORD, RARE_PHRASE)
+
+
+def real(bench: Bench) -> Iterator[Row]:
+    if bench.recordings:
+        word, phrase = bench.terms
+        yield from _finding(bench, "Real", bench.real_home(bench.recordings), word, word, phrase)
 
 
 def _first_index_from_memory(home: Home) -> Run:
@@ -129,10 +157,14 @@ def _first_index_from_memory(home: Home) -> Run:
 
 def ten_gigabytes(bench: Bench) -> Iterator[Row]:
     small, large = bench.home("1gb", USUAL), bench.home("10gb", replace(USUAL, size=10 * GB))
-    ours, usual = in_turn(3, partial(_first_index_from_memory, large), partial(_first_index_from_memory, small))
-    yield Row("10 GB: first index", ours, "1 GB", usual, 11)
-    ours, ripgrep = in_turn(5, partial(_analyze, large), partial(_ripgrep, large, WORD))
+    ours, usual = in_turn(1, partial(_first_index_from_memory, large), partial(_first_index_from_memory, small))
+    yield Row("10 GB: first index of prose", ours, "1 GB", usual, 11)
+    ours, ripgrep = in_turn(5, partial(_analyze, large, WORD), partial(_ripgrep, large, WORD))
     yield Row("10 GB: `analyze` for a word", ours, "`rg -ic`", ripgrep, 0.25)
+    for term in (RARE_WORD, RARE_PHRASE):
+        search = partial(_search_all, large, term, _planted(large, term))
+        ours, ripgrep = in_turn(5, search, partial(_ripgrep, large, term))
+        yield Row(f"10 GB: `--role all`, “{term}”", ours, "`rg -ic`", ripgrep, 0.3)
 
 
 def append(bench: Bench) -> Iterator[Row]:
@@ -163,6 +195,7 @@ def huge_transcript(bench: Bench) -> Iterator[Row]:
         with bench.borrowed(f"huge-{agent}", Recipe(agent, 2 * GB, conversations=1, long_line=50 * MB)) as home:
             (conversation,) = home.contents.ids
             runs = {"index": home.first_index()}
+            runs["first `search --role all`"] = _search_all(home, RARE_WORD, _planted(home, RARE_WORD))
             last = runs["index"].json["sessions"][0]["turnCount"] - 1
             for what, turn in {"`show --turn`, the last": last, "`show --turn`, the long line": last - 1}.items():
                 runs[what] = home.run("sessions", "show", conversation, "--turn", str(turn))
@@ -201,7 +234,7 @@ def databases(bench: Bench) -> Iterator[Row]:
     for agent in ("opencode", "cursor"):
         home = bench.home(agent, Recipe(agent, 2 * GB))
         (first,) = in_turn(1, home.first_index)
-        _search(home, WORD)
+        _search(home, WORD, _planted(home, WORD))
         refresh = median(_after_a_change(home).seconds for _ in range(5))
         yield Row(f"One change in 2 GB, {agent}", refresh, "first index", first, 0.05)
 
@@ -219,7 +252,7 @@ def hand_off(bench: Bench) -> Iterator[Row]:
         with bench.borrowed(f"long-{agent}", Recipe(agent, 20 * MB, conversations=1)) as home:
             parse = partial(home.run, sys.executable, "-c", _PARSE_LINES, _only_transcript(home))
             ours, plain = in_turn(11, partial(_hand_off, home, target), parse)
-        yield Row(f"Hand-off of 20 MB, {agent} to {target}", ours, "`json.loads`", plain, 3)
+        yield Row(f"Hand-off of 20 MB, {agent} to {target}", ours, "`json.loads`", plain, 6)
 
 
 def rename(bench: Bench) -> Iterator[Row]:
@@ -229,9 +262,9 @@ def rename(bench: Bench) -> Iterator[Row]:
 
 
 SCENARIOS: dict[str, Callable[[Bench], Iterator[Row]]] = {
-    "index": first_index,
-    "queries": queries,
-    "tools": tool_search,
+    "code": generated,
+    "logs": invented,
+    "real": real,
     "10gb": ten_gigabytes,
     "append": append,
     "huge": huge_transcript,

@@ -3,12 +3,13 @@
 import pytest
 
 from benchmarks.histories.homes import Recipe, add_exchange, build
-from benchmarks.histories.script import CJK_WORD, RARE_WORD, WORD
+from benchmarks.histories.script import CJK_WORD, COMMON_WORD, RARE_PHRASE, RARE_WORD, WORD
+from benchmarks.reference import turns_with
 from tests.support.cli import result
 
 
-def tiny(agent):
-    return Recipe(agent, 1_500_000, conversations=10, planting=300, corpus_modules=12)
+def tiny(agent, invented=False):
+    return Recipe(agent, 1_500_000, conversations=10, planting=300, corpus_modules=12, invented=invented)
 
 
 @pytest.mark.parametrize(
@@ -38,3 +39,12 @@ def test_a_conversation_in_a_database_can_go_on(home, agent):
 
 def test_a_seed_gives_the_same_history_again(tmp_path):
     assert build(tmp_path / "one", tiny("files")) == build(tmp_path / "two", tiny("files"))
+
+
+def test_the_plain_search_the_generator_and_the_product_agree(home):
+    contents = build(home, tiny("files", invented=True))
+    counts = turns_with(str(home), [RARE_PHRASE, COMMON_WORD])
+    assert counts[RARE_PHRASE] == (0, contents.turns_with(RARE_PHRASE, "tool"))
+    for term, (in_prose, in_all) in counts.items():
+        assert (result("search", term)["total"], result("search", term, "--role", "all")["total"]) == (in_prose, in_all)
+        assert in_all

@@ -33,6 +33,8 @@ class Recipe(Struct, frozen=True):
     planting: float = 1
     """Multiplies how often words are planted."""
     corpus_modules: int | None = None
+    invented: bool = False
+    """Other text, in more and shorter tool turns."""
 
 
 class Contents(Struct):
@@ -50,7 +52,8 @@ def workspace(home: Path, number: int) -> Path:
 def _script(home: Path, recipe: Recipe, number: int, size: int) -> Script:
     folder = workspace(home, number % WORKSPACES)
     folder.mkdir(parents=True, exist_ok=True)
-    return Script(f"{recipe.seed} {number}", corpus(recipe.corpus_modules), str(folder), size, recipe.planting)
+    text, output = corpus(recipe.corpus_modules, recipe.invented), 0.5 if recipe.invented else 1
+    return Script(f"{recipe.seed} {number}", text, str(folder), size, recipe.planting, output)
 
 
 def _scripts(home: Path, recipe: Recipe) -> list[Script]:

@@ -13,12 +13,16 @@ from benchmarks.histories.text import Corpus
 WORD = "kestrel"
 CJK_WORD = "迁移"
 RARE_WORD = "quetzals"
+RARE_PHRASE = "could not close the value"
+"""Each of its words is common, which is the hardest case for an index of words."""
+COMMON_WORD = "test"
+"""It is not planted."""
 
 # How likely a turn of each role is to hold each planted word.
 _PLANTED = {
     "user": {WORD: 0.01, CJK_WORD: 0.01},
     "assistant": {WORD: 0.001, CJK_WORD: 0.001},
-    "tool": {RARE_WORD: 0.0002},
+    "tool": {RARE_WORD: 0.0002, RARE_PHRASE: 0.0002},
 }
 _FIRST_DAY_MS = 1_767_225_600_000
 _STEPS_PER_PROMPT = 10
@@ -43,7 +47,9 @@ class Step:
 class Script:
     """Goes on until its writer has reported `size` bytes in `written`."""
 
-    def __init__(self, seed: str, corpus: Corpus, workspace: str, size: int, planting: float = 1) -> None:
+    def __init__(
+        self, seed: str, corpus: Corpus, workspace: str, size: int, planting: float = 1, output: float = 1
+    ) -> None:
         self.chance = chance = Random(seed)
         self.corpus = corpus
         self.workspace = workspace
@@ -54,6 +60,8 @@ class Script:
         self.planted: Counter[str] = Counter()
         """Turns by `WORD ROLE`."""
         self._planting = planting
+        self._output = output
+        """Multiplies the length of tool output."""
         self._next_prompt = ""
         self._in_chinese = chance.random() < 0.15
         self.started_ms = self.time_ms = _FIRST_DAY_MS + chance.randrange(180 * 86_400_000)
@@ -105,16 +113,16 @@ class Script:
             step.old, step.new = corpus.code(chance, self._length(400)), corpus.code(chance, self._length(800))
             step.output = f"The file {step.argument} has been updated successfully."
         elif step.tool == "read":
-            step.output = self._plant("tool", corpus.code(chance, self._length(4300, spread=1.2)))
+            step.output = self._plant("tool", corpus.code(chance, self._length(4300 * self._output, spread=1.2)))
         else:
             step.argument = f'pytest -x -k "{corpus.name(chance)}" 2>&1 | tail -n {chance.randrange(200)}'
-            step.output = self._plant("tool", corpus.log(chance, self._length(1800, spread=1.7)))
+            step.output = self._plant("tool", corpus.log(chance, self._length(1800 * self._output, spread=1.7)))
         return step
 
     def _prose(self, mean_length: int) -> str:
         return self.corpus.prose(self.chance, self._length(mean_length), self._in_chinese)
 
-    def _length(self, mean: int, spread: float = 1) -> int:
+    def _length(self, mean: float, spread: float = 1) -> int:
         return 1 + int(long_tailed(self.chance, mean, spread))
 
     def _plant(self, role: str, text: str) -> str:

@@ -8,6 +8,7 @@ import base64
 import re
 import sysconfig
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from random import Random
 
@@ -22,6 +23,8 @@ CHINESE_WORDS = re.findall(
 _SENTENCE = re.compile(r"[A-Z][a-z]*(?: [\w'\"(),-]+){4,30}\.")
 _BULLETS = ("\n\n", "\n- ", "\n- **Note** — ", "\n\n## ", " → ", "\n✅ ")
 _LEVELS = ("INFO", "INFO", "DEBUG", "WARN", "\x1b[32mPASSED\x1b[0m", "\x1b[31mFAILED\x1b[0m", "✓")
+_FREQUENT = re.findall(r"\w+", "the to of is in not and for a with file test be value error could close return über")
+_SYLLABLES = [first + second for first in "bcdfghlmnprstv" for second in ("a", "e", "i", "o", "u", "ar", "en")] + ["é"]
 
 
 class Corpus:
@@ -71,9 +74,36 @@ class Corpus:
         return f"{chance.uniform(0, 99):.3f}s {chance.choice(_LEVELS)}\t{place} {said}\n"
 
 
+class Invented(Corpus):
+    """Unlike the other in all that an index could lean on: 50,000 made-up words as frequent as Zipf's law has them,
+    some with accents, and logs full of ids and numbers."""
+
+    def __init__(self, lines: int) -> None:
+        chance = Random(0)
+        made_up = ("".join(chance.choices(_SYLLABLES, k=chance.randint(1, 4))) for _ in range(50_000))
+        words = [*_FREQUENT, *made_up]
+        weights = list(accumulate(1 / rank for rank in range(1, len(words) + 1)))
+
+        def some(least: int, most: int) -> list[str]:
+            return chance.choices(words, cum_weights=weights, k=chance.randint(least, most))
+
+        def log_line() -> str:
+            facts = f'"id":"{chance.getrandbits(32):08x}","ms":{chance.randrange(900)}'
+            return f'{chance.choice(_LEVELS)} {{{facts},"msg":"{" ".join(some(5, 14))}"}}\n'
+
+        self._names = ["".join(map(str.title, some(2, 2))) for _ in range(5000)]
+        self._sentences = [" ".join(some(5, 20)).capitalize() + "." for _ in range(lines // 4)]
+        self._code = "".join(
+            f"    const {some(1, 1)[0]} = await {self.name(chance)}({', '.join(some(0, 3))});\n" for _ in range(lines)
+        )
+        self._log = "".join(log_line() for _ in range(lines))
+        self._noise = base64.b64encode(chance.randbytes(len(self._code))).decode()
+
+
 @cache
-def corpus(modules: int | None = None) -> Corpus:
-    return Corpus(modules)
+def corpus(modules: int | None = None, invented: bool = False) -> Corpus:
+    """`modules` makes a small one."""
+    return Invented((modules or 400) * 500) if invented else Corpus(modules)
 
 
 def _cut(text: str, chance: Random, length: int) -> str:

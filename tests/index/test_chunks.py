@@ -29,7 +29,7 @@ def test_a_chunk_finds_what_a_plain_search_does_and_gives_its_texts_back(texts, 
         if any(all(term.casefold() in text.casefold() for term in group) for group in groups)
     ]
     wanted = [[chunks.fold(term.swapcase().casefold()) for term in group] for group in groups]
-    folded = chunks.folded(chunks.decompressed(chunk.texts), chunk.has_only_ascii_case)
+    folded = chunks.folded(chunks.decompressed(chunk.texts), chunk.cased)
     assert chunks.positions_with(chunk.key if shelf in PROSE else folded, wanted) == expected
     assert not expected or chunks.key_test(shelf, wanted)(chunk.key)
     assert [ref.index for ref in chunks.refs_at(chunk.refs, expected)] == expected

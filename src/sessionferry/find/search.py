@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
@@ -13,6 +14,7 @@ from sessionferry.find.copies import once_each
 from sessionferry.find.masking import shown_body, shown_session
 from sessionferry.find.selection import Filters, Selection, limited, with_selection
 from sessionferry.find.snippets import snippet
+from sessionferry.index.access import start_with_tool_text
 from sessionferry.index.chunks import fold
 from sessionferry.index.database import Hit
 from sessionferry.index.records import Shelf, shelf_of
@@ -78,7 +80,9 @@ def search(
     wanted = [without_colours(term) for term in ([terms] if isinstance(terms, str) else terms)]
     if not wanted or not all(wanted):
         raise failure(Code.USAGE, "empty_term", "A search term is empty.", 'Try: sessions search "some words"')
-    kinds = _kinds(roles)
+    kinds, env, filters = _kinds(roles), env or Environment.current(), filters or Filters()
+    if Kind.TOOL_CALL in kinds and _takes_most_conversations(filters):
+        start_with_tool_text(env, filters.agents, progress)
 
     def query(selection: Selection) -> SearchResult:
         found = _hits(selection, wanted, kinds)
@@ -92,7 +96,7 @@ def search(
         hints = texts(list(_hints(selection, kinds, len(hits), rewound)))
         return SearchResult(matches, len(hits), selection.hidden, selection.warnings, rewound, hints)
 
-    return with_selection(env or Environment.current(), filters or Filters(), query, progress)
+    return with_selection(env, filters, query, progress)
 
 
 def _kinds(roles: Collection[str]) -> frozenset[str]:
@@ -101,6 +105,11 @@ def _kinds(roles: Collection[str]) -> frozenset[str]:
         hint = "Choose from {roles}."
         raise failure(Code.USAGE, "unknown_role", "There is no role {role!r}.", hint, role=unknown, roles=ROLES)
     return frozenset(kind for kind, role in ROLE_OF_KIND.items() if role in roles or "all" in roles)
+
+
+def _takes_most_conversations(filters: Filters) -> bool:
+    unnarrowed = Filters(provider=filters.provider)
+    return replace(filters, include_automation=False, include_subagents=False, include_rewound=False) == unnarrowed
 
 
 def _hits(selection: Selection, terms: list[str], kinds: frozenset[str]) -> list[Hit]:

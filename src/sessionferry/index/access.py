@@ -69,6 +69,18 @@ def consult(
     return _with_index(env, exclusions, fresh, may_inherit=not rebuild)
 
 
+def start_with_tool_text(env: Environment, agents: Collection[str], progress: Progress) -> None:
+    """Where there is no index yet, reads each conversation once, instead of for its prose and then again whole."""
+    if not any(path and os.path.exists(path) for path in (_own_path(env), overlay_path(env))):
+        exclusions = Exclusions.of(env)
+
+        def fill(index: Index, _: list[str]) -> None:
+            if index.path != _MEMORY:
+                Refresher(env, index, exclusions, progress).refresh(agents, with_tool_text=True)
+
+        _with_index(env, exclusions, fill)
+
+
 def all_sources(env: Environment, agents: Collection[str] = AGENTS, problems: list[str] | None = None) -> list[Source]:
     """Every conversation in the stores, excluded and empty ones too, without reading any.
 
@@ -90,7 +102,7 @@ def _with_index(
     env: Environment, exclusions: Exclusions, use: Callable[[Index, list[str]], T], may_inherit: bool = True
 ) -> T:
     """The cache's own file; else an overlay on it in a temporary folder; else one in memory."""
-    own, stamp = os.path.join(env.cache_dir, database.FILE_NAME), _stamp(exclusions)
+    own, stamp = _own_path(env), _stamp(exclusions)
 
     def attempt(path: str, warnings: list[str], from_scratch: bool) -> T:
         if from_scratch and path == own and (overlay := overlay_path(env)):
@@ -125,6 +137,10 @@ def _with_index(
         with suppress(*_TROUBLE):
             return mending(overlay, [] if is_sandboxed else warnings)
     return mending(_MEMORY, [] if is_sandboxed and os.path.exists(own) else warnings)
+
+
+def _own_path(env: Environment) -> str:
+    return os.path.join(env.cache_dir, database.FILE_NAME)
 
 
 def _stamp(exclusions: Exclusions) -> str:

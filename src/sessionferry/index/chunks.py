@@ -4,8 +4,11 @@ The key of prose is its whole text in folded case. Tool text is ten times as muc
 """
 
 # No postponed annotations here: every query would have msgspec compile each of them.
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from io import BytesIO
+from itertools import islice
 from typing import Any, AnyStr, TypeVar
 
 import msgspec
@@ -21,6 +24,8 @@ _ASCII_AND_SEPARATOR = bytes(range(128)) + _SEPARATOR
 _PROSE_BYTES = 1 << 15  # Showing a hit costs unpacking its whole chunk.
 _TOOL_BYTES = 1 << 17  # Smaller chunks repeat more words, and larger ones are ruled out less often.
 _SLICE_LENGTH = 1 << 20
+_THREADED_FROM_CHUNKS = 128
+_CHUNKS_PER_TASK = 4
 _LOWER_CASE = bytes(range(256)).lower()
 _WORDS_ONLY = bytes(byte if bytes([byte]).isalnum() or byte == ord("_") else ord(" ") for byte in range(256))
 _encode = msgspec.msgpack.encode
@@ -36,24 +41,22 @@ _CallShape = tuple[str, dict[str, list[Any]]]
 
 
 def fold(text: str) -> bytes:
-    return folded(text.encode(errors="replace"))
+    return text.casefold().encode(errors="replace")
 
 
-def folded(data: bytes, has_only_ascii_case: bool = False) -> bytes:
-    if has_only_ascii_case or _has_only_ascii_case(data):
-        return translate(data, _LOWER_CASE)  # type: ignore[no-any-return]
-    lines = data.lower().split(b"\n")
-    return b"\n".join([line if line.isascii() else _casefolded(line) for line in lines])
+def folded(data: bytes, cased: str) -> bytes:
+    """`cased` has the characters beyond ASCII that folding changes in it. They are few, and `casefold` is slow."""
+    data = translate(data, _LOWER_CASE)
+    for character in cased:
+        data = data.replace(character.encode(), fold(character))
+    return data
 
 
-def _casefolded(data: bytes) -> bytes:
-    return data.decode(errors="surrogateescape").casefold().encode(errors="surrogateescape")
-
-
-def _has_only_ascii_case(data: bytes) -> bool:
-    """`casefold` is slow on text with a single dash or arrow in it, and most such characters have no case."""
+def _cased_in(data: bytes) -> str:
     characters = _beyond_ascii(data)
-    return characters.casefold() == characters
+    if characters.casefold() == characters:
+        return ""
+    return "".join(each for each in set(characters) if each.casefold() != each)
 
 
 def _beyond_ascii(data: bytes) -> str:
@@ -64,7 +67,7 @@ class Chunk(Struct, array_like=True, gc=False):
     shelf: Shelf
     key: bytes
     refs: bytes
-    has_only_ascii_case: bool
+    cased: str
     calls: bytes
     texts: bytes
 
@@ -100,12 +103,12 @@ class Packer:
         return bool(self._refs)
 
     def pack(self) -> Chunk:
-        data, refs = self._texts.getvalue(), _encode(self._refs)
+        data, refs = self._texts.getvalue(), _compressed(_encode(self._refs))
         calls = _compressed(msgspec.json.encode(self._calls)) if self._calls else b""
         self._start()
-        is_simple = _has_only_ascii_case(data)
-        key = folded(data, is_simple) if self._shelf in PROSE else _vocabulary(data, is_simple)
-        return Chunk(self._shelf, key, refs, is_simple, calls, _compressed(data))
+        cased = _cased_in(data)
+        key = folded(data, cased) if self._shelf in PROSE else _vocabulary(data, cased)
+        return Chunk(self._shelf, key, refs, cased, calls, _compressed(data))
 
 
 def _place(value: Any, text: str) -> list[Any]:
@@ -122,12 +125,12 @@ def _slices(text: AnyStr, after: AnyStr) -> Iterator[AnyStr]:
         start = end
 
 
-def _vocabulary(data: bytes, has_only_ascii_case: bool) -> bytes:
+def _vocabulary(data: bytes, cased: str) -> bytes:
     """Its distinct ASCII words between spaces, then its distinct other characters, which need no spaces to be words."""
     words: set[bytes] = set()
     characters: set[str] = set()
     for part in _slices(data, b" "):
-        text = folded(part, has_only_ascii_case)
+        text = folded(part, cased)
         words.update(translate(text, _WORDS_ONLY).split())
         characters.update(_beyond_ascii(text))
     return b" ".join([b"", *words, "".join(characters).encode()])
@@ -176,12 +179,13 @@ def _holding(folded: bytes, needle: bytes) -> set[int]:
 
 
 def all_refs(refs: bytes) -> list[TurnRef]:
-    return _REFS.decode(refs)
+    return _REFS.decode(decompressed(refs))
 
 
 def refs_at(refs: bytes, positions: list[int]) -> list[TurnRef]:
-    packed = _RAW_REFS.decode(refs)
-    return [_REF.decode(at(packed, position)) for position in positions]
+    packed = _RAW_REFS.decode(decompressed(refs))
+    at(packed, max(positions, default=0))
+    return list(map(_REF.decode, map(packed.__getitem__, positions)))
 
 
 def at(items: list[T], position: int) -> T:
@@ -216,3 +220,21 @@ def decompressed(data: bytes) -> bytes:
         return zstd.decompress(data)
     except zstd.ZstdError as error:
         raise msgspec.DecodeError(str(error)) from None
+
+
+def each_decompressed(packed: Iterable[bytes], count: int) -> Iterator[bytes]:
+    """In order. Zstandard works without Python's lock, so other cores do that while this one searches."""
+    if count < _THREADED_FROM_CHUNKS:
+        yield from map(decompressed, packed)
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    remaining, threads = iter(packed), min(os.cpu_count() or 1, 4)
+    ahead: deque[Future[list[bytes]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        while task := list(islice(remaining, _CHUNKS_PER_TASK)):
+            ahead.append(pool.submit(list, map(decompressed, task)))
+            if len(ahead) > threads:
+                yield from ahead.popleft().result()
+        while ahead:
+            yield from ahead.popleft().result()

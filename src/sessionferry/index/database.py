@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import groupby
+from itertools import groupby, repeat
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -20,13 +21,13 @@ from sessionferry.model import Kind, Turn
 if TYPE_CHECKING:
     from sessionferry.index.digest import Digest
 
-_VERSION = 6
+_VERSION = 7
 """Raise it with any change to the tables or the records, so that two versions never share a file."""
 _NAME = "index-{}.sqlite"
 FILE_NAME = _NAME.format(_VERSION)
 
 _OWNER = "REFERENCES conversations ON DELETE CASCADE"
-_CHUNK_COLUMNS = "key, refs, has_only_ascii_case, calls, texts"
+_CHUNK_COLUMNS = "key, refs, cased, calls, texts"
 _SCHEMA = f"""
     CREATE TABLE IF NOT EXISTS conversations (
         row INTEGER PRIMARY KEY, agent, id, key UNIQUE, fingerprint, has_notes, has_tool_text, is_excluded, is_in_doubt
@@ -113,7 +114,7 @@ class Index:
     def prepare(self) -> None:
         database = self._database
         if not database.pragma("user_version"):
-            database.execute("PRAGMA page_size = 16384; PRAGMA auto_vacuum = FULL")
+            database.execute("PRAGMA page_size = 8192; PRAGMA auto_vacuum = FULL")
             # Switching to WAL does not wait for others; if this fails, one of them is doing it.
             with suppress(apsw.BusyError):
                 database.pragma("journal_mode", "wal")
@@ -333,19 +334,31 @@ class Index:
         """The wanted turns of these conversations; with `rewound`, also rewound ones of this shelf's kinds."""
         taken_back = self.scan("rewound", rows, wanted) if rewound else []
         hits = [hit for hit in taken_back if shelf_of(hit.turn.kind) == shelf]
-        may_hold, execute = chunks.key_test(shelf, wanted), self._database.execute
-        for chunk, row, text in self._chunks(shelf, rows, "key"):
-            if row in rows and may_hold(text):
-                if shelf not in PROSE:
-                    query = f"SELECT texts, has_only_ascii_case FROM {shelf} WHERE chunk = ?"
-                    texts, is_simple = execute(query, (chunk,)).get
-                    text = chunks.folded(chunks.decompressed(texts), is_simple)
-                if positions := chunks.positions_with(text, wanted):
-                    packed = execute(f"SELECT refs FROM {shelf} WHERE chunk = ?", (chunk,)).get
-                    refs = chunks.refs_at(packed or b"", positions)
-                    hits += [Hit(row, ref, shelf, chunk, at) for at, ref in zip(positions, refs, strict=True)]
+        query = f"SELECT refs FROM {shelf} WHERE chunk = ?"
+        for chunk, row, text in self._likely(shelf, rows, wanted):
+            if positions := chunks.positions_with(text, wanted):
+                refs = chunks.refs_at(self._database.execute(query, (chunk,)).get or b"", positions)
+                hits += map(Hit, repeat(row), refs, repeat(shelf), repeat(chunk), positions)
         self._require_checked(hits)
         return hits
+
+    def _likely(self, shelf: Shelf, rows: Collection[int], wanted: chunks.Wanted) -> Iterator[tuple[int, int, bytes]]:
+        """The number, row and folded text of each chunk that its key does not rule out."""
+        may_hold = chunks.key_test(shelf, wanted)
+        passing = (each for each in self._chunks(shelf, rows, "key") if may_hold(each[2]) and each[1] in rows)
+        if shelf in PROSE:
+            yield from passing
+        elif places := [(chunk, row) for chunk, row, _ in passing]:
+            cased: deque[str] = deque()
+
+            def packed() -> Iterator[bytes]:
+                query = f"SELECT cased, texts FROM {shelf} WHERE chunk = ?"
+                for characters, texts in self._database.executemany(query, [place[:1] for place in places]):
+                    cased.append(characters)
+                    yield texts
+
+            for (chunk, row), text in zip(places, chunks.each_decompressed(packed(), len(places)), strict=True):
+                yield chunk, row, chunks.folded(text, cased.popleft())
 
     def _chunks(self, shelf: Shelf, rows: Collection[int], column: str) -> Iterable[tuple[int, int, bytes]]:
         """Each one's number, row and this column. Other conversations' may be among them."""

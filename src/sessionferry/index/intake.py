@@ -33,14 +33,17 @@ class Intake:
         self._verdicts = index.verdicts() if exclusions else set()
         index.expect_writes()
 
-    def take_changed(self, sources: list[Source]) -> None:
-        """Those whose tool text is in the index keep it."""
+    def take_changed(self, sources: list[Source], with_tool_text: bool) -> None:
+        """`with_tool_text` is for new ones: the others keep what they have."""
         known = self._resumable(map(key_of, sources))
         jobs = []
         for source in sources:
             details = known.get(key_of(source))
-            earlier = details if details and _has_grown(details, source) else None
-            jobs.append(Job(source, self._exclusions, earlier, bool(details and details.has_tool_text)))
+            if details is None:
+                jobs.append(Job(source, self._exclusions, None, with_tool_text))
+            else:
+                earlier = details if _has_grown(details, source) else None
+                jobs.append(Job(source, self._exclusions, earlier, details.has_tool_text))
         self._take("Indexing", jobs)
 
     def take_tool_text(self, keys: list[str]) -> None:

@@ -29,7 +29,7 @@ class Refresher:
     def __init__(self, env: Environment, index: Index, exclusions: Exclusions, progress: Progress) -> None:
         self._env, self._index, self._exclusions, self._progress = env, index, exclusions, progress
 
-    def refresh(self, agents: Collection[str]) -> list[str]:
+    def refresh(self, agents: Collection[str], with_tool_text: bool = False) -> list[str]:
         """Returns the warnings about the stores."""
         index = self._index
         look = _Look(self._env, index, agents, self._exclusions)
@@ -46,7 +46,7 @@ class Refresher:
                     index.forget_memos(look.agents, but=look.cache.recalled)  # Those of a deleted store hold titles.
                     index.forget_store_states(look.agents)
                     index.set_memo(REFRESHED_AT, str(self._env.now_ms()))
-                intake.take_changed([source for source in stale if _is_nameable(source, look.cache)])
+                intake.take_changed([source for source in stale if _is_nameable(source, look.cache)], with_tool_text)
         look.record_states()
         return look.cache.warnings
 

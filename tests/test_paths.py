@@ -44,9 +44,36 @@ def test_network_shares_and_a_change_of_case():
     assert Relocation(r"C:\app", r"C:\App").apply(r"c:\app\Src") == r"c:\App\Src"
 
 
-def test_posix_paths_mind_case_and_backslashes():
-    assert not paths.is_same("/w/App", "/w/app")
-    assert not paths.is_same("/mnt/d/App", "/mnt/d/app")
+@pytest.mark.parametrize(
+    ("one", "other", "same_on"),
+    [
+        ("/w/app/", "/w//app", "linux darwin win32"),
+        (r"c:\Ü\合同", "C:/ü/合同/", "linux darwin win32"),
+        (r"\\?\UNC\NAS\team", "//nas/Team", "linux darwin win32"),
+        ("/w/App", "/w/app", "darwin"),
+        ("/mnt/d/App", "/mnt/d/app", "darwin"),
+        ("/w/caf\u00e9", "/w/cafe\u0301", "darwin"),
+        ("/w/CAF\u00c9", "/w/cafe\u0301", "darwin"),
+        ("C:/caf\u00e9", "C:/cafe\u0301", ""),
+        ("/w/cafe", "/w/caf\u00e9", ""),
+        ("/nas/team", "//nas/team", ""),
+    ],
+)
+@pytest.mark.parametrize("platform", ["linux", "darwin", "win32"])
+def test_paths_compare_as_their_file_system_does(one, other, same_on, platform):
+    assert paths.is_same(one, other, platform) == (platform in same_on)
+    assert (paths.key(one, platform) == paths.key(other, platform)) == (platform in same_on)
+    assert paths.parts_below(one + "/Src", other, platform) == (["Src"] if platform in same_on else None)
+
+
+def test_a_mac_volume_that_minds_case_still_ignores_unicode_form(monkeypatch):
+    monkeypatch.setattr(paths, "_volume_minds_case", lambda path: True)
+    assert paths.parts_below("/Volumes/Code/App", "/Volumes/Code/app", "darwin") is None
+    assert paths.parts_below("/Volumes/Code/\u00e9", "/Volumes/Code/e\u0301", "darwin") == []
+    assert paths.key("/Volumes/Code/App", "darwin") != paths.key("/Volumes/Code/app", "darwin")
+
+
+def test_posix_paths_mind_backslashes():
     assert not paths.is_within("/w/app\\x", "/w/app")
     assert paths.is_within("/mnt/d/app", "/mnt")
     assert Relocation("/w/app", "/mnt/d/app").apply("/w/app/x") == "/mnt/d/app/x"

@@ -1,11 +1,16 @@
 r"""Comparing and respelling workspace paths, from any system, as data.
 
-Stores spell one Windows folder in many ways: `D:\x`, `d:/x`, `\\?\D:\x`, `/mnt/d/x`. Nothing here touches the disk.
+Stores spell one Windows folder in many ways: `D:\x`, `d:/x`, `\\?\D:\x`, `/mnt/d/x`. Paths compare as their file
+system compares them, and only here: a Windows path ignores case wherever it is read, and on macOS every path ignores
+Unicode form and, on most volumes, case. `platform` is the system whose disks the paths are on, by default this one.
 """
 
 from __future__ import annotations
 
+import os
 import re
+import sys
+from contextlib import suppress
 from functools import lru_cache
 
 from msgspec import Struct
@@ -15,6 +20,8 @@ _DRIVE = r"(?P<prefix>[\\/]{2}[?.][\\/])?(?P<drive>[A-Za-z]):(?=[\\/]|$)"
 _SHARE = r"(?i)(?P<prefix>[\\/]{2}\?[\\/]UNC[\\/])|\\\\|//(?=[^/]+/[^/])"
 _WSL_DRIVE = r"/mnt/(?P<drive>[a-z])(?=/|$)"
 _SHARE_ANCHOR = "//"
+_PC_CASE_SENSITIVE = 11  # From macOS's unistd.h; Python has no name for it.
+_THIS_PLATFORM = sys.platform
 
 
 class _Spelling(Struct):
@@ -52,17 +59,55 @@ def is_windows_path(path: str) -> bool:
     return _parse(path).is_windows
 
 
-def parts_below(path: str, folder: str) -> list[str] | None:
+def folded(text: str, platform: str, minds_case: bool = False) -> str:
+    """The same for all spellings of a name that this system's usual disks take for one."""
+    if platform == "win32":
+        return text.lower()
+    if platform != "darwin":
+        return text
+    from unicodedata import normalize
+
+    return normalize("NFC", text if minds_case else normalize("NFD", text).casefold())
+
+
+@lru_cache(1024)
+def _volume_minds_case(path: str) -> bool:
+    """A Mac's volume can be formatted so. It is asked at the nearest folder that exists."""
+    if sys.platform == "darwin":
+        while path.startswith("/") and not os.path.exists(path):
+            path = os.path.dirname(path)
+        with suppress(OSError):
+            return os.pathconf(path, _PC_CASE_SENSITIVE) == 1
+    return False
+
+
+def key(path: str, platform: str = "") -> str:
+    """The same for all spellings of one path. For sets and dictionaries, never for showing or opening."""
+    spelling, platform = _parse(path), platform or _THIS_PLATFORM
+    plain = "/".join([spelling.anchor, *spelling.parts])
+    if spelling.is_windows:
+        return folded(plain, "win32")
+    return folded(plain, platform, _volume_minds_case(path)) if platform == "darwin" else plain
+
+
+def parts_below(path: str, folder: str, platform: str = "") -> list[str] | None:
     """The parts that lead from `folder` down to `path` (none if they are equal), or None if it lies elsewhere."""
     inner, outer = _parse(path), _parse(folder)
     if not inner.anchor:
         return None
     if inner.anchor != outer.anchor:
         inner, outer = _as_posix(inner), _as_posix(outer)
-    head, wanted = inner.parts[: len(outer.parts)], outer.parts
+    head, wanted = "/".join(inner.parts[: len(outer.parts)]), "/".join(outer.parts)
     if inner.is_windows or outer.is_windows:
-        head, wanted = [part.lower() for part in head], [part.lower() for part in wanted]
-    return inner.parts[len(wanted) :] if (inner.anchor, head) == (outer.anchor, wanted) else None
+        fits = folded(head, "win32") == folded(wanted, "win32")
+    elif head != wanted and (platform or _THIS_PLATFORM) == "darwin":
+        # The volume is asked last, since it may be a slow one.
+        fits = folded(head, "darwin") == folded(wanted, "darwin") and (
+            folded(head, "darwin", True) == folded(wanted, "darwin", True) or not _volume_minds_case(folder)
+        )
+    else:
+        fits = head == wanted
+    return inner.parts[len(outer.parts) :] if fits and inner.anchor == outer.anchor else None
 
 
 def _as_posix(spelling: _Spelling) -> _Spelling:
@@ -71,14 +116,14 @@ def _as_posix(spelling: _Spelling) -> _Spelling:
 
 
 @lru_cache(1024)
-def is_within(path: str, folder: str) -> bool:
+def is_within(path: str, folder: str, platform: str = "") -> bool:
     """By whole parts: `/w/app/src` is within `/w/app`, and so is `/w/app`; `/w/app-docker` is not."""
-    return parts_below(path, folder) is not None
+    return parts_below(path, folder, platform) is not None
 
 
 @lru_cache(1024)
-def is_same(path: str, other: str) -> bool:
-    return parts_below(path, other) == []
+def is_same(path: str, other: str, platform: str = "") -> bool:
+    return parts_below(path, other, platform) == []
 
 
 def is_root(path: str) -> bool:

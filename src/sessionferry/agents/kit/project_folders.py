@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -96,7 +97,13 @@ class ProjectFolders:
         return []
 
     def folder_of(self, workspace: str) -> str:
-        return os.path.join(self.root, self.projects, self.slug(workspace))
+        """One folder has one spelling here, also on a disk that ignores case: the disk's, or else the first."""
+        folder = os.path.join(self.root, self.projects, self.slug(workspace))
+        return self._spellings.setdefault(paths.key(folder), folder)
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {paths.key(folder): folder for folder in self.all_folders()}
 
     def all_folders(self) -> list[str]:
         return sorted(entry.path for entry in entries(os.path.join(self.root, self.projects)))
@@ -104,11 +111,11 @@ class ProjectFolders:
     def folders_near(self, *workspaces: str) -> list[str]:
         """The project folders whose names could stand for one of these workspaces, or for a folder below it."""
         forms = {paths.spelled_like(path, style) for path in workspaces for style in (path, *_WINDOWS_STYLES)}
-        names = {self.slug(path).lower() for path in forms}
+        names = {_loosely(self.slug(path)) for path in forms}
         children = ((self.slug(f"{path}/a"), self.slug(f"{path}/b")) for path in forms)
         below = (one[: shared_length(one, other)] for one, other in children)
-        starts = tuple(os.fsencode(start.lower())[:_UNHASHED_BYTES] for start in below)
-        named = ((folder, os.path.basename(folder).lower()) for folder in self.all_folders())
+        starts = tuple(os.fsencode(_loosely(start))[:_UNHASHED_BYTES] for start in below)
+        named = ((folder, _loosely(os.path.basename(folder))) for folder in self.all_folders())
         return [folder for folder, name in named if name in names or os.fsencode(name).startswith(starts)]
 
     def transcripts_in(self, folders: Iterable[str], rename: Rename | None = None) -> list[Transcript]:
@@ -198,6 +205,11 @@ class ProjectFolders:
             for each in nearby
             if not each.parent_id and paths.is_within(each.workspace, folder)
         ]
+
+
+def _loosely(name: str) -> str:
+    """No disk takes more names for one than a Mac's."""
+    return paths.folded(name, "darwin")
 
 
 def records_with(path: str, text: bytes) -> Iterator[bytes]:

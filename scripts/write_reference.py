@@ -25,8 +25,7 @@ from sessionferry.find.listing import SessionList
 from sessionferry.find.search import SearchResult
 from sessionferry.find.transcript import Export
 from sessionferry.mcp.tools import TOOLS
-from sessionferry.operations.handoff.losses import LossKind
-from sessionferry.operations.handoff.results import HandoffCheck, HandoffResult
+from sessionferry.operations.handoff.types import HandoffCheck, HandoffResult, LossKind
 from sessionferry.operations.log import OperationLog
 from sessionferry.operations.migrate.files import WorkspaceFiles
 from sessionferry.operations.outcome import Outcome

@@ -10,11 +10,17 @@ from sessionferry.find.transcript import Export, ExportedImage, ExportedTool, Ex
 from sessionferry.index.records import Session
 from sessionferry.model import Usage
 from sessionferry.notices import Notice
-from sessionferry.operations.handoff.losses import Loss, LossKind
-from sessionferry.operations.handoff.opening import check_handoff, hand_off
-from sessionferry.operations.handoff.request import HandoffOptions
-from sessionferry.operations.handoff.results import HandoffCheck, HandoffNotices, HandoffPlan, HandoffResult
+from sessionferry.operations.handoff.request import check_handoff, hand_off
 from sessionferry.operations.handoff.resuming import launch
+from sessionferry.operations.handoff.types import (
+    HandoffCheck,
+    HandoffNotices,
+    HandoffOptions,
+    HandoffPlan,
+    HandoffResult,
+    Loss,
+    LossKind,
+)
 from sessionferry.operations.log import LoggedOperation, OperationLog, log
 from sessionferry.operations.migrate.files import WorkspaceFile, WorkspaceFiles, list_files
 from sessionferry.operations.migrate.planning import MigrateOptions, migrate

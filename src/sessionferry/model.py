@@ -12,7 +12,7 @@ class Kind(StrEnum):
     USER = "user"
     """Typed by the person, and nothing else."""
     DELEGATION = "delegation"
-    """A subagent's prompt: in the user's seat, but written by the parent's model."""
+    """In the user's seat, but written by a model: a subagent's prompt, or a plan that starts a cleared context."""
     ASSISTANT = "assistant"
     TOOL_CALL = "toolCall"
     TOOL_RESULT = "toolResult"
@@ -28,6 +28,17 @@ USER, DELEGATION, ASSISTANT, TOOL_CALL, TOOL_RESULT, COMPACTION, REASONING, INJE
 
 UNNUMBERED = frozenset({REASONING, INJECTED})
 """These have no `turnIndex`, and are shown only on request."""
+
+
+class Material(StrEnum):
+    """Injected text that the work rests on. Each value tells the next model what it is reading."""
+
+    FILE = "a file that the user attached"
+    SELECTION = "what the user was looking at"
+    COMMAND = "the text of the user's command"
+    SKILL = "the text of a skill that was loaded"
+    OUTPUT = "the output of a command that the user ran"
+    REPORT = "a report from another agent, a hook or a background job"
 
 
 class ToolKind(StrEnum):
@@ -79,6 +90,13 @@ Action = Shell | Read | Write | Edit | Delete | Move
 """What a call did, in terms that are the same for every agent."""
 
 
+class Todo(Struct, frozen=True, gc=False):
+    """One item of the list in which a model keeps track of its work. A cancelled one is `completed`."""
+
+    text: str
+    status: Literal["pending", "in_progress", "completed"] = "pending"
+
+
 class ToolCall(Struct, frozen=True):
     name: str
     input: dict[str, Any]
@@ -88,6 +106,8 @@ class ToolCall(Struct, frozen=True):
     """The whole call in neutral terms (a patch has one action per hunk), or empty if any of it has none."""
     other_changes: tuple[str, ...] = ()
     """Where it has no actions: the files that it is known to have changed."""
+    todos: tuple[Todo, ...] | None = None
+    """The whole todo list, if the call sets it."""
 
     @property
     def files_written(self) -> list[str]:
@@ -121,9 +141,13 @@ def _flatten(value: Any) -> str:
 
 
 class Image(Struct, frozen=True, gc=False):
+    """An image, or another attachment that is not text, such as a PDF."""
+
     media_type: str
     base64: str
     """Empty when the store only says that there was an image or another attachment."""
+    name: str = ""
+    """Its file name or title, by which a hand-off says that it stayed behind."""
 
 
 class Usage(Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
@@ -164,7 +188,10 @@ class Turn(Struct, gc=False):
     origin: str | None = None
     """On a copy: the `identity` of the turn it was made from, or `FILLER`."""
     is_local: bool = False
-    """A command to the agent's program, such as `/exit`: typed by the person, but no part of the conversation."""
+    """Stored with the conversation, but never sent to its model: a command to the agent's program, such as `/exit`,
+    or a turn of a subagent that Claude Code 1.x wrote into its parent's file."""
+    material: Material | None = None
+    """On injected text that is about the task, and so travels in a hand-off. Text about the agent has none."""
     model: str | None = None
     """On what a model wrote: that model, spelled as `Info.model` is."""
     usage: Usage | None = None

@@ -13,8 +13,8 @@ from sessionferry.agents.writing import Prompt, Reply
 from sessionferry.find.lookup import locate, open_conversation
 from sessionferry.model import FILLER, Edit, Image, Kind, Read, Shell, ToolCall, ToolKind, Turn, Write
 from sessionferry.operations.handoff.budget import Fitter, Room, tokens_of
-from sessionferry.operations.handoff.losses import Losses, LossKind
 from sessionferry.operations.handoff.messages import Finisher, MessageBuilder, note
+from sessionferry.operations.handoff.types import Losses, LossKind
 from tests.support.drafts import PIXEL, START_MS, as_call, draft_of
 from tests.support.plans import apply_changes
 from tests.support.world import World

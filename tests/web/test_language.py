@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from sessionferry.operations.handoff.losses import LossKind
+from sessionferry.operations.handoff.types import LossKind
 from sessionferry.reports.evidence.keywords import BUCKETS
 from sessionferry.web.context import page_templates
 from sessionferry.web.language import Table, preferred

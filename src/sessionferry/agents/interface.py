@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from sessionferry.agents.program import Program
     from sessionferry.agents.writing import Writer
     from sessionferry.environment import Environment
-    from sessionferry.model import Info, Source, Turn
+    from sessionferry.model import Info, Source, Todo, Turn
     from sessionferry.storage.decoding import Damage
 
 
@@ -89,6 +89,10 @@ class Conversation:
         """The turns that the person rewound or undid and the store still holds, oldest first. No id is in `history`."""
         return iter(())
 
+    def todos(self) -> list[Todo] | None:
+        """The todo list as it stands. Only for an agent whose list is not simply that of its last `ToolCall.todos`."""
+        return None
+
 
 class Skimmable(Protocol):
     """What a conversation may add to make indexing quick. Only the index uses it."""
@@ -135,6 +139,8 @@ class Agent(Struct, frozen=True, kw_only=True):
     """One per release line; empty if the real agent was never run."""
     session_keys: tuple[str, ...] = ()
     """The keys that its reader may put into `Info.extra`. Each becomes a key of the `session` JSON."""
+    conversation_variables: tuple[str, ...] = ()
+    """The environment variables in which the agent gives the commands that it runs their conversation's id."""
 
     @property
     def store(self) -> Store:

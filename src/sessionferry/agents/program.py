@@ -45,6 +45,10 @@ class Program(Contract):
         """Where the agent would send a request for this model, or for its default. `kit.locality` judges it."""
         return Endpoint()
 
+    def instruction_names(self, env: Environment, root: str, workspace: str) -> list[str]:
+        """The files of a project, such as `AGENTS.md`, whose instructions it would give its model there."""
+        return ["AGENTS.md"]
+
     def version(self, env: Environment) -> str | None:
         """The installed version, or else the one that last wrote to the store."""
         return None

@@ -9,14 +9,16 @@ from msgspec import Struct
 from sessionferry.agents.interface import Contract
 from sessionferry.engine.plan import Changes
 from sessionferry.environment import Environment
-from sessionferry.model import Source, Turn
+from sessionferry.model import Source, Todo, ToolCall, Turn
 from sessionferry.notices import Notice
 
 
 class Prompt(Struct):
-    """A message in the user's seat: a USER or DELEGATION turn, a COMPACTION summary, or an INJECTED note of ours.
+    """A message in the user's seat: a USER or DELEGATION turn, a COMPACTION summary, or INJECTED text.
 
-    Each must reach the model in its place. A summary is a plain message here; it never cuts the context.
+    Each must reach the model in its place. A summary is a plain message here; it never cuts the context. Injected text
+    is material or a note of ours; it can come first, last or after a result, and is not drawn as the person's if the
+    agent has a way to avoid that.
     """
 
     turn: Turn
@@ -64,11 +66,25 @@ class Draft(Struct, kw_only=True):
     """`AGENT:ID`, which the reader gives back as `Info.copied_from`."""
     estimated_tokens: int
     """Of the target's whole context afterwards."""
+    todos: list[Todo] | None = None
+    """The open todos, for an agent that stores its list outside the messages. None leaves its list as it is."""
 
 
 def room_in(context_window: int) -> int:
     """The tokens that history may take: the agent's own prompt and the next reply need the rest."""
     return context_window * 4 // 5
+
+
+class ImageLimits(Struct, frozen=True, kw_only=True):
+    """What one request may hold. The defaults are Anthropic's, which are the lowest, with room left to go on."""
+
+    count: int = 80
+    """0 for a model that takes no images."""
+    pixels: int = 2000
+    """Of the longer side. It is the limit for a request with over 20 images, as any conversation may come to be."""
+    bytes_each: int = 5 << 20
+    bytes_in_all: int = 16 << 20
+    """Both count base64."""
 
 
 class Destination(Struct, kw_only=True):
@@ -83,6 +99,7 @@ class Destination(Struct, kw_only=True):
     max_turns: int | None = None
     """How many turns (each is one record) the agent loads."""
     takes_result_images: bool = True
+    images: ImageLimits = ImageLimits()
     warnings: list[Notice] = []
 
 
@@ -96,8 +113,18 @@ class Writer(Contract):
     """Each method raises a SessionsError where the write could not work: no store, an unknown schema, no model."""
 
     def destination(self, env: Environment, workspace: str, store: str | None, model: str | None) -> Destination:
-        """`store` and `model` are the person's choices, or a counterpart's `Source.root`."""
+        """`store` and `model` are the person's choices, or a counterpart's `Source.root`.
+
+        A model whose provider the agent would not know is an error here, so that no printed command fails.
+        """
         raise NotImplementedError
+
+    def todo_call(self, todos: list[Todo]) -> ToolCall | None:
+        """The agent's own call that sets its todo list, if it has one.
+
+        It ends the draft as a call whose origin is `FILLER`, and is written with its name and input as they are.
+        """
+        return None
 
     def plan_new(self, env: Environment, destination: Destination, draft: Draft) -> Written:
         raise NotImplementedError

@@ -10,10 +10,8 @@ from sessionferry.errors import Code, failure
 from sessionferry.mcp import bounds
 from sessionferry.mcp.arguments import CheckArguments
 from sessionferry.mcp.reading import reachable
-from sessionferry.operations.handoff import opening
-from sessionferry.operations.handoff.losses import Loss
-from sessionferry.operations.handoff.request import HandoffOptions
-from sessionferry.operations.handoff.results import HandoffPlan
+from sessionferry.operations.handoff import request
+from sessionferry.operations.handoff.types import HandoffOptions, HandoffPlan, Loss
 from sessionferry.operations.outcome import Blocked
 from sessionferry.privacy import Privacy
 
@@ -40,7 +38,7 @@ def check_handoff(env: Environment, wanted: CheckArguments) -> CheckAnswer:
     budget = None if wanted.max_tokens is UNSET else wanted.max_tokens
     redact = None if wanted.redact is UNSET else wanted.redact
     options = HandoffOptions(full=wanted.full, redact=redact, max_tokens=budget)
-    check = opening.check_handoff(source.reference, wanted.to, options, env=env)
+    check = request.check_handoff(source.reference, wanted.to, options, env=env)
     privacy = Privacy(env)
     if check.session_id and privacy.hides_reference(f"{check.provider}:{check.session_id}"):
         hint = "The person can check it with `sessions open ID --to AGENT --check`."

@@ -8,7 +8,7 @@ from typing import Any
 
 from sessionferry import paths
 from sessionferry.agents.kit.skills import SKILL_FILE, skill_read_by
-from sessionferry.model import TOOL_CALL, Action, Delete, Edit, Move, Read, Shell, ToolCall, ToolKind, Turn, Write
+from sessionferry.model import TOOL_CALL, Action, Delete, Edit, Move, Read, Shell, Todo, ToolCall, ToolKind, Turn, Write
 
 Input = dict[str, Any]
 
@@ -21,7 +21,14 @@ KIND_OF_ACTION: dict[type[Action], ToolKind] = {
     Move: ToolKind.EDIT,
 }
 _SKILL_FILE = SKILL_FILE.encode()
-_NOT_TEXT: dict[str, type] = {"first_line": int, "line_count": int, "replace_all": bool}
+_NOT_TEXT: dict[str, type] = {"first_line": int, "line_count": int, "replace_all": bool, "todos": list}
+
+
+def todo(text: str, status: object) -> Todo:
+    """`status` is in any agent's spelling."""
+    if status in ("completed", "done", "cancelled", "canceled", "deleted"):
+        return Todo(text, "completed")
+    return Todo(text, "in_progress" if status in ("in_progress", "in-progress") else "pending")
 
 
 class Tool:
@@ -34,6 +41,8 @@ class Tool:
     A tool without an action can still name its `path` (the file that it changes) or its `skill`. `each` is the key of
     a list whose items give one action apiece. `parse` finds the actions where keys are not enough, and `changes` the
     files that a call changed where it has no actions.
+
+    A tool that sets the whole todo list names the key of that list as `todos`, and its items' text as `todo`.
     """
 
     def __init__(
@@ -53,6 +62,8 @@ class Tool:
         self.each, self._parse, self._changes = each, parse, changes
 
     def call(self, name: str, given: Input) -> ToolCall:
+        if "todos" in self.keys:
+            return ToolCall(name, given, self.kind, todos=self._todos(given))
         actions = self._actions(given)
         if actions or self.kind not in (ToolKind.WRITE, ToolKind.EDIT):
             return ToolCall(name, given, self.kind, actions)
@@ -66,6 +77,12 @@ class Tool:
             if type(value := given.get(key)) is wanted:
                 return value
         return None
+
+    def _todos(self, given: Input) -> tuple[Todo, ...] | None:
+        if (items := self.value("todos", given)) is None:
+            return None
+        texts = ((self.value("todo", item), item.get("status")) for item in items if isinstance(item, dict))
+        return tuple(todo(text, status) for text, status in texts if text)
 
     def _actions(self, given: Input) -> tuple[Action, ...]:
         if self._parse:

@@ -9,10 +9,9 @@ from sessionferry.cli.outcomes import add_plan, show_blocked
 from sessionferry.cli.terminal import Terminal
 from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.notices import counted
-from sessionferry.operations.handoff.opening import check_handoff, hand_off
-from sessionferry.operations.handoff.request import HandoffOptions
-from sessionferry.operations.handoff.results import HandoffCheck, HandoffResult
+from sessionferry.operations.handoff.request import check_handoff, hand_off
 from sessionferry.operations.handoff.resuming import launch
+from sessionferry.operations.handoff.types import HandoffCheck, HandoffOptions, HandoffResult
 from sessionferry.progress import Progress
 
 EXAMPLES = (

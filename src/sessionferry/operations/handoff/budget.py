@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from sessionferry.agents.writing import Message, Prompt, Reply, ToolUse
 from sessionferry.model import FILLER, Kind, Turn
-from sessionferry.operations.handoff.losses import Losses, LossKind
 from sessionferry.operations.handoff.messages import note
+from sessionferry.operations.handoff.types import Losses, LossKind
 from sessionferry.redact import start_of
 
 KEPT_OUTPUT_CHARACTERS = 300

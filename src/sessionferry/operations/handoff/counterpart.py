@@ -1,4 +1,4 @@
-"""Deciding between a new conversation, appending to a counterpart, and resuming one as it is."""
+"""A conversation's counterparts, and whether to append to one, resume it as it is, or make a new one."""
 
 from __future__ import annotations
 
@@ -8,11 +8,15 @@ from msgspec import Struct
 
 from sessionferry import paths
 from sessionferry.agents import AGENTS
-from sessionferry.links import Link, Member, Route
+from sessionferry.environment import Environment
+from sessionferry.find.listing import last_own_turn_ms
+from sessionferry.index.access import consult
+from sessionferry.index.database import Index
+from sessionferry.links import Link, Links, Member, Route
 from sessionferry.model import FILLER, Source
 from sessionferry.notices import Notice, notice
 from sessionferry.operations.handoff.lineage import Lineage, Place, last_position
-from sessionferry.operations.handoff.request import HandoffOptions
+from sessionferry.operations.handoff.types import Counterpart, HandoffOptions
 
 PlanKind = Literal["new", "chain", "resume"]
 
@@ -109,3 +113,18 @@ def _closing_note(places: list[Place]) -> list[Notice]:
         return []
     template = "{agent} finished its reply after the hand-off; those {count} turns stay there only."
     return [notice("closing_turns_stay", template, agent=AGENTS[places[0].holder.agent].label, count=len(places))]
+
+
+def counterparts(env: Environment, agent: str, session_id: str) -> list[Counterpart]:
+    """The conversation itself first, then the current counterpart in each other agent. Empty if it has none."""
+    start, links = Member(agent, session_id), Links(env)
+    members = [start, *(route.member for name in AGENTS for route in links.routes(start, name)[:1])]
+
+    def query(index: Index, _: list[str]) -> list[Counterpart]:
+        entries = {Member(each.agent, each.id): each for each in index.entries({member.agent for member in members})}
+        found = [entries[member] for member in members if member in entries]
+        newest = max(found, key=lambda entry: last_own_turn_ms(index, entry), default=None)
+        return [Counterpart(each.agent, each.id, each.updated_ms or None, each is newest) for each in found]
+
+    found = consult(env, {member.agent for member in members}, query) if len(members) > 1 else []
+    return found if len(found) > 1 else []

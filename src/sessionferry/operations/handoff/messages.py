@@ -24,7 +24,7 @@ from sessionferry.model import (
     ToolCall,
     Turn,
 )
-from sessionferry.operations.handoff.losses import Losses, LossKind
+from sessionferry.operations.handoff.types import Losses, LossKind
 
 NO_RESULT = "[sessionferry: no result was recorded for this call.]"
 NO_OUTPUT = "(no output)"

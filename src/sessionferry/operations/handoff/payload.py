@@ -18,9 +18,8 @@ from sessionferry.notices import Notice, notice
 from sessionferry.operations.handoff.budget import Fitter, Room, tokens_of
 from sessionferry.operations.handoff.counterpart import Decision
 from sessionferry.operations.handoff.lineage import Lineage, as_copy
-from sessionferry.operations.handoff.losses import Losses, LossKind
 from sessionferry.operations.handoff.messages import Finisher, MessageBuilder, note
-from sessionferry.operations.handoff.request import HandoffOptions
+from sessionferry.operations.handoff.types import HandoffOptions, Losses, LossKind
 from sessionferry.redact import mask, mask_counted, mask_data
 
 _CUTS = (LossKind.TURN_OMITTED, LossKind.OUTPUT_SHORTENED, LossKind.TEXT_SHORTENED)

@@ -17,7 +17,7 @@ from sessionferry.model import Kind, Source
 from sessionferry.operations.handoff.counterpart import Decision, decide
 from sessionferry.operations.handoff.lineage import Lineage
 from sessionferry.operations.handoff.payload import build_payload
-from sessionferry.operations.handoff.request import HandoffOptions
+from sessionferry.operations.handoff.types import HandoffOptions
 from sessionferry.redact import mask
 
 _UNKNOWN_DESTINATION = Destination(root="", default_context_tokens=100_000)

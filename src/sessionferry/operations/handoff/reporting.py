@@ -10,10 +10,9 @@ from msgspec.structs import replace
 from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.links import Member
 from sessionferry.notices import Notice, distinct, notice, texts
-from sessionferry.operations.handoff import losses
 from sessionferry.operations.handoff.planning import Handoff
-from sessionferry.operations.handoff.results import HandoffCheck, HandoffNotices, HandoffPlan, HandoffResult
 from sessionferry.operations.handoff.resuming import resumption
+from sessionferry.operations.handoff.types import HandoffCheck, HandoffNotices, HandoffPlan, HandoffResult, listed
 from sessionferry.operations.outcome import Blocked
 from sessionferry.redact import mask
 
@@ -70,7 +69,7 @@ def _report(handoff: Handoff) -> dict[str, Any]:
         "estimated_tokens": payload.estimated_tokens,
         "model": handoff.model,
         "secrets": payload.secrets,
-        "losses": losses.listed(payload.losses),
+        "losses": listed(payload.losses),
         "notes": texts(notices.notes),
         "warnings": texts(notices.warnings),
         "local_to_cloud": to_cloud,

@@ -15,7 +15,7 @@ from sessionferry.errors import Code, failure
 from sessionferry.find.lookup import locate
 from sessionferry.index.access import all_sources
 from sessionferry.model import Source
-from sessionferry.operations.handoff.results import HandoffResult
+from sessionferry.operations.handoff.types import HandoffResult
 
 
 class Resumption(Struct):

@@ -9,7 +9,7 @@ from sessionferry.links import Links, Member
 from sessionferry.model import Source
 from sessionferry.notices import notice
 from sessionferry.operations.copies import consider_copy, identities, require_other_copies
-from sessionferry.operations.handoff.recording import HandoffDetails
+from sessionferry.operations.handoff.request import HandoffDetails
 from sessionferry.operations.reversal import Reversal
 
 

@@ -6,10 +6,9 @@ from starlette.responses import Response
 
 from sessionferry.agents import AGENTS
 from sessionferry.errors import Code, failure
-from sessionferry.operations.handoff.opening import check_handoff, hand_off
-from sessionferry.operations.handoff.request import HandoffOptions
-from sessionferry.operations.handoff.results import HandoffResult
+from sessionferry.operations.handoff.request import check_handoff, hand_off
 from sessionferry.operations.handoff.resuming import resumption_after
+from sessionferry.operations.handoff.types import HandoffOptions, HandoffResult
 from sessionferry.progress import Progress
 from sessionferry.web import terminals
 from sessionferry.web.context import RequestContext

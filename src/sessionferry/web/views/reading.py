@@ -11,7 +11,7 @@ from starlette.responses import Response
 from sessionferry.errors import Code, failure
 from sessionferry.find.transcript import Transcript
 from sessionferry.index.records import Session
-from sessionferry.operations.handoff.family import counterparts
+from sessionferry.operations.handoff.counterpart import counterparts
 from sessionferry.render.exports import FORMATS, exported
 from sessionferry.web.addresses import address, conversation_address
 from sessionferry.web.context import PATIENCE_SECONDS, RequestContext

@@ -8,9 +8,8 @@ import subprocess
 
 import pytest
 
-from .install import INSTALL_COMMAND, REPOSITORY
+from .install import INSTALL_COMMAND, NO_NEW_NODE, REPOSITORY, SYSTEM_PATH, new_node
 
-SYSTEM_PATH = os.environ.get("PATH", os.defpath)
 IN_CI = bool(os.environ.get("CI"))
 
 
@@ -28,6 +27,8 @@ def require_program(program, name):
 def require_agent(pin):
     if pin.registry == "npm":
         require_program("node", "Node.js")
+    if pin.needs_new_node and not new_node():
+        skip_unless_in_ci(f"{NO_NEW_NODE} Then run: {INSTALL_COMMAND}")
     if not pin.is_installed():
         skip_unless_in_ci(f"{pin.requirement} is not installed. Run: {INSTALL_COMMAND}")
 

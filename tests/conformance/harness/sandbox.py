@@ -5,7 +5,7 @@ import socket
 import subprocess
 import sys
 
-from .install import PINS
+from .install import PINS, new_node
 from .prerequisites import SYSTEM_PATH, require_agent, require_no_network
 from .process import Process
 
@@ -54,9 +54,10 @@ class Sandbox:
         """Make this agent the one that the product finds. Both OpenCode lines are called `opencode`."""
         pin = PINS[agent_name]
         require_agent(pin)
-        link = self.bin / pin.executable.name
-        link.unlink(missing_ok=True)
-        link.symlink_to(pin.executable)
+        for program in (pin.executable, new_node()) if pin.needs_new_node else (pin.executable,):
+            link = self.bin / program.name
+            link.unlink(missing_ok=True)
+            link.symlink_to(program)
 
     def spawn(self, command, cwd, env=None):
         return Process(command, cwd, {**self.env, **(env or {})}, self.logs)

@@ -1,52 +1,22 @@
 """Every message is a value that another front end can word by its code alone."""
 
-import ast
 import pickle
 from collections import defaultdict
-from pathlib import Path
-from string import Formatter
 
-import sessionferry
 from sessionferry.errors import Code, failure
 from sessionferry.notices import notice
 from tests.support.cli import result
-
-
-def calls():
-    """The place, code, templates and field names of each `notice(...)` and `failure(...)`."""
-    for path in Path(sessionferry.__file__).parent.rglob("*.py"):
-        tree = ast.parse(path.read_text(encoding="utf-8"))
-        assigned = [pair for node in ast.walk(tree) if isinstance(node, ast.Assign) for pair in assignments(node)]
-        for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
-            name = getattr(call.func, "id", None)
-            if name in ("notice", "failure") and ast.unparse(call) != "notice(reason, template, hint, **fields)":
-                code, *templates = (literal(each, assigned) for each in call.args[name == "failure" :])
-                yield f"{path.name}:{call.lineno}", code, tuple(templates), {each.arg for each in call.keywords}
-
-
-def assignments(node):
-    (target, *_), value = node.targets, node.value
-    is_pairwise = isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple)
-    return zip(target.elts, value.elts, strict=True) if is_pairwise else [(target, value)]
-
-
-def literal(node, assigned):
-    if isinstance(node, ast.Name):
-        earlier = [value for name, value in assigned if ast.unparse(name) == node.id and name.lineno < node.lineno]
-        node = max(earlier, key=lambda value: value.lineno, default=None)
-    return node.value if isinstance(node, ast.Constant) else None
+from tests.support.notices import calls, fields_of
 
 
 def test_a_code_has_one_wording_of_literal_templates_whose_fields_are_given():
     wordings, faults = defaultdict(set), []
-    for place, code, templates, given in calls():
+    for path, line, code, templates, given in calls():
         wordings[code].add(templates)
         if None in (code, *templates):
-            faults.append(f"{place}: not a literal")
-            continue
-        named = {field.partition(".")[0] for each in templates for _, field, _, _ in Formatter().parse(each) if field}
-        if None not in given and named != given - {"holders"}:
-            faults.append(f"{place}: {named ^ given}")
+            faults.append(f"{path.name}:{line}: not a literal")
+        elif None not in given and fields_of(*templates) != given:
+            faults.append(f"{path.name}:{line}: {fields_of(*templates) ^ given}")
     assert len(wordings) > 100
     assert faults + [f"{code}: {each}" for code, each in wordings.items() if len(each) > 1] == []
 

@@ -1,10 +1,21 @@
-"""The page's language. Templates are written in English; `languages/` holds a table for each other language."""
+"""The page's language.
+
+Templates are written in English, and `languages/` holds a table for each other language. Notices are worded by their
+code, in a `LANGUAGE.toml` beside the code that makes them. There, `en.toml` has only those whose own English speaks of
+the command line.
+"""
 
 from __future__ import annotations
 
 import tomllib
+from functools import cache
 from gettext import NullTranslations
 from pathlib import Path
+
+from msgspec.structs import replace
+
+import sessionferry
+from sessionferry.notices import Notice
 
 ENGLISH = "en"
 _TABLES = {path.stem: path for path in Path(__file__).with_name("languages").glob("*.toml")}
@@ -33,3 +44,25 @@ def preferred(accept_language: str) -> str:
     """The first of the browser's languages that we speak; browsers list them best first."""
     asked = (each.partition(";")[0].partition("-")[0].strip().lower() for each in accept_language.split(","))
     return next((_BY_FIRST_PART[each] for each in asked if each in _BY_FIRST_PART), ENGLISH)
+
+
+@cache
+def catalogue(language: str) -> dict[str, dict[str, str]]:
+    """The `text` and `hint` of notices, by their code."""
+    packages = (path.parent for path in Path(sessionferry.__file__).parent.rglob("__init__.py"))
+    files = (path for package in packages for path in package.glob(f"{language}.toml"))
+    return {code: words for path in files for code, words in tomllib.loads(path.read_text(encoding="utf-8")).items()}
+
+
+def reworded(notice: Notice, language: str) -> Notice:
+    """As the page says it, with the notices in its fields."""
+    words = catalogue(language).get(notice.code, {})
+    return replace(
+        notice,
+        template=words.get("text", notice.template),
+        hint_template=words.get("hint", notice.hint_template),
+        fields={
+            name: reworded(value, language) if isinstance(value, Notice) else value
+            for name, value in notice.fields.items()
+        },
+    )

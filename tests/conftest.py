@@ -7,13 +7,14 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from sessionferry.environment import Environment
+from tests.support import wine
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
-KEPT_VARIABLES = ("PATH", "CI", "SYSTEMROOT", "PYTHONUTF8", "PYTEST_", "SESSIONFERRY_TEST_")
+KEPT_VARIABLES = ("PATH", "CI", "SYSTEMROOT", "COMSPEC", "PYTHONUTF8", "PYTHONPYCACHE", "PYTEST_", "SESSIONFERRY_TEST_")
 
 
 def isolate(patch, folder):
@@ -36,6 +37,8 @@ def _isolated_session(tmp_path_factory):
     """Covers the fixtures that outlive a test."""
     with pytest.MonkeyPatch.context() as patch:
         isolate(patch, tmp_path_factory.mktemp("session"))
+        if wine.IS_WINE:
+            wine.skip_at_gaps(patch)
         yield
 
 
@@ -59,9 +62,10 @@ def world(home):
 @pytest.fixture
 def other_disk(home):
     """A folder across a real file-system boundary from the home."""
-    if not os.path.isdir("/dev/shm") or os.stat("/dev/shm").st_dev == home.stat().st_dev:
+    disk = "D:\\" if wine.IS_WINE else "/dev/shm"
+    if not os.path.isdir(disk) or os.stat(disk).st_dev == home.stat().st_dev:
         (pytest.fail if os.environ.get("CI") and sys.platform == "linux" else pytest.skip)("No second file system")
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+    with tempfile.TemporaryDirectory(dir=disk) as folder:
         yield Path(folder)
 
 

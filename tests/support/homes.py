@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -9,12 +10,20 @@ import apsw
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 RECORDED_HOME = "/home/dev"
+APP_DATA = {"win32": "AppData/Roaming", "darwin": "Library/Application Support"}.get(sys.platform, ".config")
+"""Where desktop apps keep their data."""
+_ABOVE_OURS = {
+    "win32": ("AppData", "AppData/Local"),
+    "darwin": ("Library", "Library/Caches", "Library/Application Support"),
+}.get(sys.platform, (".cache", ".local", ".local/state"))
 
 
 def restore(home, *fixtures):
     """Lay recorded homes into `home`. Their workspaces stay under /home/dev, which is never touched."""
     for fixture in fixtures:
         shutil.copytree(FIXTURES / fixture, home, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    if APP_DATA != ".config" and Path(home, ".config/Cursor").is_dir():
+        os.renames(Path(home, ".config/Cursor"), Path(home, APP_DATA, "Cursor"))
     for dump in list(Path(home).rglob("*.sql")):
         # The one kind of path that a store follows back into itself.
         script = dump.read_text(encoding="utf-8").replace(f"'{RECORDED_HOME}/.codex/", f"'{home}/.codex/")
@@ -35,7 +44,7 @@ def snapshot(folder):
         folders[:] = [name for name in folders if name != "sessionferry"]
         for path in (Path(parent, name) for name in folders + files):
             name = path.relative_to(folder).as_posix()
-            if name not in (".cache", ".local", ".local/state") and not name.endswith(("-wal", "-shm")):
+            if name not in _ABOVE_OURS and not name.endswith(("-wal", "-shm")):
                 found[name] = _content(path)
     return found
 

@@ -38,7 +38,7 @@ class World:
     def write(self, name, text):
         path = self.home / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+        path.write_text(text, encoding="utf-8", newline="")
         return path
 
     def composer(self):
@@ -106,7 +106,7 @@ class World:
         return [json.loads(line) for line in self.path(reference).read_bytes().splitlines()]
 
     def add_claude_rows(self, reference, *rows):
-        with self.path(reference).open("a", encoding="utf-8") as file:
+        with self.path(reference).open("a", encoding="utf-8", newline="") as file:
             file.writelines(json.dumps(row) + "\n" for row in rows)
 
     def compact_claude(self, reference, summary="So far: a summary."):

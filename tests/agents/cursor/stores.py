@@ -9,8 +9,9 @@ import msgspec
 
 from sessionferry.agents.cursor import read, store
 from sessionferry.agents.kit.discovery import DiscoveryCache
+from tests.support.homes import APP_DATA
 
-USER_FOLDER = ".config/Cursor/User"
+USER_FOLDER = f"{APP_DATA}/Cursor/User"
 GLOBAL_DATABASE = f"{USER_FOLDER}/globalStorage/state.vscdb"
 EDITOR_SCHEMA = """
     CREATE TABLE IF NOT EXISTS ItemTable (key TEXT UNIQUE ON CONFLICT REPLACE, value BLOB);

@@ -9,7 +9,7 @@ import pytest
 from sessionferry.agents.cursor import parts, program, read, store
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import UNNUMBERED, Kind, Shell
-from tests.agents.cursor.stores import GLOBAL_DATABASE, execute, opened, said, sample_id, sources
+from tests.agents.cursor.stores import GLOBAL_DATABASE, USER_FOLDER, execute, opened, said, sample_id, sources
 from tests.support.homes import query, restore, snapshot
 
 SHOP, SITE, BLOG = "/home/dev/code/shop-api", "/home/dev/code/my_site.v2", "/home/dev/code/team blog"
@@ -42,7 +42,7 @@ def test_each_conversation_is_found_once_and_nothing_changes(home, env):
     turns = [turn for source in sources(env).values() for turn in read.open(source).history()]
     assert len({turn.id for turn in turns}) == len(turns)
     assert not any("ABANDONED" in turn.body for turn in turns)
-    assert store.roots(env) == [str(home / ".cursor"), str(home / ".config/Cursor/User")]
+    assert store.roots(env) == [str(home / ".cursor"), str(home / USER_FOLDER)]
     assert snapshot(home) == before
 
 
@@ -165,7 +165,7 @@ def test_locations_cover_all_that_cursor_keeps(home, env):
 
 def test_a_linked_folder_adds_nothing(home, env):
     before = sources(env)
-    for parent in (".cursor/projects", ".cursor/chats", ".config/Cursor/User/workspaceStorage"):
+    for parent in (".cursor/projects", ".cursor/chats", f"{USER_FOLDER}/workspaceStorage"):
         for folder in list((home / parent).iterdir()):
             folder.with_name(f"0-link-{folder.name}").symlink_to(folder)
     assert sources(env) == before

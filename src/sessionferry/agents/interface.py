@@ -8,6 +8,8 @@ default will do.
     read      Reader    required        write     writing.Writer
     program   program.Program           move      moving.Mover
 
+`keep` alone defines a class, a subclass of `keeping.Keeper`.
+
 Every command imports this file and every `store`, so both stay light.
 """
 
@@ -25,6 +27,7 @@ from sessionferry.errors import Code, failure
 from sessionferry.model import COMPACTION
 
 if TYPE_CHECKING:
+    from sessionferry.agents.keeping import Keeper
     from sessionferry.agents.kit.discovery import DiscoveryCache
     from sessionferry.agents.moving import Mover
     from sessionferry.agents.parts import Inventory
@@ -158,6 +161,11 @@ class Agent(Struct, frozen=True, kw_only=True):
         from sessionferry.agents.parts import Inventory
 
         return Inventory(self, "parts")
+
+    def keeper(self, env: Environment) -> Keeper:
+        module = import_module(f"{self.package}.keep" if self.has_module("keep") else f"{__package__}.keeping")
+        keeper: Keeper = module.Keeper(self, env)
+        return keeper
 
     @property
     def can_write(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
@@ -13,6 +13,9 @@ from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.errors import SessionsError
 from sessionferry.model import Source
+
+if TYPE_CHECKING:
+    from sessionferry.agents.kit.retention import Retention
 
 
 class Resume(Struct, frozen=True):
@@ -64,6 +67,10 @@ class Program(Contract):
     def command_folders(self, env: Environment, workspace: str | None) -> list[str]:
         """Likewise for slash commands, `NAME.md`."""
         return []
+
+    def retention(self, env: Environment, root: str) -> Retention | None:
+        """How it deletes the conversations of one root for age, if it ever does."""
+        return None
 
     def findings(self, env: Environment) -> list[Finding]:
         """What only this agent can check: retention, damaged databases, rows that disagree with transcripts."""

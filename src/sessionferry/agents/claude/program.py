@@ -91,10 +91,13 @@ def _plugin_folders(root: str) -> list[str]:
     return [path for install in installs if (path := text_at(install, "installPath"))]
 
 
+def retention(env: Environment, root: str) -> Retention:
+    return Retention(env, AGENT.label, layout.settings_file(root))
+
+
 def findings(env: Environment) -> list[Finding]:
     ids = {source.path: source.id for source in _conversations(env)}
-    periods = (Retention(env, AGENT.label, layout.settings_file(root)) for root in store.roots(env))
-    return [finding for period in periods for finding in period.findings(ids)]
+    return [finding for root in store.roots(env) for finding in retention(env, root).findings(ids)]
 
 
 def _conversations(env: Environment) -> list[Source]:

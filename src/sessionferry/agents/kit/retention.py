@@ -1,47 +1,92 @@
-"""Agents that delete transcripts by their mtime, in all projects, seconds after they start."""
+"""Agents that delete conversations for age, and the setting that stops them."""
 
 from __future__ import annotations
 
+import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cached_property
 
 from sessionferry.agents.program import Finding
+from sessionferry.engine.plan import Changes
+from sessionferry.engine.steps import CreateFile, PatchFile, Step
 from sessionferry.environment import Environment
+from sessionferry.errors import Code, failure
 from sessionferry.notices import Notice, notice
+from sessionferry.storage import fields
 from sessionferry.storage.decoding import ANY, dig
+from sessionferry.storage.patches import Patch, Patches
 
+NOTICE_DAYS = 7
 _DEFAULT_DAYS = 30
-_NOTICE_DAYS = 7
 _LONG_ENOUGH_DAYS = 3650
 _DAY_SECONDS = 86_400
+_STRING_OR_COMMENT = re.compile(rb'("(?:[^"\\]|\\.)*")|//[^\r\n]*|/\*.*?\*/', re.DOTALL)
 
 
 class Retention:
-    """The period that `cleanupPeriodDays` in an agent's settings file allows."""
+    """By default the period is `cleanupPeriodDays` in a JSON file, and counts from a transcript's mtime.
+
+    A subclass changes `setting`, `for_good`, `days_in` or `last_used` where its agent differs.
+    """
+
+    setting: tuple[str, ...] = ("cleanupPeriodDays",)
+    """The keys that lead to the value that stops the deletion."""
+    for_good: object = 36500
+    """That value."""
 
     def __init__(self, env: Environment, label: str, settings_file: str) -> None:
-        days = dig(ANY.read_or(settings_file), "cleanupPeriodDays")
-        self._days = days if isinstance(days, int | float) and days > 0 else _DEFAULT_DAYS
-        self._oldest_safe = env.now_ms() / 1000 - (min(self._days, 1e9) - _NOTICE_DAYS) * _DAY_SECONDS
-        self._label = label
-        self._settings_file = settings_file
+        self.env = env
+        self.label = label
+        self.settings_file = settings_file
+
+    def days_in(self, settings: object) -> float | None:
+        """None if nothing is ever deleted."""
+        days = dig(settings, *self.setting)
+        return days if isinstance(days, int | float) and days > 0 else _DEFAULT_DAYS
+
+    def last_used(self, transcript: str) -> float:
+        """In seconds, as the agent judges it. Raises OSError for one that is gone."""
+        return os.stat(transcript).st_mtime
+
+    @cached_property
+    def days(self) -> float | None:
+        return self.days_in(ANY.decode_or(_without_comments(self._content or b"")))
+
+    @property
+    def deletes(self) -> bool:
+        return self.days is not None and self.days < _LONG_ENOUGH_DAYS
+
+    def expiring(self, transcripts: Iterable[str]) -> list[str]:
+        """Those that are past the period, or within the notice of it, oldest first."""
+        if self.days is None:
+            return []
+        oldest_safe = self.env.now_ms() / 1000 - (min(self.days, 1e9) - NOTICE_DAYS) * _DAY_SECONDS
+        times = {}
+        for path in transcripts:
+            with suppress(OSError):
+                times[path] = self.last_used(path)
+        return sorted((path for path, time in times.items() if time < oldest_safe), key=times.__getitem__)
 
     def warnings(self, transcripts: Iterable[str]) -> list[Notice]:
         """For a move, which keeps the mtime."""
-        expiring = self._expiring(transcripts)
+        expiring = self.expiring(transcripts)
         return [self._warning(len(expiring))] if expiring else []
 
     def findings(self, ids: Mapping[str, str]) -> list[Finding]:
         """`ids` has each conversation's id by its path."""
-        expiring = [ids[path] for path in self._expiring(ids)]
+        expiring = [ids[path] for path in self.expiring(ids)]
         soon = self._warning(len(expiring))
-        if self._days >= _LONG_ENOUGH_DAYS:
-            message = f"{self._label} keeps conversations for {self._days} days."
+        if self.days is None:
+            found = [Finding(level="ok", code="retention", message=f"{self.label} keeps conversations for good.")]
+        elif not self.deletes:
+            message = f"{self.label} keeps conversations for {self.days:g} days."
             found = [Finding(level="ok", code="retention", message=message)]
         else:
-            message = f"{self._label} deletes conversations that have not been used for {self._days} days."
-            is_short = self._days <= _DEFAULT_DAYS
+            message = f"{self.label} deletes conversations that have not been used for {self.days:g} days."
+            is_short = self.days <= _DEFAULT_DAYS
             found = [
                 Finding(level="warning" if is_short else "note", code="retention", message=message, hint=soon.hint)
             ]
@@ -51,21 +96,79 @@ class Retention:
             )
         return found
 
-    def _expiring(self, transcripts: Iterable[str]) -> list[str]:
-        """Those that are past the period, or within the notice of it, oldest first."""
-        times = {}
-        for path in transcripts:
-            with suppress(OSError):
-                times[path] = os.stat(path).st_mtime
-        return sorted((path for path, time in times.items() if time < self._oldest_safe), key=times.__getitem__)
+    def plan_stop(self) -> Changes:
+        """Changes that one value, and no other byte of the settings."""
+        if not self.deletes:
+            return Changes()
+        step: Step
+        if self._content is None:
+            document = json.dumps(_nested(self.setting, self.for_good), indent=2)
+            step = CreateFile(os.path.realpath(self.settings_file), f"{document}\n".encode())
+        else:
+            step = PatchFile(self.settings_file, Patches.of([self._patch(self._content)]))
+        summary = notice(
+            "stop_deletion",
+            "{agent}: stop deleting old conversations ({setting} in {settings})",
+            agent=self.label,
+            setting=self._spelled,
+            settings=self.settings_file,
+        )
+        return Changes(steps=[step], summary=[summary])
+
+    def _patch(self, content: bytes) -> Patch:
+        plain = _without_comments(content)
+        start, keys = fields.root_start(plain), self.setting
+        if start == len(plain):
+            return Patch(start, b"", json.dumps(_nested(keys, self.for_good), indent=2).encode() + b"\n")
+        if not isinstance(ANY.decode_or(plain), dict):
+            raise failure(
+                Code.BAD_CONFIG,
+                "settings_no_object",
+                "{path} is not a JSON object, so nothing can be set in it.",
+                "Mend it, then try again.",
+                path=self.settings_file,
+            )
+        while keys[0] in (members := {child.name: child.value for child in fields.children(plain, start)}):
+            (start, end), keys = members[keys[0]], keys[1:]
+            if not keys or plain[start : start + 1] != b"{":
+                return Patch(start, content[start:end], json.dumps(_nested(keys, self.for_good)).encode())
+        gap = plain[start + 1 : len(plain) - len(plain[start + 1 :].lstrip())]
+        indent = last_line[0] if (last_line := re.search(rb"\r?\n[ \t]*\Z", gap)) else b""
+        member = json.dumps(_nested(keys, self.for_good)).encode()[1:-1]
+        # With the bytes that follow, by which a second run knows that the patch is in place.
+        head = content[start : start + len(gap) + len(member) + 2]
+        return Patch(start, head, b"{" + indent + member + b"," * bool(members) + head[1:])
+
+    @cached_property
+    def _content(self) -> bytes | None:
+        try:
+            with open(self.settings_file, "rb") as file:
+                return file.read()
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
+            return None
+
+    @property
+    def _spelled(self) -> str:
+        return json.dumps(_nested(self.setting, self.for_good))[1:-1]
 
     def _warning(self, count: int) -> Notice:
         return notice(
             "transcripts_expiring",
             "{agent} will delete {count:conversation} for age within {days} days, or when it next starts.",
-            'To keep them, set "cleanupPeriodDays": 36500 in {settings}',
-            agent=self._label,
+            "To keep them, run `sessions doctor --fix`, which sets {setting} in {settings}",
+            agent=self.label,
             count=count,
-            days=_NOTICE_DAYS,
-            settings=self._settings_file,
+            days=NOTICE_DAYS,
+            setting=self._spelled,
+            settings=self.settings_file,
         )
+
+
+def _nested(keys: tuple[str, ...], value: object) -> object:
+    return {keys[0]: _nested(keys[1:], value)} if keys else value
+
+
+def _without_comments(content: bytes) -> bytes:
+    """Blanked out, as is a byte order mark, so that every other byte keeps its place."""
+    blanked = _STRING_OR_COMMENT.sub(lambda found: found[1] or b" " * len(found[0]), content)
+    return b"   " + blanked[3:] if blanked.startswith(b"\xef\xbb\xbf") else blanked

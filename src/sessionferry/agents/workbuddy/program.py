@@ -139,6 +139,9 @@ def _folders(env: Environment, workspace: str | None, name: str) -> list[str]:
     return [os.path.join(root, name) for root in store.roots(env)]
 
 
+retention = settings.retention
+
+
 def findings(env: Environment) -> list[Finding]:
     found: list[Finding] = []
     for root in store.roots(env):
@@ -153,8 +156,8 @@ def findings(env: Environment) -> list[Finding]:
 def _findings_in(env: Environment, root: str) -> Iterator[Finding]:
     folders = Folders(env, root, {})
     conversations = folders.transcripts_in(folders.all_folders())
-    if retention := settings.retention(env, root):
-        yield from retention.findings({item.path: item.id for item in conversations})
+    if period := retention(env, root):
+        yield from period.findings({item.path: item.id for item in conversations})
     with registry_of(root) as registry:
         if registry:
             registry.check_schema()

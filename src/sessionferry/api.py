@@ -29,6 +29,7 @@ from sessionferry.operations.rename.planning import rename
 from sessionferry.operations.undo import undo
 from sessionferry.progress import Progress
 from sessionferry.render.export_file import ExportedFile, export_file
+from sessionferry.reports.blame import Blame, Change, blame
 from sessionferry.reports.doctor.report import AgentReport, DoctorReport, doctor
 from sessionferry.reports.doctor.stranded import Guess, StrandedWorkspace
 from sessionferry.reports.evidence.analyze import analyze
@@ -53,13 +54,16 @@ from sessionferry.reports.evidence.results import (
     Tops,
 )
 from sessionferry.reports.stats import Counts, Problem, Stats, stats
+from sessionferry.reports.usage import UsageReport, UsageRow, usage
 
 __all__ = [
     "AgentReport",
     "Analysis",
     "Artifact",
     "Audit",
+    "Blame",
     "Blocked",
+    "Change",
     "Code",
     "Counts",
     "Diagnostics",
@@ -112,10 +116,13 @@ __all__ = [
     "StrandedWorkspace",
     "Tops",
     "Usage",
+    "UsageReport",
+    "UsageRow",
     "WorkspaceFile",
     "WorkspaceFiles",
     "analyze",
     "audit",
+    "blame",
     "check_handoff",
     "doctor",
     "export",
@@ -130,4 +137,5 @@ __all__ = [
     "search",
     "stats",
     "undo",
+    "usage",
 ]

@@ -160,6 +160,8 @@ class Usage(Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     cost_usd: float | None = None
+    hour_cache_write_tokens: int = 0
+    """Those of `cacheWriteTokens` that were cached for an hour, which costs more."""
 
 
 FILLER = "filler"

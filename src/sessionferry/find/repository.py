@@ -43,6 +43,33 @@ class Repository:
             or self._is_sibling(workspace, branch)
         )
 
+    def in_main_worktree(self, path: str, branch: str | None) -> str:
+        """The same file in the main worktree, if `path` lies in another of this repository's; else `path`."""
+        top = self._worktree_of(os.path.dirname(path) if os.path.isfile(path) else path, branch)
+        return os.path.join(self._main, *(paths.parts_below(path, top) or [])) if top else path
+
+    def _worktree_of(self, folder: str, branch: str | None) -> str | None:
+        """The innermost, since people keep worktrees inside the main one."""
+        for each in (Path(folder), *Path(folder).parents):
+            if os.path.lexists(each / ".git"):
+                return str(each) if self._git_folder_of(str(each)) == self._git_folder else None
+            if not os.path.exists(each) and self._was_worktree(each, branch):
+                return str(each)
+        return None
+
+    def _was_worktree(self, folder: Path, branch: str | None) -> bool:
+        """Whether a folder that is gone was the top of one."""
+        above = folder.parent
+        if any(paths.is_same(str(folder), each) for each in self._registered):
+            return True
+        if above.is_relative_to(self._main):
+            return bool(re.fullmatch(_WORKTREE_SHELF, above.name))
+        if above == self._main.parent:
+            return self._is_sibling(str(folder), branch)
+        is_two_below_shelf = re.fullmatch(_WORKTREE_SHELF, above.parent.name)
+        is_on_own_shelf = re.fullmatch(r".+[._-]worktrees", above.name)
+        return bool(is_two_below_shelf or is_on_own_shelf) and self._is_on_shelf(str(folder))
+
     def _is_on_shelf(self, workspace: str) -> bool:
         """As tools lay them out: `worktrees/NAME/x`, `worktrees/x/NAME` or `NAME.worktrees/x`."""
         name, parts = self._main.name, Path(workspace).parts

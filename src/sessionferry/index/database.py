@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import groupby, repeat
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import apsw
 import msgspec
@@ -20,8 +20,9 @@ from sessionferry.model import Kind, Turn
 
 if TYPE_CHECKING:
     from sessionferry.index.digest import Digest
+    from sessionferry.index.ledger import Changed, Spent
 
-_VERSION = 7
+_VERSION = 8
 """Raise it with any change to the tables or the records, so that two versions never share a file."""
 _NAME = "index-{}.sqlite"
 FILE_NAME = _NAME.format(_VERSION)
@@ -41,6 +42,7 @@ _SCHEMA = f"""
     CREATE TABLE IF NOT EXISTS details (row INTEGER PRIMARY KEY {_OWNER}, packed);
     CREATE TABLE IF NOT EXISTS uses (row INTEGER {_OWNER}, packed);
     CREATE INDEX IF NOT EXISTS uses_of_row ON uses (row);
+    CREATE TABLE IF NOT EXISTS ledgers (row INTEGER PRIMARY KEY {_OWNER}, spent, changed);
     CREATE TABLE IF NOT EXISTS memos (key PRIMARY KEY, agent, stamp, packed);
     CREATE TABLE IF NOT EXISTS stores (agent PRIMARY KEY, state);
     PRAGMA user_version = 1;
@@ -89,8 +91,8 @@ class Hit(msgspec.Struct, gc=False):
 class Incomplete(Exception):
     """Ends a query that needs more of these conversations than the index has. It is run again once that is there."""
 
-    def __init__(self, keys: list[str], needs_tool_text: bool) -> None:
-        self.keys, self.needs_tool_text = keys, needs_tool_text
+    def __init__(self, keys: list[str], needs: Literal["tool text", "ledger", "check"]) -> None:
+        self.keys, self.needs = keys, needs
 
 
 class Index:
@@ -130,7 +132,7 @@ class Index:
         with suppress(apsw.Error):
             self._database.execute("ATTACH ? AS base", (base,))
             if self._database.execute("SELECT stamp FROM base.memos WHERE key = ?", (memo,)).get == stamp:
-                self._database.execute(_OVER_BASE + ";".join(map(_BOTH.format, ("details", *SHELVES))))
+                self._database.execute(_OVER_BASE + ";".join(map(_BOTH.format, ("details", "ledgers", *SHELVES))))
                 self._database.execute("PRAGMA base.cache_size = 24")
                 self.has_base = True
 
@@ -216,6 +218,7 @@ class Index:
         execute, source = self._database.execute, digest.details.source
         if digest.is_addition:
             row = execute("SELECT row FROM main.conversations WHERE key = ?", (key,)).get
+            execute("DELETE FROM main.ledgers WHERE row = ?", (row,))
         else:
             execute("DELETE FROM main.conversations WHERE key = ?", (key,))
             row = self._new_row(source.agent, source.id, key)
@@ -223,6 +226,9 @@ class Index:
             self._add_chunk(chunk.shelf, row, msgspec.structs.astuple(chunk)[1:])
         if digest.uses:
             execute("INSERT INTO main.uses VALUES (?, ?)", (row, msgspec.msgpack.encode(digest.uses)))
+        if ledger := digest.ledger:
+            packed = map(msgspec.msgpack.encode, (ledger.spent, ledger.changed))
+            execute("INSERT INTO main.ledgers VALUES (?, ?, ?)", (row, *packed))
         self._describe(row, fingerprint, digest.details)
 
     def adopt(self, key: str) -> None:
@@ -310,6 +316,30 @@ class Index:
             if rewound or not use.turn.rewound
         ]
 
+    def spent(self, rows: Collection[int]) -> list[Spent]:
+        """The replies of these conversations, rewound ones too."""
+        from sessionferry.index.ledger import Spent
+
+        return self._in_ledgers(rows, "spent", msgspec.msgpack.Decoder(list[Spent]))
+
+    def changed(self, rows: Collection[int]) -> list[Changed]:
+        """What their calls did to files, failed and rewound ones too."""
+        from sessionferry.index.ledger import Changed
+
+        return self._in_ledgers(rows, "changed", msgspec.msgpack.Decoder(list[Changed]))
+
+    def _in_ledgers(self, rows: Collection[int], column: str, decoder: msgspec.msgpack.Decoder[list[Any]]) -> list[Any]:
+        if lacking := set(rows).difference(self._column("SELECT row FROM ledgers")):
+            raise Incomplete(self._column(f"SELECT key FROM conversations WHERE row {_AMONG}", lacking), "ledger")
+        found = []
+        for row, packed in self._database.execute(
+            f"SELECT row, {column} FROM ledgers WHERE row {_AMONG}", (_json(rows),)
+        ):
+            for item in decoder.decode(packed):
+                item.row = row
+                found.append(item)
+        return found
+
     def active_in(self, entries: Sequence[Entry], since_ms: float, until_ms: float) -> list[Entry]:
         """The conversations that have a turn from `since_ms` up to, but without, `until_ms`."""
         near = [each for each in entries if since_ms <= each.last_ms and each.first_ms < until_ms]
@@ -367,7 +397,7 @@ class Index:
         if shelf == "tools":
             lacking = self._database.execute("SELECT row, key FROM conversations WHERE NOT has_tool_text")
             if keys := [key for row, key in lacking if row in rows]:
-                raise Incomplete(keys, needs_tool_text=True)
+                raise Incomplete(keys, "tool text")
         query = f"SELECT chunk, row, {column} FROM {shelf}"
         if len(rows) < _FEW_CONVERSATIONS:
             return self._database.executemany(f"{query} WHERE row = ?", [(row,) for row in sorted(rows)])
@@ -385,7 +415,7 @@ class Index:
                     keys.add(in_doubt[row])
         if keys:
             self._checked |= keys  # Once for each command, since a file may never stop changing.
-            raise Incomplete(list(keys), needs_tool_text=False)
+            raise Incomplete(list(keys), "check")
 
     def text(self, hit: Hit) -> str:
         """Without colour codes."""

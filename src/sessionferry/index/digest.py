@@ -16,6 +16,7 @@ from sessionferry.agents.interface import Bookmarkable, Conversation, Skimmable
 from sessionferry.errors import explain
 from sessionferry.index.checksums import CHECKED_AT_ONCE_BYTES, checksums_of, still_hold
 from sessionferry.index.chunks import Chunk, Packer
+from sessionferry.index.ledger import Ledger, ledger_of
 from sessionferry.index.records import (
     REWOUND,
     SHELVES,
@@ -49,6 +50,8 @@ class Job(Struct, array_like=True):
     with_tool_text: bool = False
     must_check: bool = False
     """Compare all that was read earlier with its checksums, however much it is."""
+    with_ledger: bool = False
+    """Only without `earlier`."""
 
     @property
     def size(self) -> int:
@@ -63,6 +66,7 @@ class Digest(Struct, array_like=True):
     uses: list[SkillUse] = []
     is_addition: bool = False
     """The chunks and uses follow those that the index has."""
+    ledger: Ledger | None = None
 
     @classmethod
     def of_excluded(cls, source: Source) -> Digest:
@@ -120,6 +124,7 @@ def _opened(job: Job) -> Digest:
     details = Details(source, has_tool_text=job.with_tool_text)
     details.unchecked = earlier.tally.turns if earlier and earlier.tally and not is_checked else 0
     result = Digest(details, conversation.info, is_addition=earlier is not None)
+    result.ledger = ledger_of(conversation) if job.with_ledger else None
     result.chunks = _read(conversation, earlier, checksums, details, result.uses)
     return result
 

@@ -50,6 +50,11 @@ class Intake:
         lacking = (each for each in self._index.details_by_key(keys).values() if not each.has_tool_text)
         self._take("Indexing tool output", [Job(each.source, self._exclusions, None, True) for each in lacking])
 
+    def take_ledgers(self, keys: list[str]) -> None:
+        known = self._index.details_by_key(keys).values()
+        jobs = [Job(each.source, self._exclusions, None, each.has_tool_text, with_ledger=True) for each in known]
+        self._take("Indexing usage and changed files", jobs)
+
     def check(self, keys: list[str]) -> None:
         """Those that turn out to have been edited are read again whole."""
         jobs = [

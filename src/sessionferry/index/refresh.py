@@ -55,7 +55,8 @@ class Refresher:
 
         with _one_writer(self._index, self._progress):
             intake = Intake(self._env, self._index, self._exclusions, self._progress)
-            (intake.take_tool_text if lacking.needs_tool_text else intake.check)(lacking.keys)
+            takers = {"tool text": intake.take_tool_text, "ledger": intake.take_ledgers, "check": intake.check}
+            takers[lacking.needs](lacking.keys)
 
 
 def drop_stale(overlay: Index, fresh: Index, agents: Collection[str]) -> None:

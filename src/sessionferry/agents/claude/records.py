@@ -42,10 +42,15 @@ class Block(Struct, gc=False):
 Content = str | list[Block] | None
 
 
+class CacheWrites(Struct, gc=False):
+    ephemeral_1h_input_tokens: Any = 0
+
+
 class Tokens(Struct, gc=False):
     input_tokens: Any = 0
     cache_creation_input_tokens: Any = 0
     cache_read_input_tokens: Any = 0
+    cache_creation: CacheWrites | list[Raw] | str | float | bool | None = None
     output_tokens: Any = 0
 
 

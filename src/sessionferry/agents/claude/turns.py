@@ -14,6 +14,7 @@ from sessionferry.agents.claude.records import (
     NO_MODEL,
     TEXT,
     Block,
+    CacheWrites,
     Outcome,
     Row,
     Tokens,
@@ -128,7 +129,9 @@ def usage_in(row: Row) -> Usage | None:
     if row.mark or not row.message or not isinstance(used := row.message.usage, Tokens):
         return None
     counts = (used.input_tokens, used.output_tokens, used.cache_read_input_tokens, used.cache_creation_input_tokens)
-    return Usage(*map(number_at, counts))
+    for_an_hour = used.cache_creation.ephemeral_1h_input_tokens if isinstance(used.cache_creation, CacheWrites) else 0
+    fresh, output, read, written = map(number_at, counts)
+    return Usage(fresh, output, read, written, hour_cache_write_tokens=number_at(for_an_hour))
 
 
 def _with_shell_escape(turn: Turn, row: Row) -> list[Turn]:

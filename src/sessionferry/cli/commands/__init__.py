@@ -39,6 +39,8 @@ COMMANDS = (
     Command("search", "Find", "Find the turns that contain every term"),
     Command("show", "Find", "Print a conversation, or one turn of it", per_agent=True),
     Command("export", "Find", "Write a conversation as JSON, JSONL, Markdown or HTML", per_agent=True),
+    Command("blame", "Find", "Say which conversations changed a file, and what you had asked"),
+    Command("usage", "Find", "Add up tokens and cost, by day, model, agent, workspace or conversation"),
     Command("analyze", "Find", "Extract evidence: matching prompts, recurring requests, artifacts"),
     Command("audit", "Find", "Count how often each skill and slash command is used"),
     Command("stats", "Find", "Say what is indexed, and what had to be skipped", per_agent=True),

@@ -42,14 +42,25 @@ class RenameDetails(Struct, rename="camel", omit_defaults=True):
     undoes: str | None = None
 
 
-def relocations(env: Environment, with_copies: bool = False) -> list[paths.Relocation]:
-    """The renames that were carried out, oldest first. One that was undone is followed by its opposite."""
+class PastRename(Struct):
+    relocation: paths.Relocation
+    time_ms: int
+    keeps_source: bool
+
+
+def renames(env: Environment) -> list[PastRename]:
+    """Those that were carried out, oldest first. One that was undone is followed by its opposite."""
     found = []
     for operation in reversed(operations(env)):
         if operation.kind == "rename" and operation.status == "done":
             asked = operation.details_as(RenameDetails).rename
-            found += [paths.Relocation(asked.old, asked.new)] if with_copies or not asked.keep_source else []
+            for old in filter(None, (asked.old, asked.alias)):
+                found.append(PastRename(paths.Relocation(old, asked.new), operation.started_ms, asked.keep_source))
     return found
+
+
+def relocations(env: Environment, with_copies: bool = False) -> list[paths.Relocation]:
+    return [each.relocation for each in renames(env) if with_copies or not each.keeps_source]
 
 
 def movable_agents(env: Environment) -> Iterator[Agent]:

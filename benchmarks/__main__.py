@@ -8,8 +8,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks import scenarios
 from benchmarks.bench import TRANSCRIPTS, Bench, WrongAnswer
-from benchmarks.scenarios import SCENARIOS, Row
+from benchmarks.scenarios import Row
+from benchmarks.usage import usage
+
+SCENARIOS = scenarios.SCENARIOS | {"usage": usage}
 
 
 def main() -> int:
@@ -38,7 +42,9 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--data", type=Path, default=data, help="where generated histories are kept; all need 30 GB")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size; the targets are set for 1")
     parser.add_argument("--runs", type=int, default=21, help="how often each quick query is timed")
-    real_help = "for the scenario `real`: a folder with .claude/projects or .codex/sessions, which are only read"
+    real_help = (
+        "for the scenarios `real` and `usage`: a folder with .claude/projects or .codex/sessions, which are only read"
+    )
     parser.add_argument("--real", type=lambda path: Path(path).resolve(), metavar="FOLDER", help=real_help)
     terms = ["deadlock", "no such file"]
     parser.add_argument("--terms", nargs=2, default=terms, metavar=("WORD", "PHRASE"), help="what is rare in those")

@@ -29,9 +29,11 @@ from sessionferry.operations.handoff.types import HandoffCheck, HandoffResult, L
 from sessionferry.operations.log import OperationLog
 from sessionferry.operations.migrate.files import WorkspaceFiles
 from sessionferry.operations.outcome import Outcome
+from sessionferry.reports.blame import Blame
 from sessionferry.reports.doctor.report import DoctorReport
 from sessionferry.reports.evidence.results import Analysis, Audit, Extraction
 from sessionferry.reports.stats import Stats
+from sessionferry.reports.usage import UsageReport
 
 REFERENCE = Path(__file__).parent.parent / "docs" / "commands.md"
 RULES = Path(__file__).with_name("reference_rules.md")
@@ -41,6 +43,8 @@ RESULTS: dict[str, dict[str, type]] = {
     "search": {"": SearchResult},
     "show": {"": Export},
     "export": {"": Export},
+    "blame": {"": Blame},
+    "usage": {"": UsageReport},
     "analyze": {"": Analysis, "--extract-only": Extraction},
     "audit": {"": Audit},
     "stats": {"": Stats},

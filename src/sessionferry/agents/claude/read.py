@@ -30,7 +30,7 @@ from sessionferry.agents.claude.tree import (
     offset_of,
     once_each,
 )
-from sessionferry.agents.claude.turns import TurnMaker, usage_in
+from sessionferry.agents.claude.turns import TurnMaker, unsaid, usage_in
 from sessionferry.agents.interface import Conversation
 from sessionferry.agents.kit import skimming
 from sessionferry.agents.kit.times import parse_ms
@@ -149,6 +149,8 @@ class Transcript(Conversation):
                 turns = self._turns_at(maker, cursor, offset)
                 if reply in last_rows and (first := next((turn for turn in turns if turn.model), None)):
                     first.usage = usage_in(self._row_at(cursor, last_rows.pop(reply)))
+                elif last_rows.get(reply) == offset:
+                    turns += unsaid(self._row_at(cursor, offset))
                 yield from turns
 
     def _turns_at(self, maker: TurnMaker, cursor: Cursor[Row], offset: int) -> list[Turn]:

@@ -134,6 +134,14 @@ def usage_in(row: Row) -> Usage | None:
     return Usage(fresh, output, read, written, hour_cache_write_tokens=number_at(for_an_hour))
 
 
+def unsaid(row: Row) -> list[Turn]:
+    """Holds the usage of a reply that was broken off before its first word."""
+    usage, model = usage_in(row), row.message.model if row.message else None
+    if usage is None or usage == Usage(0, 0):
+        return []
+    return [Turn(REASONING, f"{_short_id(row)}.u", "", parse_ms(row.timestamp), model=model, usage=usage)]
+
+
 def _with_shell_escape(turn: Turn, row: Row) -> list[Turn]:
     """People type `!pytest` to show the model its output, so that is a call and its result like any other."""
     if turn.raw_text and turn.raw_text.startswith("<bash-input>"):

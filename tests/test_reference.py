@@ -43,6 +43,7 @@ def test_each_command_prints_the_type_that_the_reference_names(home):
     id = result("claude", "list", env=env)["sessions"][0]["sessionId"]
     arguments = {
         "search": ["retry"],
+        "blame": [home],
         "show": [id],
         "export": [id],
         "analyze": ["--include-turns"],

@@ -145,7 +145,7 @@ class Index:
             if os.path.getsize(self.path + "-wal"):
                 self._database.set_busy_timeout(100)
                 self._database.wal_checkpoint("main", apsw.SQLITE_CHECKPOINT_TRUNCATE)
-        self._database.close()
+        self._database.close(force=True)  # A query that met damage may have left a statement half done.
 
     @contextmanager
     def writing(self) -> Iterator[None]:

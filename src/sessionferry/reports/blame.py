@@ -33,6 +33,8 @@ PROMPT_CHARACTERS = 2000
 
 
 class Change(Struct, kw_only=True, rename="camel", omit_defaults=True):
+    """What one call did to one file."""
+
     provider: str
     session_id: str
     title: str
@@ -53,6 +55,8 @@ class Change(Struct, kw_only=True, rename="camel", omit_defaults=True):
 
 
 class Blame(Struct, kw_only=True, rename="camel"):
+    """The changes of a file or below a folder, newest first."""
+
     changes: list[Change]
     total: int
     """Before the limit."""

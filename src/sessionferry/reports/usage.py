@@ -27,6 +27,8 @@ _LAST_TIME_MS = 32_000_000_000_000  # Near the year 3000, where the calendar of 
 
 
 class UsageRow(Struct, kw_only=True, rename="camel"):
+    """The sum over some replies."""
+
     key: str
     """A local date, a model, an agent, a workspace's path or a conversation's id; `total` in the total."""
     input_tokens: int = 0
@@ -49,6 +51,8 @@ class UsageRow(Struct, kw_only=True, rename="camel"):
 
 
 class UsageReport(Struct, kw_only=True, rename="camel"):
+    """Tokens and cost, in rows and in total."""
+
     by: str
     rows: list[UsageRow]
     """Days oldest first; anything else dearest first."""

@@ -25,6 +25,7 @@ from sessionferry.find.listing import SessionList
 from sessionferry.find.search import SearchResult
 from sessionferry.find.transcript import Export
 from sessionferry.mcp.tools import TOOLS
+from sessionferry.notices import Notice
 from sessionferry.operations.handoff.types import HandoffCheck, HandoffResult, LossKind
 from sessionferry.operations.log import OperationLog
 from sessionferry.operations.migrate.files import WorkspaceFiles
@@ -189,7 +190,7 @@ def _one_line(text: str) -> str:
 def reference() -> str:
     types = Types()
     contents = [[each.group, f"[`{each.name}`](#{each.name})", each.summary] for each in COMMANDS]
-    codes = [[f"`{code}`", str(SessionsError(code, "", "").exit_status), code.meaning] for code in Code]
+    codes = [[f"`{code}`", str(SessionsError(code, Notice("", "")).exit_status), code.meaning] for code in Code]
     blocks = [
         "<!-- Written by scripts/write_reference.py. Change the code or scripts/reference_rules.md, and run it. -->",
         "# Command reference",

@@ -33,7 +33,7 @@ class Route(Struct, frozen=True):
 
     @property
     def path(self) -> str:
-        return os.path.join(self.folder, self.id + SUFFIX)
+        return os.path.join(self.folder, self.original.prefix + self.id + SUFFIX)
 
 
 class Batch(Struct, frozen=True):

@@ -43,10 +43,12 @@ class Transcript(Struct, frozen=True):
     """Set for a subagent that lies beside its conversation."""
     folder: str = ""
     """The project folder in which it was found. That may be a link, and `path` the real place."""
+    prefix: str = ""
+    """What its name has ahead of the id, such as a time. A copy keeps it."""
 
     @property
     def id(self) -> str:
-        return os.path.basename(self.stem)
+        return os.path.basename(self.stem).removeprefix(self.prefix)
 
     @property
     def stem(self) -> str:
@@ -190,8 +192,9 @@ class ProjectFolders:
         conversation = self.conversation(source)
         files = [conversation.path, *self.side_files(conversation)]
         files += [subagent.path for subagent in self.subagents_beside(conversation)]
-        if len(set(map(os.path.realpath, self.transcripts_named(source.id)))) == 1:  # A copy made by hand shares these.
-            files += self.files_by_id(source.id)
+        by_id = self.files_by_id(source.id)
+        if by_id and len(set(map(os.path.realpath, self.transcripts_named(source.id)))) == 1:
+            files += by_id  # A copy that was made by hand would share these.
         return Parts(
             base=self.root,
             conversations=[self.touched(source.id, conversation.workspace)],

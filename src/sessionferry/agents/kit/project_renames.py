@@ -54,7 +54,8 @@ class Renaming:
             changes.extend(replace(own, touched=[each for each in own.touched if each.id not in filed]))
         if not (changes.steps or changes.deletions):
             return Changes()
-        self._warn_of_sharing(changes)
+        if self.folders.memory:
+            self._warn_of_sharing(changes)
         if not self.rename.keep_source:
             changes.touched.append(self.folders.touched(None, self._relocation.old))
             changes.deletions += self._remove_emptied(changes)

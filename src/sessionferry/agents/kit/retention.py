@@ -15,7 +15,7 @@ from sessionferry.engine.steps import CreateFile, PatchFile, Step
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.notices import Notice, notice
-from sessionferry.storage import fields
+from sessionferry.storage import fields, jsonc
 from sessionferry.storage.decoding import ANY, dig
 from sessionferry.storage.patches import Patch, Patches
 
@@ -23,7 +23,6 @@ NOTICE_DAYS = 7
 _DEFAULT_DAYS = 30
 _LONG_ENOUGH_DAYS = 3650
 _DAY_SECONDS = 86_400
-_STRING_OR_COMMENT = re.compile(rb'("(?:[^"\\]|\\.)*")|//[^\r\n]*|/\*.*?\*/', re.DOTALL)
 
 
 class Retention:
@@ -53,7 +52,7 @@ class Retention:
 
     @cached_property
     def days(self) -> float | None:
-        return self.days_in(ANY.decode_or(_without_comments(self._content or b"")))
+        return self.days_in(ANY.decode_or(jsonc.without_comments(self._content or b"")))
 
     @property
     def deletes(self) -> bool:
@@ -116,7 +115,7 @@ class Retention:
         return Changes(steps=[step], summary=[summary])
 
     def _patch(self, content: bytes) -> Patch:
-        plain = _without_comments(content)
+        plain = jsonc.without_comments(content)
         start, keys = fields.root_start(plain), self.setting
         if start == len(plain):
             return Patch(start, b"", json.dumps(_nested(keys, self.for_good), indent=2).encode() + b"\n")
@@ -166,9 +165,3 @@ class Retention:
 
 def _nested(keys: tuple[str, ...], value: object) -> object:
     return {keys[0]: _nested(keys[1:], value)} if keys else value
-
-
-def _without_comments(content: bytes) -> bytes:
-    """Blanked out, as is a byte order mark, so that every other byte keeps its place."""
-    blanked = _STRING_OR_COMMENT.sub(lambda found: found[1] or b" " * len(found[0]), content)
-    return b"   " + blanked[3:] if blanked.startswith(b"\xef\xbb\xbf") else blanked

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from sessionferry.agents.opencode import settings
 from sessionferry.agents.opencode.projects import folders_up_to_repository
-from sessionferry.storage import files
+from sessionferry.storage import files, jsonc
 from sessionferry.storage.decoding import table_at, text_at
 
 LEAST_FIXED_CHARACTERS = 40
@@ -66,7 +66,7 @@ def _in_file(path: str, _stamp: str, name: str) -> list[Template]:
     with suppress(OSError), open(path, encoding="utf-8-sig", errors="replace", newline="") as file:
         if name:
             return list(_parsed(name, _FRONT_MATTER.sub("", file.read())))
-        config = settings.from_jsonc(file.read())
+        config = jsonc.decode(file.read().encode())
         defined = table_at(config, "command") | table_at(config, "commands")
         return [each for name, command in defined.items() for each in _parsed(name, text_at(command, "template"))]
     return []

@@ -18,15 +18,12 @@ from sessionferry.agents.opencode.stored import last_model, session_of
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.notices import Notice, notice
-from sessionferry.storage import sqlite
+from sessionferry.storage import jsonc, sqlite
 from sessionferry.storage.decoding import ANY, Decoder, dig, list_at, number_at, text_at
 
 Config = dict[str, Any]
 
 FILE_NAMES = ("opencode.json", "opencode.jsonc")
-_STRING = r'("(?:[^"\\]|\\.)*+")'
-STRING_OR_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)
-_TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[\]}])")
 _VARIABLE = re.compile(r"\{env:([^}]+)\}")
 
 _MOST_OUTPUT_TOKENS = 32_000
@@ -59,7 +56,7 @@ def load(env: Environment, workspace: str) -> Config:
 
 def _parsed(env: Environment, content: str, place: str) -> Config:
     content = _VARIABLE.sub(lambda match: env.variables.get(match[1], ""), content)
-    value = from_jsonc(content)
+    value = jsonc.decode(content.encode(errors="replace"))
     if not isinstance(value, dict):
         raise failure(
             Code.BAD_CONFIG,
@@ -69,13 +66,6 @@ def _parsed(env: Environment, content: str, place: str) -> Config:
             place=place,
         )
     return value
-
-
-def from_jsonc(content: str) -> object:
-    """JSON that may have comments and trailing commas. None if it is malformed."""
-    for pattern in (STRING_OR_COMMENT, _TRAILING_COMMA):
-        content = pattern.sub(lambda match: match[1] or "", content)
-    return ANY.decode_or(content) if content.strip() else {}
 
 
 def _merged(base: Config, over: Config) -> Config:

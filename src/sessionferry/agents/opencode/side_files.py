@@ -27,7 +27,7 @@ from sessionferry.engine.steps import (
 from sessionferry.environment import Environment
 from sessionferry.notices import notice
 from sessionferry.paths import Relocation, parts_below
-from sessionferry.storage import files
+from sessionferry.storage import files, jsonc
 from sessionferry.storage.decoding import ANY, list_at, table_at, text_at
 from sessionferry.storage.fields import FieldRewriter, only_text, respell
 from sessionferry.storage.patches import Patch, Patches
@@ -36,7 +36,6 @@ _CONFIG = "config"
 _ALTERNATES = os.path.join("objects", "info", "alternates")
 _WORKTREE_SETTING = re.compile(rb"^[ \t]*worktree[ \t]*=[ \t]*([^\r\n]+)", re.MULTILINE)
 _LINE = re.compile(rb"([^\r\n]+)")
-_CONFIG_STRING = re.compile(settings.STRING_OR_COMMENT.pattern.encode(), re.DOTALL)
 _PATH_IN_CONFIG = re.compile(
     r"(?P<before>\{file:)?(?P<start>file://|~(?=/)|\$HOME(?=/))?(?P<path>.+)(?P<after>(?(1)\}))"
 )
@@ -113,7 +112,7 @@ def _config_steps(env: Environment, rename: Rename) -> Iterator[Step]:
     for path in dict.fromkeys(map(rename.located, settings.config_files(env))):
         content = _content(path)
         patches = []
-        for token in _CONFIG_STRING.finditer(content):
+        for token in jsonc.STRING_OR_COMMENT.finditer(content):
             old = text_at(ANY.decode_or(token[1]))
             if (new := _moved_config_value(old, env.home, rename.relocation)) != old:
                 patches.append(Patch(token.start(), token[1], respell(token[1], old, new)))

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import psutil
 
 from sessionferry import paths, processes
-from sessionferry.agents.kit import pid_files
+from sessionferry.agents.kit import pid_files, running
 from sessionferry.agents.kit.project_folders import Transcript
 from sessionferry.agents.program import Finding, Resume
 from sessionferry.agents.workbuddy import layout, settings, store
@@ -80,25 +80,15 @@ def _knows_workspace(folders: Folders, registry: Registry | None, workspace: str
 
 
 def _apps(env: Environment, edition: Edition) -> list[Holder]:
-    found = processes.matching(lambda process: _is_app(process, edition) and _lives_in(process, env.home))
+    found = processes.matching(lambda process: _is_app(process, edition) and running.lives_in(process, env.home))
     return [Holder(process.pid, edition.label) for process in found]
 
 
 def _is_app(process: psutil.Process, edition: Edition) -> bool:
-    name = process.name().lower().removesuffix(".exe")
+    name = running.program_name(process)
     if name == "electron":  # As on macOS.
         return f"/{edition.label}.app/Contents/MacOS/" in process.exe()
     return name.replace(" ", "") == _PROGRAM_NAMES[edition]
-
-
-def _lives_in(process: psutil.Process, home: str) -> bool:
-    """Someone else's app has a store of its own."""
-    try:
-        variables = process.environ()
-    except psutil.AccessDenied:
-        return process.username() == psutil.Process().username()
-    its_home = variables.get("USERPROFILE") or variables.get("HOME")
-    return not its_home or os.path.realpath(its_home) == os.path.realpath(home)
 
 
 def resume(env: Environment, source: Source, model: str | None) -> Resume | None:

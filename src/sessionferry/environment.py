@@ -13,7 +13,8 @@ from msgspec.structs import force_setattr
 from sessionferry.errors import Code, failure
 
 HOME_VARIABLE = "SESSIONS_HOME"
-_ABOUT_THE_SCREEN = ("PATH", "SHELL", "TERM", "LANG", "NO_COLOR", "PAGER", "DISPLAY", "SYSTEMROOT", "SESSIONS_DEBUG")
+_ABOUT_THE_SCREEN = ("PATH", "SHELL", "TERM", "LANG", "NO_COLOR", "PAGER", "DISPLAY", "SESSIONS_DEBUG")
+_ABOUT_WINDOWS = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "PROMPT")
 
 
 def _now_ms() -> int:
@@ -47,7 +48,7 @@ class Environment(Struct, frozen=True, kw_only=True):
     @classmethod
     def confined_to(cls, home: str, cwd: str = "") -> Environment:
         """Another home, without the variables, such as CODEX_HOME, that would lead back to the person's own stores."""
-        variables = {name: os.environ[name] for name in _ABOUT_THE_SCREEN if name in os.environ}
+        variables = {name: os.environ[name] for name in _ABOUT_THE_SCREEN + _ABOUT_WINDOWS if name in os.environ}
         return cls(home=home, variables=variables | {"HOME": home, "USERPROFILE": home}, cwd=cwd)
 
     def absolute(self, path: str) -> str:

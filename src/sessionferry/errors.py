@@ -9,6 +9,7 @@ from typing import Self
 
 from msgspec import Struct
 
+from sessionferry import windows
 from sessionferry.notices import Notice, notice
 
 
@@ -48,6 +49,7 @@ class Code(Explained):
     COLLISION = "collision", "Two workspaces' data cannot be kept apart"
     HAS_DEPENDENTS = "has_dependents", "Another conversation is built on the one to delete"
     AGENT_RUNNING = "agent_running", "A running agent would lose or overwrite the change"
+    IN_USE = "in_use", "On Windows, another program holds a file or stands in a folder"
     BUSY = "busy", "Another operation is running or unfinished"
     CHANGED = "changed", "Something changed after the plan was made"
     PLAN_CHANGED = "plan_changed", "The plan that was agreed to no longer fits"
@@ -106,6 +108,8 @@ def explain(error: Exception) -> SessionsError:
             cause=error,
         )
     cause = f"{error.strerror}: {error.filename}" if error.filename else error.strerror or error
+    if on_windows := _explain_for_windows(error, cause):
+        return on_windows
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         hint = "Free some space, then run the same command again."
         return failure(Code.DISK_FULL, "system_disk_full", "{cause}", hint, cause=cause)
@@ -114,3 +118,30 @@ def explain(error: Exception) -> SessionsError:
         return failure(Code.READ_ONLY, "system_refused", "{cause}", hint, cause=cause)
     hint = "Check the path and its disk, then run the same command again."
     return failure(Code.IO_ERROR, "system_failed", "{cause}", hint, cause=cause)
+
+
+def _explain_for_windows(error: OSError, cause: object) -> SessionsError | None:
+    number = windows.error_number(error)
+    if number in windows.IN_USE:
+        hint = "Close the program that is using it, then run the same command again."
+        return failure(Code.IN_USE, "system_in_use", "{cause}", hint, cause=cause)
+    if number == windows.ACCESS_DENIED:
+        hint = "Close any program that is using something there, or check the permissions. Then try again."
+        return failure(Code.READ_ONLY, "system_denied", "{cause}", hint, cause=cause)
+    if number == windows.PRIVILEGE_NOT_HELD:
+        hint = "Making a symbolic link takes Windows' Developer Mode, or an administrator's shell."
+        return failure(Code.READ_ONLY, "system_link_refused", "{cause}", hint, cause=cause)
+    path = str(error.filename2 or error.filename or "")
+    if error.errno in (errno.ENOENT, errno.ENAMETOOLONG) and windows.is_too_long(path, windows.LONGEST_FOLDER):
+        return too_long_for_windows(path)
+    return None
+
+
+def too_long_for_windows(path: str) -> SessionsError:
+    return failure(
+        Code.UNSAFE_PATH,
+        "long_paths_off",
+        "{path} is too long for Windows, where long paths are switched off.",
+        "Choose a shorter name, or switch on Windows' setting LongPathsEnabled, then try again.",
+        path=path,
+    )

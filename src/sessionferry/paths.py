@@ -19,6 +19,8 @@ from msgspec import Struct
 _DRIVE = r"(?P<prefix>[\\/]{2}[?.][\\/])?(?P<drive>[A-Za-z]):(?=[\\/]|$)"
 _SHARE = r"(?i)(?P<prefix>[\\/]{2}\?[\\/]UNC[\\/])|\\\\|//(?=[^/]+/[^/])"
 _WSL_DRIVE = r"/mnt/(?P<drive>[a-z])(?=/|$)"
+_DEVICE = r"con|prn|aux|nul|conin\$|conout\$|(?:com|lpt)[1-9¹²³]"
+_UNFIT_ON_WINDOWS = rf'(?i)[<>:"|?*\x00-\x1f]|[. ]\Z|\A(?:{_DEVICE}) *(?:\.|\Z)'
 _SHARE_ANCHOR = "//"
 _PC_CASE_SENSITIVE = 11  # From macOS's unistd.h; Python has no name for it.
 _THIS_PLATFORM = sys.platform
@@ -129,6 +131,13 @@ def is_same(path: str, other: str, platform: str = "") -> bool:
 def is_root(path: str) -> bool:
     spelling = _parse(path)
     return len(spelling.parts) <= (2 if spelling.anchor == _SHARE_ANCHOR else 0)
+
+
+def unfit_on_windows(path: str) -> str | None:
+    """The first of its names that Windows would alter, refuse, or take for a device."""
+    spelling = _parse(path)
+    names = (name for part in spelling.parts[spelling.anchor == _SHARE_ANCHOR :] for name in part.split("\\"))
+    return next((name for name in names if name not in (".", "..") and re.search(_UNFIT_ON_WINDOWS, name)), None)
 
 
 def folder_name(path: str) -> str:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from sessionferry import paths
 from sessionferry.errors import Holder
 
 if TYPE_CHECKING:  # Slow to import, and not needed where there is no pid file or lock to ask about.
@@ -28,15 +30,43 @@ def as_holder(process: psutil.Process) -> Holder:
     import psutil
 
     # The name only: a command line can hold keys.
-    with suppress(psutil.Error):
+    with suppress(psutil.Error, OSError):
         return Holder(process.pid, process.name())
-    return Holder(process.pid, "")
+    return Holder(process.pid, os.path.basename(next(iter(arguments_of(process)), "")))
 
 
-def holding(paths: Collection[str]) -> list[psutil.Process]:
+def arguments_of(process: psutil.Process) -> list[str]:
+    """None if it has ended or may not be inspected."""
+    import psutil
+
+    with suppress(psutil.Error, OSError):
+        return process.cmdline()
+    return []
+
+
+def stands_in(process: psutil.Process, folder: str) -> bool:
+    import psutil
+
+    with suppress(psutil.Error, OSError):
+        return paths.is_within(process.cwd(), folder)
+    return False
+
+
+def lineage() -> list[psutil.Process]:
+    """This process, the one that started it, and so on."""
+    import psutil
+
+    found = [psutil.Process()]
+    with suppress(psutil.Error, OSError):
+        while (parent := found[-1].parent()) and parent not in found:
+            found.append(parent)
+    return found
+
+
+def holding(files: Collection[str]) -> list[psutil.Process]:
     """Other processes that have one of these files open."""
-    wanted = {os.path.realpath(path) for path in paths}
-    return matching(lambda process: not wanted.isdisjoint(_open_paths(process)))
+    wanted = {paths.key(os.path.realpath(path)) for path in files}
+    return matching(lambda process: not wanted.isdisjoint(map(paths.key, _open_paths(process))))
 
 
 def matching(test: Callable[[psutil.Process], bool]) -> list[psutil.Process]:
@@ -53,7 +83,7 @@ def matching(test: Callable[[psutil.Process], bool]) -> list[psutil.Process]:
 
 def _open_paths(process: psutil.Process) -> Iterator[str]:
     descriptors = f"/proc/{process.pid}/fd"
-    if not os.path.isdir(descriptors):
+    if sys.platform != "linux":
         yield from (file.path for file in process.open_files())
         return
     # psutil would also stat each file, which is slow and reaches into other programs' data.

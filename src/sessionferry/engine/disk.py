@@ -8,14 +8,21 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Collection, Iterable
+import time
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from typing import TypeVar
 
+from sessionferry import paths, windows
 from sessionferry.errors import Code, SessionsError, failure
-from sessionferry.storage.files import BLOCK_BYTES
+from sessionferry.storage.files import BLOCK_BYTES, is_junction, is_link
+
+T = TypeVar("T")
 
 PRIVATE_FILE = 0o600
 PRIVATE_FOLDER = 0o700
+PAUSES_FOR_A_SCANNER = (0.01, 0.04, 0.15, 0.3, 0.5, 1.0, 1.0, 1.0)
+"""On Windows, virus scanners and the search index hold a file for a moment after each change."""
 _BINARY = getattr(os, "O_BINARY", 0)
 
 
@@ -25,28 +32,52 @@ def temporary_name(path: str) -> str:
     return os.path.join(folder, f".sessionferry-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.tmp")
 
 
-def write(path: str, blocks: Iterable[bytes], mode: int = PRIVATE_FILE) -> None:
-    """Write a file that nothing refers to yet."""
-    _write(path, os.O_CREAT | os.O_TRUNC, mode, blocks)
+def write(path: str, blocks: Iterable[bytes], mode: int = PRIVATE_FILE, more_follow: bool = False) -> None:
+    """Write a file that nothing refers to yet. With `more_follow`, it is durable only with the next write there."""
+    _write(path, os.O_CREAT | os.O_TRUNC, mode, blocks, more_follow)
 
 
 def append(path: str, content: bytes) -> None:
     _write(path, os.O_APPEND, PRIVATE_FILE, [content])
 
 
-def _write(path: str, flags: int, mode: int, blocks: Iterable[bytes]) -> None:
-    descriptor = os.open(path, os.O_WRONLY | _BINARY | flags, mode)
+def _write(path: str, flags: int, mode: int, blocks: Iterable[bytes], more_follow: bool = False) -> None:
+    descriptor = _patiently(os.open, path, os.O_WRONLY | _BINARY | flags, mode)
     try:
         for block in _gathered(blocks):
             rest = memoryview(block)
             while rest:
                 rest = rest[os.write(descriptor, rest) :]
-        os.fsync(descriptor)
+        _sync(descriptor, more_follow)
     except OSError as error:
         error.filename = error.filename or path
         raise
     finally:
         os.close(descriptor)
+
+
+def _sync(descriptor: int, more_follow: bool) -> None:
+    """On macOS fsync gets as far as the drive's cache. Emptying that is slow, and covers all that came before."""
+    if sys.platform == "darwin" and not more_follow:
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY):  # Network disks have no such call.
+                raise
+        else:
+            return
+    os.fsync(descriptor)
+
+
+def _patiently(change: Callable[..., T], *arguments: object) -> T:
+    """Windows reports most holds as a lack of permission."""
+    for pause in PAUSES_FOR_A_SCANNER if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            return change(*arguments)
+        time.sleep(pause)
+    return change(*arguments)
 
 
 def _gathered(blocks: Iterable[bytes]) -> Iterable[bytes | bytearray]:
@@ -60,7 +91,7 @@ def _gathered(blocks: Iterable[bytes]) -> Iterable[bytes | bytearray]:
 
 
 def truncate(path: str, size: int) -> None:
-    os.truncate(path, size)
+    _patiently(os.truncate, path, size)
     append(path, b"")
 
 
@@ -71,17 +102,24 @@ def write_atomically(path: str, content: bytes, mode: int = PRIVATE_FILE) -> Non
 
 
 def replace(source: str, path: str) -> None:
-    os.replace(source, path)
+    _allow_removal(path)
+    _patiently(os.replace, source, path)
     sync_folder(os.path.dirname(path))
 
 
 def move(source: str, path: str) -> None:
     """Rename without overwriting."""
-    if exists_exactly(path):
+    if is_taken(path, source):
         raise taken(path)
-    os.rename(source, path)
+    _patiently(os.rename, source, path)
     for folder in {os.path.dirname(path), os.path.dirname(source)}:
         sync_folder(folder)
+
+
+def is_taken(path: str, arriving: str) -> bool:
+    """Under any spelling that the disk takes for this one, unless that is only the arriving one's own."""
+    is_respelling = paths.folded(path, "darwin") == paths.folded(arriving, "darwin")
+    return exists_exactly(path) if is_respelling else os.path.lexists(path)
 
 
 def taken(path: str) -> SessionsError:
@@ -100,12 +138,25 @@ def exists_exactly(path: str) -> bool:
     return name in siblings or name.lower() not in map(str.lower, siblings)
 
 
-def sync_folder(folder: str) -> None:
+def true_spelling(path: str) -> str:
+    """Each name as its folder lists it: a disk may also find it in another case or Unicode form, or by a short name."""
+    folder, name = os.path.split(path)
+    if not name:
+        return path
+    if os.path.lexists(path) and (sys.platform in ("darwin", "win32") or not exists_exactly(path)):
+        with suppress(OSError):
+            if name not in (siblings := os.listdir(folder)):
+                alike = (each for each in siblings if paths.folded(each, "darwin") == paths.folded(name, "darwin"))
+                name = next(alike, name if is_link(path) else os.path.basename(os.path.realpath(path)))
+    return os.path.join(true_spelling(folder), name)
+
+
+def sync_folder(folder: str, more_follow: bool = False) -> None:
     if os.name == "nt":  # Windows cannot open a folder, and journals its entries itself.
         return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        _sync(descriptor, more_follow)
     except OSError as error:
         if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network disks have no such call.
             raise
@@ -133,8 +184,9 @@ def make_folders(folder: str, mode: int = PRIVATE_FOLDER) -> None:
 
 
 def remove_if_empty(folder: str) -> None:
-    if os.path.isdir(folder) and not os.path.islink(folder) and not os.listdir(folder):
-        os.rmdir(folder)
+    if os.path.isdir(folder) and not is_link(folder) and not os.listdir(folder):
+        _allow_removal(folder)
+        _patiently(os.rmdir, folder)
         sync_folder(os.path.dirname(folder))
 
 
@@ -154,16 +206,37 @@ def _remove(path: str) -> None:
             os.chmod(path, status.st_mode | stat.S_IRWXU)
         for name in os.listdir(path):
             _remove(os.path.join(path, name))
-        os.rmdir(path)
+        _patiently(os.rmdir, path)
         return
-    if os.name == "nt" and stat.S_ISREG(status.st_mode):  # Windows refuses to delete a read-only file.
-        os.chmod(path, stat.S_IWRITE)
-    os.unlink(path)
+    _allow_removal(path)
+    _patiently(os.unlink, path)
+
+
+def _allow_removal(path: str) -> None:
+    """Windows neither deletes nor replaces what has the ReadOnly attribute."""
+    if sys.platform == "win32" and not is_link(path):
+        with suppress(FileNotFoundError):
+            os.chmod(path, stat.S_IWRITE)
 
 
 def is_real_folder(status: os.stat_result) -> bool:
-    """A Windows junction looks like a folder, but is a link to someone else's files."""
-    return stat.S_ISDIR(status.st_mode) and getattr(status, "st_reparse_tag", 0) != 0xA0000003
+    return stat.S_ISDIR(status.st_mode) and not is_junction(status)
+
+
+def link_text(path: str) -> str:
+    """Of a symbolic link or a junction, without the prefix that Windows adds."""
+    return windows.plain(os.readlink(path)) if sys.platform == "win32" else os.readlink(path)
+
+
+def make_link(text: str, path: str, like: str) -> None:
+    """Of the same kind as the link `like`: Windows has three, and only a junction takes no privilege."""
+    status = os.lstat(like)
+    if sys.platform != "win32":
+        os.symlink(text, path)
+    elif is_junction(status):
+        windows.make_junction(text, path)
+    else:
+        os.symlink(text, path, bool(status.st_file_attributes & stat.FILE_ATTRIBUTE_DIRECTORY))
 
 
 def take_over_access(source: str, path: str) -> None:
@@ -197,7 +270,7 @@ def physical(path: str) -> str:
 
 def mounts_in(folder: str) -> list[str]:
     """From the system's table, since a bind mount looks like any folder of its disk."""
-    if os.path.islink(folder) or not os.path.isdir(folder):
+    if is_link(folder) or not os.path.isdir(folder):
         return []
     import psutil
 

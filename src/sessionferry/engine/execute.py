@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sessionferry.engine import database_backups, disk, locks, preflight
+from sessionferry.engine import database_backups, disk, holds, locks, preflight
 from sessionferry.engine.effects import EFFECTS
 from sessionferry.engine.effects.base import Effect, Later
 from sessionferry.engine.journal import FORMAT, Journal, Operation, Receipt, Status, drop_steps, has_plan, operations
@@ -59,6 +59,7 @@ def obstacle(journal: Journal, only_opened: Collection[str] = ()) -> Notice | No
 
 
 def undo(journal: Journal, only_opened: Collection[str] = (), progress: Progress = SILENT) -> None:
+    holds.require_free_to_undo(journal.steps)
     with locks.holding(journal.changes.locks):
         _reverse(journal, "undone", only_opened, progress)
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-import stat
 from pathlib import PurePath
 
+from sessionferry import paths
 from sessionferry.engine import disk, tree_copy
 from sessionferry.errors import Code, failure
 from sessionferry.notices import Notice, notice
+from sessionferry.storage.files import is_link
 
 _MOST_LINKS = 40
 
@@ -18,17 +19,17 @@ def danger(doomed: str, survivor: str) -> Notice | None:
     if not os.path.lexists(survivor):
         return notice("only_copy", "{other} is gone, so {path} is the only copy", other=survivor, path=doomed)
     # A link that was copied as a link holds nothing of its own.
-    if not os.path.islink(doomed) and leads_into(survivor, disk.physical(doomed)):
+    if not is_link(doomed) and leads_into(survivor, disk.physical(doomed)):
         return _same_by_link(survivor, doomed)
     return mount_in(doomed)
 
 
 def danger_after_merge(doomed: str, survivor: str) -> Notice | None:
     """Where the survivor was not copied from it, any file in the survivor may be a link into what goes."""
-    if (reason := danger(doomed, survivor)) or os.path.islink(doomed) or not os.path.isdir(survivor):
+    if (reason := danger(doomed, survivor)) or is_link(doomed) or not os.path.isdir(survivor):
         return reason
     top, inside = os.path.realpath(survivor), disk.physical(doomed)
-    links = (os.path.join(top, name) for name, status in tree_copy.walk(top) if stat.S_ISLNK(status.st_mode))
+    links = (os.path.join(top, name) for name, _ in tree_copy.walk(top) if is_link(os.path.join(top, name)))
     return next((_same_by_link(link, doomed) for link in links if leads_into(link, inside)), None)
 
 
@@ -54,10 +55,10 @@ def leads_into(path: str, folder: str, links_left: int = _MOST_LINKS) -> bool:
     current, *names = PurePath(path).parts
     for name in names:
         current = os.path.normpath(os.path.join(current, name))
-        if current == folder or current.startswith(folder + os.sep):
+        if paths.is_within(current, folder):
             return True
-        if os.path.islink(current):
-            target = os.path.join(os.path.dirname(current), os.readlink(current))
+        if is_link(current):
+            target = os.path.join(os.path.dirname(current), disk.link_text(current))
             if not links_left or leads_into(target, folder, links_left - 1):
                 return True
             current = os.path.realpath(current)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import stat
 import sys
 from collections import Counter
 from collections.abc import Iterator
 
-from sessionferry.engine import disk, last_copy, steps, tree_copy
+from sessionferry import paths, windows
+from sessionferry.engine import disk, holds, last_copy, steps, tree_copy
 from sessionferry.engine.database_backups import WHOLE_BACKUP_LIMIT
 from sessionferry.engine.plan import Plan
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, SessionsError, failure
+from sessionferry.errors import Code, SessionsError, failure, too_long_for_windows
 from sessionferry.storage import sqlite
+from sessionferry.storage.files import is_link
 
 _SPARE_BYTES = 1 << 20
 
@@ -37,6 +40,7 @@ def check(env: Environment, plan: Plan) -> None:
         if plan.backs_up_databases and os.path.getsize(path) <= WHOLE_BACKUP_LIMIT:
             needs.append((env.state_dir, os.path.getsize(path)))
     _require_space(needs)
+    holds.require_free_for(all_steps)
 
 
 class _Places:
@@ -72,10 +76,12 @@ def _written(step: steps.Step) -> Iterator[str]:
 
 
 def _is_real_folder(path: str) -> bool:
-    return os.path.isdir(path) and not os.path.islink(path)
+    return os.path.isdir(path) and not is_link(path)
 
 
 def _require_writable(path: str) -> None:
+    if sys.platform == "win32" and os.path.isdir(path):
+        return  # The ReadOnly attribute of a folder only says that Explorer has customised it, as it has Documents.
     # The bits count even for root, who could ignore them: somebody meant this to stay as it is.
     if not os.access(path, os.W_OK) or not os.stat(path).st_mode & 0o222:
         raise failure(
@@ -85,7 +91,10 @@ def _require_writable(path: str) -> None:
 
 def _require_name_fits(path: str, deepest: str = "") -> None:
     """`deepest` is the longest path that will lie below it."""
-    if sys.platform == "win32" or not (missing := disk.missing_folders(path)):
+    if sys.platform == "win32":
+        _require_fits_windows(path, deepest)
+        return
+    if not (missing := disk.missing_folders(path)):
         return
     folder = os.path.dirname(missing[0])
     name_limit, path_limit = (os.pathconf(folder, name) for name in ("PC_NAME_MAX", "PC_PATH_MAX"))
@@ -101,6 +110,30 @@ def _require_name_fits(path: str, deepest: str = "") -> None:
             name_limit=name_limit,
             path_limit=path_limit,
         )
+
+
+def _require_fits_windows(path: str, deepest: str) -> None:
+    require_windows_names(path)
+    for each in (path, disk.temporary_name(path)):
+        inner = tree_copy.join(each, deepest)
+        if windows.is_too_long(inner) or windows.is_too_long(os.path.dirname(inner), windows.LONGEST_FOLDER):
+            raise too_long_for_windows(tree_copy.join(path, deepest))
+
+
+def require_windows_names(path: str) -> None:
+    if name := paths.unfit_on_windows(path):
+        raise failure(
+            Code.UNSAFE_PATH,
+            "name_unfit_on_windows",
+            "Windows would alter or refuse the name {name!r} in {path}",
+            'Choose one without <>:"|?*, with no dot or space at its end, and that is no device such as CON or NUL.',
+            name=name,
+            path=path,
+        )
+    if max(map(windows.length, re.split(r"[\\/]", path))) > windows.LONGEST_NAME:
+        template = "{path} has a name of more than the {limit} characters that Windows takes."
+        hint = "Choose a shorter name."
+        raise failure(Code.UNSAFE_PATH, "name_too_long_for_windows", template, hint, path=path, limit=windows.LONGEST_NAME)
 
 
 def _space(env: Environment, step: steps.Step, places: _Places) -> Iterator[tuple[str, int]]:

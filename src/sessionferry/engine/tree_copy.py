@@ -17,7 +17,10 @@ from msgspec import Struct
 from sessionferry.engine import disk
 from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.progress import SILENT, Progress
-from sessionferry.storage.files import BLOCK_BYTES
+from sessionferry.storage.files import BLOCK_BYTES, is_junction
+
+# On Windows a private folder would stay so, where a copy should take the permissions of its new place.
+_MODE_UNTIL_FILLED = 0o777 if sys.platform == "win32" else disk.PRIVATE_FOLDER
 
 
 class Entry(Struct, array_like=True, frozen=True):
@@ -56,7 +59,7 @@ def _entry(path: str, status: os.stat_result) -> Entry:
     if stat.S_ISFIFO(status.st_mode):
         return Entry("pipe")
     if stat.S_ISLNK(status.st_mode) or stat.S_ISDIR(status.st_mode):
-        return Entry("link", os.fsencode(os.readlink(path)))
+        return Entry("link", os.fsencode(disk.link_text(path)))
     raise device(path)
 
 
@@ -81,8 +84,10 @@ class TreeCopy:
         for relative, status in reversed(self._found):
             target = join(self._target, relative)
             if disk.is_real_folder(status):
-                disk.sync_folder(target)
-            self._copy_attributes(join(self._source, relative), target, status)
+                disk.sync_folder(target, more_follow=True)
+            if not is_junction(status):  # The attributes would be its target's.
+                self._copy_attributes(join(self._source, relative), target, status)
+        disk.sync_folder(os.path.dirname(self._target))
         self._progress.update("Copying", self._total, self._total)
 
     def verify(self, compare_content: bool) -> None:
@@ -109,13 +114,13 @@ class TreeCopy:
     def _copy_one(self, source: str, target: str, status: os.stat_result) -> Entry:
         if stat.S_ISREG(status.st_mode):
             digest = hashlib.sha256()
-            disk.write(target, self._read(source, digest))
+            disk.write(target, self._read(source, digest), more_follow=True)
             return Entry("file", digest.digest())
         entry = _entry(source, status)
         if entry.kind == "folder":
-            os.mkdir(target, disk.PRIVATE_FOLDER)
+            os.mkdir(target, _MODE_UNTIL_FILLED)
         elif entry.kind == "link":
-            os.symlink(os.fsdecode(entry.content), target, target_is_directory=os.path.isdir(source))
+            disk.make_link(os.fsdecode(entry.content), target, like=source)
         elif sys.platform != "win32":
             os.mkfifo(target)
         return entry

@@ -16,7 +16,7 @@ from sessionferry.progress import Progress
 T = TypeVar("T")
 
 POLL_SECONDS = 1.0
-PASSING = (Code.AGENT_RUNNING, Code.STORE_LOCKED)
+PASSING = (Code.AGENT_RUNNING, Code.STORE_LOCKED, Code.IN_USE)
 """What `--wait` waits out."""
 
 

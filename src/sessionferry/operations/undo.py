@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from sessionferry.engine import execute
+from sessionferry.engine import execute, holds
 from sessionferry.engine.journal import Journal, Operation, operations
 from sessionferry.engine.plan import Changes, fingerprint
 from sessionferry.environment import Environment
@@ -122,6 +122,7 @@ def _preview(env: Environment, reversal: Reversal) -> Outcome:
         outcome = replace(_outcome(reversal.journal, dry_run=True), plan_id=_plan_id(reversal))
         try:
             Guard(env).require_clear(reversal.touched)
+            holds.require_free_to_undo(reversal.journal.steps)
         except SessionsError as error:
             outcome.blocked = Blocked.by(error)
     return replace(outcome, operation_id=reversal.journal.operation.id)

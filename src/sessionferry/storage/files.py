@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from io import BufferedReader, FileIO
 from itertools import filterfalse
 from operator import attrgetter
-from stat import S_ISREG
+from stat import S_ISLNK, S_ISREG
 
 from msgspec import Struct
+
+from sessionferry import windows
 
 BLOCK_BYTES = 1 << 20
 CACHED_BYTES = 1 << 17  # Small enough to stay in the processor's cache while it is searched.
 
 Status = tuple[int, int, int, int]
-_STATUS: Callable[[os.stat_result], Status] = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns")
+# A rename of a workspace replaces transcripts but keeps their mtime, and perhaps their size. On Windows ctime is the
+# time of creation, which a replacement inherits; the file's id is new.
+_REPLACED = "st_ino" if sys.platform == "win32" else "st_ctime_ns"
+_STATUS: Callable[[os.stat_result], Status] = attrgetter("st_mode", "st_size", "st_mtime_ns", _REPLACED)
 _OPENED: ContextVar[dict[str, tuple[str, int]] | None] = ContextVar("opened", default=None)
 
 
@@ -31,7 +38,29 @@ def entries(folder: str) -> list[os.DirEntry[str]]:
         with os.scandir(folder) as found:
             return list(found)
     except (FileNotFoundError, NotADirectoryError):
+        _require_within_reach(folder, os.path.isdir)
         return []
+
+
+def _require_within_reach(path: str, is_there: Callable[[str], bool]) -> None:
+    """Windows calls a path absent that is only too long, which would hide a conversation without a word."""
+    if windows.is_too_long(path, windows.LONGEST_FOLDER) and is_there(windows.extended(path)):
+        raise OSError(errno.ENAMETOOLONG, "too long for Windows without its setting LongPathsEnabled", path)
+
+
+def is_link(path: str | os.DirEntry[str]) -> bool:
+    """A symbolic link or a Windows junction, which looks like a folder but leads to someone else's files."""
+    if sys.platform != "win32" and not isinstance(path, str):
+        return path.is_symlink()
+    try:
+        status = os.lstat(path) if isinstance(path, str) else path.stat(follow_symlinks=False)
+    except (OSError, ValueError):
+        return False
+    return S_ISLNK(status.st_mode) or is_junction(status)
+
+
+def is_junction(status: os.stat_result) -> bool:
+    return getattr(status, "st_reparse_tag", 0) == windows.JUNCTION_TAG
 
 
 class Listing(Struct, array_like=True, gc=False):
@@ -48,6 +77,7 @@ class Listing(Struct, array_like=True, gc=False):
         try:
             names = os.listdir(folder)
         except (FileNotFoundError, NotADirectoryError):
+            _require_within_reach(folder, os.path.isdir)
             names = []
         wanted = [name for name in names if name.endswith(suffix)]
         paths = list(map((folder + os.sep).__add__, wanted))
@@ -62,12 +92,20 @@ class Listing(Struct, array_like=True, gc=False):
         """The stamp and the size of one of the files. None if it is no file after all."""
         path = self.path + os.sep + name
         try:
-            status = self.files[name] or _STATUS(os.stat(path))
+            status = self.files[name] or _status(path)
         except OSError as error:
             warn(f"{path}: skipped ({error.strerror})")
             return None
         mode, size, _, _ = status
         return (_spelled(status), size) if S_ISREG(mode) else None
+
+
+def _status(path: str) -> Status:
+    try:
+        return _STATUS(os.stat(path))
+    except FileNotFoundError:
+        _require_within_reach(path, os.path.exists)
+        raise
 
 
 def _status_or_none(path: str) -> Status | None:
@@ -93,7 +131,6 @@ def stamp_of(status: os.stat_result) -> str:
 
 
 def _spelled(status: Status) -> str:
-    # With ctime, since a rename of a workspace rewrites transcripts but keeps their mtime, and perhaps their size.
     _, size, modified, changed = status
     return f"{size}:{modified}:{changed}"
 

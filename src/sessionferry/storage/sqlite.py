@@ -17,6 +17,8 @@ from sessionferry.storage import files
 BUSY_TIMEOUT_MS = 3000
 
 _ESCAPED_IN_URI = re.compile(rb"[%?#\x80-\xff]")
+# On macOS a plain fsync leaves the data in the drive's cache. The second setting covers checkpoints too.
+_DURABLE = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON"
 _VFS_WITHOUT_LOCKS = "win32-none" if sys.platform == "win32" else "unix-none"
 
 Database = apsw.Connection
@@ -86,7 +88,7 @@ def _require_unchanged(path: str, stamp: str) -> None:
 def writing(path: str) -> Iterator[Database]:
     """Holds the write lock, with foreign keys on. Whatever the caller does not commit is rolled back."""
     with _explained(path), _connected(path, apsw.SQLITE_OPEN_READWRITE) as database:
-        database.execute("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; BEGIN IMMEDIATE")
+        database.execute(f"PRAGMA foreign_keys = ON; {_DURABLE}; BEGIN IMMEDIATE")
         database.execute("PRAGMA defer_foreign_keys = ON")
         yield database
 
@@ -147,13 +149,10 @@ def unfamiliar(path: str, detail: str) -> SessionsError:
 
 def back_up(path: str, target: str) -> None:
     """Copy through SQLite, which sees the write-ahead log too, into an existing empty file."""
-    with (
-        reading(path) as database,
-        _explained(target),
-        _connected(target, apsw.SQLITE_OPEN_READWRITE) as copy,
-        copy.backup("main", database, "main") as backup,
-    ):
-        backup.step()
+    with reading(path) as database, _explained(target), _connected(target, apsw.SQLITE_OPEN_READWRITE) as copy:
+        copy.execute(_DURABLE)
+        with copy.backup("main", database, "main") as backup:
+            backup.step()
 
 
 def quoted(name: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from sessionferry.agents.kit.discovery import DiscoveryCache
+from sessionferry.storage.files import is_link
 
 
 def subfolders(cache: DiscoveryCache, *parents: str) -> list[tuple[str, str]]:
@@ -14,7 +15,7 @@ def subfolders(cache: DiscoveryCache, *parents: str) -> list[tuple[str, str]]:
     for parent in parents:
         real_parent = os.path.realpath(parent)
         for entry in sorted(cache.entries(parent), key=lambda entry: entry.name):
-            if entry.is_symlink():
+            if is_link(entry):
                 linked.setdefault(os.path.realpath(entry.path), (parent, entry.path))
             else:
                 own.setdefault(real_parent + os.sep + entry.name, (parent, entry.path))

@@ -19,7 +19,7 @@ from sessionferry.engine.plan import Changes
 from sessionferry.engine.steps import AppendToFile, CopyFile, CopyTree, MovePath, RemoveEmptyFolder, RemovePath, Step
 from sessionferry.errors import Code, failure
 from sessionferry.notices import notice
-from sessionferry.storage.files import entries
+from sessionferry.storage.files import entries, is_link
 
 _INDEX = "MEMORY.md"
 
@@ -34,8 +34,8 @@ def plan_copy(folders: ProjectFolders, source: str, target: str, rename: Rename 
 
 def plan_move(folders: ProjectFolders, source: str, target: str, rename: Rename) -> Changes:
     # An agent that was started in the new place has left an empty folder there.
-    is_empty = os.path.isdir(target) and not os.path.islink(target) and not entries(target)
-    is_free = not os.path.lexists(target) or (is_empty and os.path.islink(source) and not is_same_file(source, target))
+    is_empty = os.path.isdir(target) and not is_link(target) and not entries(target)
+    is_free = not os.path.lexists(target) or (is_empty and is_link(source) and not is_same_file(source, target))
     if is_free and disk.same_disk(os.path.dirname(source), os.path.dirname(target)):
         changes = Changes(steps=[*([RemoveEmptyFolder(target)] if is_empty else []), MovePath(source, target)])
     else:
@@ -76,7 +76,7 @@ class _Merge:
 
     def _merge(self, name: str, ours: str, theirs: str) -> None:
         by_name = self._folders.finds_notes_by_name
-        is_joined = name.endswith(".md") and not os.path.islink(theirs) if by_name else name == _INDEX
+        is_joined = name.endswith(".md") and not is_link(theirs) if by_name else name == _INDEX
         if not (is_joined and os.path.isfile(theirs)):
             self._set_aside(name, ours)
             return
@@ -122,7 +122,7 @@ class _Merge:
                     path=place,
                 )
         path = os.path.join(self._target, name)
-        step: Step = CopyFile(source, path) if os.path.islink(source) else CopyTree(source, path, keep_times=True)
+        step: Step = CopyFile(source, path) if is_link(source) else CopyTree(source, path, keep_times=True)
         self._changes.steps.append(step)
 
 

@@ -21,6 +21,7 @@ from sessionferry.notices import notice
 from sessionferry.storage.fields import FieldRewriter, Rules, only_text, patch_lines
 from sessionferry.storage.jsonl import encode_lines, whole_records
 from sessionferry.storage.patches import Patch, Patches
+from sessionferry.storage.files import is_link
 
 
 class Route(Struct, frozen=True):
@@ -156,4 +157,4 @@ def _copy_file(rewriter: Rewriter, source: str, path: str, closing: bytes = b"")
         size, line_break = whole_records(source)
         return CopyFile(source, path, rewriter.patches(source, size), size, line_break + closing)
     patches = rewriter.patches(source, None)
-    return CopyFile(source, path, patches) if patches or os.path.islink(source) else CopyTree(source, path)
+    return CopyFile(source, path, patches) if patches or is_link(source) else CopyTree(source, path)

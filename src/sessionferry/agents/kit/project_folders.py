@@ -22,7 +22,7 @@ from sessionferry.errors import Code, failure
 from sessionferry.model import Source
 from sessionferry.storage.decoding import ANY, Damage, text_at
 from sessionferry.storage.fields import shared_length
-from sessionferry.storage.files import entries
+from sessionferry.storage.files import entries, is_link
 from sessionferry.storage.jsonl import lines, records_on
 
 SUFFIX = ".jsonl"
@@ -222,7 +222,7 @@ def records_with(path: str, text: bytes) -> Iterator[bytes]:
 
 def reachable(path: str, rename: Rename | None) -> str:
     """The path itself, unless it is a link that dangles because the renamed folder has moved already."""
-    dangles = os.path.islink(path) and not os.path.exists(path)
+    dangles = is_link(path) and not os.path.exists(path)
     return rename.located(path) if rename and dangles and os.path.exists(rename.located(path)) else path
 
 
@@ -237,4 +237,4 @@ def files_in(part: str) -> Iterator[str]:
     if not children:
         yield part
     for child in children:
-        yield from files_in(child.path) if child.is_dir(follow_symlinks=False) else [child.path]
+        yield from files_in(child.path) if child.is_dir() and not is_link(child) else [child.path]

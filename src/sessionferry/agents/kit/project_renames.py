@@ -19,7 +19,7 @@ from sessionferry.engine.plan import Changes
 from sessionferry.engine.steps import CopyTree, MovePath, PatchFile, RemoveEmptyFolder, RemovePath, Step
 from sessionferry.errors import Code, failure
 from sessionferry.notices import notice
-from sessionferry.storage.files import entries
+from sessionferry.storage.files import entries, is_link
 
 
 class Renaming:
@@ -108,7 +108,7 @@ class Renaming:
 
     def _find_linked(self) -> set[str]:
         """The moving project folders that are links, or that another is a link to."""
-        linked_to = {os.path.realpath(each) for each in self.folders.all_folders() if os.path.islink(each)}
+        linked_to = {os.path.realpath(each) for each in self.folders.all_folders() if is_link(each)}
         return {old for old in self._targets if os.path.lexists(old) and os.path.realpath(old) in linked_to}
 
     def _find_whole(self) -> set[str]:
@@ -186,7 +186,7 @@ class Renaming:
         """A link among the side files leads to something that is not this conversation's alone."""
         rewriter = self._rewriter(self.folders, self.batch, route)
         files = (file for part in parts for file in files_in(part) if os.path.isfile(file))
-        own = (file for file in files if file == route.original.path or not os.path.islink(file))
+        own = (file for file in files if file == route.original.path or not is_link(file))
         steps: list[Step] = [PatchFile(file, patches) for file in own if (patches := rewriter.patches(file, None))]
         return steps + rewriter.more_steps()
 
@@ -229,7 +229,7 @@ class Renaming:
             for path in sorted(entry.path for entry in entries(old) if entry.name != self.folders.memory):
                 if path not in own and not os.path.lexists(os.path.join(new, os.path.basename(path))):
                     leftover = Transcript(path, workspace, workspace, folder=old)
-                    if not (os.path.isdir(path) or os.path.islink(path)):
+                    if not (os.path.isdir(path) or is_link(path)):
                         changes.steps += self._patch(Route(leftover, leftover.id, self._relocation.new, new), [path])
                     self._move(changes, path, new, may_stay=True)
 

@@ -74,8 +74,8 @@ class Effect(ABC, Generic[S]):
     @abstractmethod
     def revert(self) -> None: ...
 
-    def require_absent(self) -> None:
-        if disk.exists_exactly(self.step.path):
+    def require_absent(self, arriving: str = "") -> None:
+        if disk.is_taken(self.step.path, arriving):
             raise disk.taken(self.step.path)
         self.receipt.folders = disk.missing_folders(os.path.dirname(self.step.path))
 

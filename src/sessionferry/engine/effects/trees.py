@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+import sys
 from itertools import chain
 
 import msgspec
@@ -14,6 +15,7 @@ from sessionferry.engine.journal import Journal
 from sessionferry.engine.steps import CopyTree, MovePath, RemoveCopiedTree, RemoveEmptyFolder, RemovePath, RepointLink
 from sessionferry.errors import Code, failure
 from sessionferry.notices import Notice, notice
+from sessionferry.storage.files import is_link
 
 
 def _manifest_path(journal: Journal, step: int) -> str:
@@ -80,7 +82,7 @@ class Move(Effect[MovePath]):
     def prepare(self) -> None:
         if not os.path.lexists(self.step.source):
             raise changed(self.step.source)
-        self.require_absent()
+        self.require_absent(self.step.source)
 
     def apply(self) -> None:
         if disk.exists_exactly(self.step.source):
@@ -202,12 +204,16 @@ class Repoint(Effect[RepointLink]):
 
     def _swap(self, old: str, new: str) -> None:
         """A link that the person has changed since is left as it is."""
-        temporary = disk.temporary_name(self.step.path)
+        path, temporary = self.step.path, disk.temporary_name(self.step.path)
+        if is_link(temporary) and not os.path.lexists(path):
+            disk.move(temporary, path)
         disk.remove(temporary)
-        if _link_text(self.step.path) == old:
-            os.symlink(new, temporary, os.path.isdir(os.path.join(os.path.dirname(temporary), new)))
-            disk.replace(temporary, self.step.path)
+        if _link_text(path) == old:
+            disk.make_link(new, temporary, like=path)
+            if sys.platform == "win32":  # It replaces no link to a folder. The first lines close the gap after a crash.
+                disk.remove(path)
+            disk.replace(temporary, path)
 
 
 def _link_text(path: str) -> str | None:
-    return os.readlink(path) if os.path.islink(path) else None
+    return disk.link_text(path) if is_link(path) else None

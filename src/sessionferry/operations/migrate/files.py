@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from sessionferry import paths
 from sessionferry.agents.interface import Conversation
-from sessionferry.engine.disk import missing_folders, nearest_among
+from sessionferry.engine.disk import link_text, missing_folders, nearest_among, true_spelling
 from sessionferry.engine.plan import Changes
 from sessionferry.engine.steps import CopyTree, RemovePath
 from sessionferry.environment import Environment
@@ -20,7 +20,7 @@ from sessionferry.find.lookup import locate, open_conversation
 from sessionferry.model import Kind
 from sessionferry.notices import notice, printable
 from sessionferry.operations.rename.history import relocations
-from sessionferry.storage.files import entries
+from sessionferry.storage.files import entries, is_link
 
 _NOT_DELIVERABLES = frozenset({".git", ".hg", ".svn", "node_modules", "__pycache__"})
 
@@ -95,7 +95,7 @@ def _all_files(workspace: str) -> Iterator[str]:
         if "pyvenv.cfg" in files:
             folders.clear()
             continue
-        folders[:] = [name for name in folders if name not in _NOT_DELIVERABLES]
+        folders[:] = [name for name in folders if name not in _NOT_DELIVERABLES and not is_link(os.path.join(parent, name))]
         yield from (os.path.relpath(os.path.join(parent, name), workspace).replace(os.sep, "/") for name in files)
 
 
@@ -114,8 +114,9 @@ def plan_delivery(conversation: Conversation, delivery: Delivery) -> Changes:
     for source, target in chosen.items():
         if not nearest_among(os.path.dirname(source), chosen):
             _plan_copy(source, target, delivery, changes)
-    targets = Counter(step.path for step in changes.steps if isinstance(step, CopyTree))
-    for repeated in (target for target, count in targets.items() if count > 1):
+    targets = [step.path for step in changes.steps if isinstance(step, CopyTree)]
+    counts = Counter(map(paths.key, targets))
+    for repeated in (target for target in targets if counts[paths.key(target)] > 1):
         template = "Two of the files would both become {path}"
         raise failure(Code.COLLISION, "files_collide", template, "Take them one by one.", path=repeated)
     return changes
@@ -123,7 +124,7 @@ def plan_delivery(conversation: Conversation, delivery: Delivery) -> Changes:
 
 def _placed(conversation: Conversation, name: str, delivery: Delivery) -> tuple[str, str]:
     workspace = conversation.info.workspace if os.path.isabs(name) else _existing_workspace(conversation)
-    source = _as_on_disk(os.path.normpath(os.path.join(workspace, name)))
+    source = true_spelling(_as_on_disk(os.path.normpath(os.path.join(workspace, name))))
     parts = paths.parts_below(source, workspace)
     if parts is None and not os.path.isabs(name):
         raise failure(
@@ -163,9 +164,9 @@ def _as_on_disk(path: str) -> str:
 
 
 def _plan_copy(source: str, target: str, delivery: Delivery, changes: Changes) -> None:
-    if os.path.realpath(source) == os.path.realpath(target):
+    if paths.is_same(os.path.realpath(source), os.path.realpath(target)):
         changes.warnings.append(notice("file_is_there", "Skipped {path}: it is there already.", path=target))
-    elif os.path.isdir(source) and not os.path.islink(source) and os.path.isdir(target):
+    elif os.path.isdir(source) and not is_link(source) and os.path.isdir(target):
         for name in sorted(os.listdir(source)):
             _plan_copy(os.path.join(source, name), os.path.join(target, name), delivery, changes)
     elif os.path.isdir(target):
@@ -181,6 +182,6 @@ def _plan_copy(source: str, target: str, delivery: Delivery, changes: Changes) -
         else:
             changes.summary.append(notice("copy_file", "Copy {path}", path=target))
         changes.steps.append(CopyTree(source, target, compare_content=delivery.compare_content))
-        if os.path.islink(source):
+        if is_link(source):
             template = "{path} is a link, and is copied as one; take {target} along too."
-            changes.warnings.append(notice("link_copied", template, path=source, target=os.readlink(source)))
+            changes.warnings.append(notice("link_copied", template, path=source, target=link_text(source)))

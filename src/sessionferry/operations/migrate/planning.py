@@ -9,10 +9,12 @@ from uuid import UUID
 
 from msgspec import Struct
 
+from sessionferry import paths
 from sessionferry.agents import AGENTS
 from sessionferry.agents.moving import Migrated, Migration, Mover
 from sessionferry.agents.parts import plan_deletion
 from sessionferry.config import config_path
+from sessionferry.engine.disk import true_spelling
 from sessionferry.engine.journal import Journal
 from sessionferry.engine.plan import Changes, Plan
 from sessionferry.engine.steps import RemovePath
@@ -97,7 +99,8 @@ def migrate(
 
 def task_folder_name(title: str) -> str:
     """A name for `task_dir` that every system accepts."""
-    return " ".join(re.sub(r'[\\/:*?"<>|\x00-\x1f]', " ", title).split())[:60].strip(". ") or "task"
+    name = " ".join(re.sub(r'[\\/:*?"<>|\x00-\x1f]', " ", title).split())[:60].strip(". ") or "task"
+    return f"task {name}" if paths.unfit_on_windows(name) else name
 
 
 class _Migration(Request):
@@ -105,7 +108,7 @@ class _Migration(Request):
         _require_sensible(options)
         self.env, self._options = env, options
         self._session = env.absolute(session) if "/" in session or os.sep in session else session
-        self._destination = os.path.realpath(env.absolute(destination))
+        self._destination = true_spelling(os.path.realpath(env.absolute(destination)))
         # From the words typed: by the time that it is finished, the source may be gone.
         asked = options.session_id or (self._session, list(map(printable, options.as_arguments())))
         self.details: MigrationDetails | None = None

@@ -18,6 +18,7 @@ from sessionferry.find.listing import list_sessions
 from sessionferry.find.selection import Filters
 from sessionferry.notices import notice
 from sessionferry.operations.rename.history import RenameOptions
+from sessionferry.storage.files import is_link
 
 _DEPENDENCIES = frozenset({"node_modules", "__pycache__"})
 
@@ -70,7 +71,7 @@ class Contents(Struct):
                     continue
             skipped = _DEPENDENCIES | ({"objects", "refs", ".git"} if is_bare else {".git"})
             for name in sorted(entries.keys() - skipped, reverse=True):
-                if entries[name].is_symlink():
+                if is_link(entries[name]):
                     found.links.append(entries[name].path)
                 elif entries[name].is_dir():
                     folders.append(entries[name].path)
@@ -80,7 +81,7 @@ class Contents(Struct):
 def require_sensible(env: Environment, asked: RenameOptions) -> None:
     _require_safe(env, asked.old, asked.new)
     if not asked.history_only:
-        _require_movable(asked.old, asked.new)
+        _require_movable(asked.old, asked.new, asked.keep_source)
     elif not os.path.isdir(asked.new) and not (paths.is_windows_path(asked.new) and os.name != "nt"):
         hint = "--history-only is for a folder that has moved already. Without it, the folder is moved too."
         raise failure(Code.FOLDER_MISSING, "new_missing", "{path} does not exist.", hint, path=asked.new)
@@ -112,13 +113,13 @@ def _is_workspace(env: Environment, folder: str) -> bool:
     return list_sessions(Filters(workspace=folder, include_automation=True), limit=1, env=env).total > 0
 
 
-def _require_movable(old: str, new: str) -> None:
+def _require_movable(old: str, new: str, keep_source: bool) -> None:
     if not os.path.lexists(old) and os.path.isdir(new):
         hint = "It seems to have been moved already: add --history-only."
         raise failure(Code.FOLDER_MISSING, "old_moved_already", "{path} does not exist.", hint, path=old)
     if not os.path.lexists(old):
         raise failure(Code.FOLDER_MISSING, "old_missing", "{path} does not exist.", "Check the path.", path=old)
-    if os.path.islink(old):
+    if is_link(old):
         hint = "Agents know it as {real}: rename that. If that is NEW, add --history-only."
         raise failure(Code.UNSAFE_PATH, "old_is_link", "{path} is a link.", hint, path=old, real=os.path.realpath(old))
     if not os.path.isdir(old):
@@ -128,7 +129,7 @@ def _require_movable(old: str, new: str) -> None:
     if os.path.ismount(old) or old in disk.mounts_in(old):
         hint = "Mount it at the new place, then add --history-only."
         raise failure(Code.UNSAFE_PATH, "old_is_mount", "{path} is a mount point.", hint, path=old)
-    if disk.exists_exactly(new):
+    if disk.is_taken(new, "" if keep_source else old):
         hint = (
             "NEW is the folder's whole new path; choose one that is free. If you moved it yourself, add --history-only."
         )

@@ -7,11 +7,11 @@ import os
 
 from msgspec.structs import replace
 
-from sessionferry import paths, shell
+from sessionferry import paths, shell, windows
 from sessionferry.agents import AGENTS
 from sessionferry.agents.moving import Rename
 from sessionferry.config import config_path
-from sessionferry.engine import disk
+from sessionferry.engine import disk, preflight
 from sessionferry.engine.journal import Journal
 from sessionferry.engine.plan import Changes, Plan, Touched
 from sessionferry.environment import Environment
@@ -73,13 +73,15 @@ def rename(
 def _as_recorded(env: Environment, old: str, new: str, history_only: bool) -> RenameOptions:
     if not old or not new:
         raise failure(Code.USAGE, "path_empty", "OLD or NEW is empty.", "Give both paths: sessions rename OLD NEW")
+    if env.platform == "win32" or paths.is_windows_path(new):
+        preflight.require_windows_names(new)
     typed, old, new = env.absolute(old), _resolved(env, old), _resolved(env, new)
     if history_only and os.path.isdir(new):
-        new = _in_true_case(os.path.realpath(new))
+        new = disk.true_spelling(os.path.realpath(new))
     elif not history_only:
-        old = _in_true_case(old)
+        old = disk.true_spelling(old)
     # History from before a parent folder became a link is filed under the path as it was typed.
-    alias = typed if typed != old and conversations_in(env, typed) else None
+    alias = typed if not paths.is_same(typed, old) and conversations_in(env, typed) else None
     if alias and history_only:
         old, alias = alias, None
     return RenameOptions(old=old, new=new, alias=alias, history_only=history_only)
@@ -89,18 +91,8 @@ def _resolved(env: Environment, path: str) -> str:
     """As agents record it, with links resolved; but the last part is the thing itself."""
     if paths.is_windows_path(path) and os.name != "nt" and not path.startswith("/"):
         return path.rstrip("\\/")
-    folder, name = os.path.split(env.absolute(path))
-    return os.path.join(_in_true_case(os.path.realpath(folder)), name)
-
-
-def _in_true_case(path: str) -> str:
-    """On a disk that ignores case, a path typed in another case finds the folder, but would not find its history."""
-    folder, name = os.path.split(path)
-    if not name:
-        return path
-    if os.path.lexists(path) and not disk.exists_exactly(path):
-        name = next(each for each in os.listdir(folder) if each.lower() == name.lower())
-    return os.path.join(_in_true_case(folder), name)
+    folder, name = os.path.split(env.absolute(windows.plain(path)))
+    return os.path.join(disk.true_spelling(os.path.realpath(folder)), name)
 
 
 class RenameRequest(Request):
@@ -208,15 +200,14 @@ class RenameRequest(Request):
                 elif count:
                     warnings.append(notice("chats_stay_behind", many, agent=agent.label, count=count))
         if asked.alias:
-            command = shell.command_line(
-                ["sessions", "rename", asked.alias, asked.new, "--history-only"], shell.dialect(env)
-            )
+            flags = ["--history-only"] + ["--keep-source"] * asked.keep_source
+            command = shell.command_line(["sessions", "rename", asked.alias, asked.new, *flags], shell.dialect(env))
             template, hint = "Some history is filed under {path}, and stays there.", "Afterwards run: {command}"
             warnings.append(notice("history_under_alias", template, hint, path=asked.alias, command=command))
         elif not (history.steps or has_copies):
             template, hint = "No history to move was found for {path}.", "Is the path spelled as the agents know it?"
             warnings.append(notice("no_history", template, hint, path=asked.old))
-        is_another_folder = os.path.isdir(asked.old) and os.path.realpath(asked.old) != asked.new
+        is_another_folder = os.path.isdir(asked.old) and not paths.is_same(os.path.realpath(asked.old), asked.new)
         if asked.history_only and not asked.keep_source and not asked.undoes and is_another_folder:
             warnings.append(
                 notice("old_still_exists", "{path} still exists, and will have no history.", path=asked.old)

@@ -14,6 +14,7 @@ from sessionferry.engine.plan import Changes
 from sessionferry.engine.steps import MovePath, RemoveEmptyFolder, RemovePath, RepointLink, Step
 from sessionferry.environment import Environment
 from sessionferry.notices import notice
+from sessionferry.storage.files import is_link
 
 _STORE_DEPTH = 4
 """Deep enough for one note in `projects/NAME/memory`."""
@@ -24,8 +25,9 @@ class Symlink:
 
     def __init__(self, path: str) -> None:
         self.path = disk.physical(path)
-        self.text = os.readlink(path)
-        self.target = disk.physical(os.path.normpath(os.path.join(os.path.dirname(self.path), self.text)))
+        self.text = disk.link_text(path)
+        target = os.path.normpath(os.path.join(os.path.dirname(self.path), self.text))
+        self.target = disk.true_spelling(disk.physical(target))
 
     def follow(self, moves: dict[str, str]) -> RepointLink | None:
         """Go along with these moves, and return the step that it then needs to lead to the same thing."""
@@ -50,14 +52,14 @@ def in_stores(env: Environment) -> list[Symlink]:
     places = [env.config_dir, *(place for agent in AGENTS.values() for place in agent.store.locations(env))]
     above = {str(parent) for place in places for parent in (PurePath(place), *PurePath(place).parents)}
     below = (link for place in set(map(os.path.realpath, places)) for link in _links_below(place, _STORE_DEPTH))
-    found = map(Symlink, sorted({*filter(os.path.islink, above), *below}))
+    found = map(Symlink, sorted({*filter(is_link, above), *below}))
     return list({link.path: link for link in found}.values())
 
 
 def _links_below(folder: str, depth: int) -> Iterator[str]:
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
-            if entry.is_symlink():
+            if is_link(entry):
                 yield entry.path
             elif depth > 1 and entry.is_dir():
                 yield from _links_below(entry.path, depth - 1)

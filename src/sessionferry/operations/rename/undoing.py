@@ -7,7 +7,7 @@ import os
 from msgspec.structs import replace
 
 from sessionferry import paths
-from sessionferry.engine import execute
+from sessionferry.engine import disk, execute
 from sessionferry.engine.journal import Journal, Operation, operations
 from sessionferry.engine.steps import RemoveCopiedTree
 from sessionferry.environment import Environment
@@ -67,13 +67,9 @@ def _require_way_back(asked: RenameOptions) -> None:
     if not os.path.isdir(asked.new):
         hint = "Put it back there, then undo again."
         raise failure(Code.FOLDER_MISSING, "renamed_folder_gone", "{path} is gone.", hint, path=asked.new)
-    if os.path.lexists(asked.old) and not (os.path.exists(asked.old) and _differs_by_case_only(asked)):
+    if disk.is_taken(asked.old, asked.new):
         hint = "An editor may have made it anew. Move it away, then undo again."
         raise failure(Code.EXISTS, "old_folder_is_back", "{path} exists again.", hint, path=asked.old)
-
-
-def _differs_by_case_only(asked: RenameOptions) -> bool:
-    return asked.old.lower() == asked.new.lower() and os.path.samefile(asked.old, asked.new)
 
 
 def _has_newer_conversations(

@@ -111,7 +111,9 @@ if sys.platform == "win32":
 
     @contextmanager
     def _opened(path: str, access: int, sharing: int) -> Iterator[ctypes.c_void_p]:
-        number = _KERNEL.CreateFileW(extended(path), access, sharing, None, _OPEN_EXISTING, _EVEN_A_FOLDER_OR_LINK, None)
+        number = _KERNEL.CreateFileW(
+            extended(path), access, sharing, None, _OPEN_EXISTING, _EVEN_A_FOLDER_OR_LINK, None
+        )
         if number == -1:
             raise _last_error(path)
         try:

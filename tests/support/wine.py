@@ -26,20 +26,24 @@ def not_under_wine(gap):
 
 def skip_at_gaps(patch):
     """Wine reports success for a link that it has not made, so a test would fail far from the cause."""
-    start = subprocess.Popen.__init__
+    start, link = subprocess.Popen.__init__, os.symlink
 
     def start_unless_git(self, args, *rest, **options):
-        if args[0] == "git" and "sessionferry" not in _first_caller_outside_subprocess():
+        if args[0] == "git" and _is_called_by_a_test():  # The product itself must cope without git.
             pytest.skip(GAPS["git"])
         start(self, args, *rest, **options)
 
-    patch.setattr(os, "symlink", lambda *arguments, **options: pytest.skip(GAPS["links"]))
+    def link_unless_tested(*arguments, **options):
+        if _is_called_by_a_test():
+            pytest.skip(GAPS["links"])
+        link(*arguments, **options)
+
+    patch.setattr(os, "symlink", link_unless_tested)
     patch.setattr(subprocess.Popen, "__init__", start_unless_git)
 
 
-def _first_caller_outside_subprocess():
-    """The product must cope without git, so only a test's own call skips."""
+def _is_called_by_a_test():
     frame = sys._getframe(2)
-    while frame.f_globals["__name__"] == "subprocess":
+    while frame.f_globals["__name__"] in sys.stdlib_module_names:
         frame = frame.f_back
-    return frame.f_globals["__name__"]
+    return not frame.f_globals["__name__"].startswith(("sessionferry", "_pytest"))

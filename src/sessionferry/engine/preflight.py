@@ -133,7 +133,9 @@ def require_windows_names(path: str) -> None:
     if max(map(windows.length, re.split(r"[\\/]", path))) > windows.LONGEST_NAME:
         template = "{path} has a name of more than the {limit} characters that Windows takes."
         hint = "Choose a shorter name."
-        raise failure(Code.UNSAFE_PATH, "name_too_long_for_windows", template, hint, path=path, limit=windows.LONGEST_NAME)
+        raise failure(
+            Code.UNSAFE_PATH, "name_too_long_for_windows", template, hint, path=path, limit=windows.LONGEST_NAME
+        )
 
 
 def _space(env: Environment, step: steps.Step, places: _Places) -> Iterator[tuple[str, int]]:

@@ -6,6 +6,7 @@ Such a session never sees records that others add, and goes on writing to its tr
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     import psutil
 
 _FRESH_HEARTBEAT_MS = 120_000
+_CLOCK_SLACK_MS = 5_000
 _START_TIME_FIELD = 19
 """Of `/proc/PID/stat`, counted from after the command's name."""
 
@@ -33,7 +35,10 @@ class PidFile(Struct, rename="camel"):
     cwd: str | None = None
     version: Any = None
     proc_start: Any = None
+    started_at: Any = None
     last_heartbeat: float | None = None
+    written_ms: float = 0
+    """The file's own time."""
 
 
 _PID_FILE: Decoder[PidFile] = Decoder(PidFile)
@@ -43,6 +48,8 @@ def announced(root: str) -> Iterator[PidFile]:
     """Stale ones too: a file survives a kill."""
     for entry in entries(os.path.join(root, "sessions")):
         if entry.name.endswith(".json") and (session := _PID_FILE.read_or(entry.path)):
+            with suppress(OSError):
+                session.written_ms = entry.stat().st_mtime * 1000
             yield session
 
 
@@ -74,10 +81,13 @@ def _is_reused(env: Environment, session: PidFile, process: psutil.Process) -> b
     import psutil
 
     with suppress(OSError, IndexError, psutil.Error):
-        if str(session.proc_start).isdigit():
+        if sys.platform == "linux" and str(session.proc_start).isdigit():
             with open(f"/proc/{session.pid}/stat", "rb") as file:
                 return file.read().rpartition(b")")[2].split()[_START_TIME_FIELD].decode() != str(session.proc_start)
-        if (heartbeat := session.last_heartbeat) is not None:
-            # After the machine has slept, a live session's heartbeat is old too.
-            return env.now_ms() - heartbeat >= _FRESH_HEARTBEAT_MS and process.create_time() * 1000 > heartbeat
+        if env.now_ms() - (session.last_heartbeat or 0) < _FRESH_HEARTBEAT_MS:
+            return False
+        # Age alone says nothing, since the machine may have slept. But no process wrote a file before it began.
+        times = (session.started_at, session.last_heartbeat, session.written_ms)
+        known = [time for time in times if isinstance(time, int | float) and time]
+        return bool(known) and process.create_time() * 1000 > min(known) + _CLOCK_SLACK_MS
     return False

@@ -19,9 +19,9 @@ from sessionferry.engine.steps import CopyFile, CopyTree, Step
 from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.notices import notice
 from sessionferry.storage.fields import FieldRewriter, Rules, only_text, patch_lines
+from sessionferry.storage.files import is_link
 from sessionferry.storage.jsonl import encode_lines, whole_records
 from sessionferry.storage.patches import Patch, Patches
-from sessionferry.storage.files import is_link
 
 
 class Route(Struct, frozen=True):

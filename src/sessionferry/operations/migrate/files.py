@@ -95,7 +95,9 @@ def _all_files(workspace: str) -> Iterator[str]:
         if "pyvenv.cfg" in files:
             folders.clear()
             continue
-        folders[:] = [name for name in folders if name not in _NOT_DELIVERABLES and not is_link(os.path.join(parent, name))]
+        folders[:] = [
+            name for name in folders if name not in _NOT_DELIVERABLES and not is_link(os.path.join(parent, name))
+        ]
         yield from (os.path.relpath(os.path.join(parent, name), workspace).replace(os.sep, "/") for name in files)
 
 

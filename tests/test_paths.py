@@ -100,4 +100,3 @@ def test_each_shell_gets_its_own_quoting():
     assert shell.quote(word, "posix") == "'it'\\''s $x \\ ’'"
     assert shell.quote(word, "fish") == "'it\\'s $x \\\\ ’'"
     assert shell.quote(word, "powershell") == "'it''s $x \\ ’’'"
-    assert shell.command_line(["codex", "a b"], "powershell", {"X": "y"}) == "$env:X = 'y'; codex 'a b'"

@@ -83,6 +83,7 @@ def _volume_minds_case(path: str) -> bool:
     return False
 
 
+@lru_cache(1024)
 def key(path: str, platform: str = "") -> str:
     """The same for all spellings of one path. For sets and dictionaries, never for showing or opening."""
     spelling, platform = _parse(path), platform or _THIS_PLATFORM

@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # The rest of the package is imported after `startup.begin`.
 
 def run() -> None:
     startup.begin()
+    from sessionferry.cli.terminal import is_closed_pipe
     from sessionferry.environment import Environment
 
     for stream in (sys.stdout, sys.stderr):
@@ -25,7 +26,9 @@ def run() -> None:
     try:
         status = main(sys.argv[1:], Environment.current())
         sys.stdout.flush()
-    except BrokenPipeError:  # Whoever was reading, such as `head`, has seen enough.
+    except OSError as error:
+        if not is_closed_pipe(error):  # If it is, whoever was reading, such as `head`, has seen enough.
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 0
     startup.end(status)
@@ -34,7 +37,7 @@ def run() -> None:
 def main(words: list[str], env: Environment) -> int:
     from sessionferry.cli.parsing import wants_json
     from sessionferry.cli.progress_bar import ProgressBar
-    from sessionferry.cli.terminal import Terminal
+    from sessionferry.cli.terminal import Terminal, is_closed_pipe
     from sessionferry.errors import Code, explain, failure
 
     terminal = Terminal(env, wants_json(words))
@@ -44,14 +47,12 @@ def main(words: list[str], env: Environment) -> int:
             return _dispatch(words, terminal, progress)
         finally:
             progress.close()
-    except BrokenPipeError:
-        raise
     except KeyboardInterrupt:
         error = failure(
             Code.CANCELLED, "interrupted", "Interrupted.", "`sessions log` shows whether anything is unfinished."
         )
     except Exception as raised:
-        if env.variables.get("SESSIONS_DEBUG"):
+        if is_closed_pipe(raised) or env.variables.get("SESSIONS_DEBUG"):
             raise
         error = explain(raised)
     terminal.fail(error)

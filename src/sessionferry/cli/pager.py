@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
+from sessionferry.cli.terminal import is_closed_pipe
 from sessionferry.environment import Environment
 
 
@@ -24,10 +25,12 @@ def page(env: Environment, lines: Iterable[str]) -> None:
     variables = {"LESS": "FRX", "LESSCHARSET": "utf-8", **env.variables}
     pager = subprocess.Popen(command, stdin=subprocess.PIPE, env=variables, encoding="utf-8", errors="replace")
     try:
-        with suppress(BrokenPipeError):
-            if pager.stdin:
-                with pager.stdin:
-                    pager.stdin.writelines(line + "\n" for line in lines)
+        if pager.stdin:
+            with pager.stdin:
+                pager.stdin.writelines(line + "\n" for line in lines)
+    except OSError as error:
+        if not is_closed_pipe(error):
+            raise
     finally:
         while pager.returncode is None:
             with suppress(KeyboardInterrupt):  # Ctrl-C is the pager's to handle.

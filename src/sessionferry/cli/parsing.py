@@ -11,13 +11,14 @@ from typing import Any, NoReturn
 from sessionferry import __version__
 from sessionferry.agents import AGENTS
 from sessionferry.cli.commands import COMMANDS, Command, command_named
+from sessionferry.cli.terminal import is_terminal
 from sessionferry.errors import Code, SessionsError, failure
 
 
 class _Formatter(argparse.RawDescriptionHelpFormatter):
     def __init__(self, prog: str) -> None:
         # With a width of its own argparse does not import shutil, which every query would pay for.
-        columns = os.get_terminal_size(sys.stdout.fileno()).columns if sys.stdout.isatty() else 0
+        columns = os.get_terminal_size(sys.stdout.fileno()).columns if is_terminal(sys.stdout) else 0
         super().__init__(prog, max_help_position=28, width=min(columns - 1, 100) if columns else 100)
 
 

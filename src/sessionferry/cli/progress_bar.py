@@ -6,7 +6,7 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from sessionferry.cli.terminal import Terminal
+from sessionferry.cli.terminal import Terminal, is_terminal
 from sessionferry.progress import Progress
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class ProgressBar(Progress):
         if done >= total or task != self._task:
             self.close()
         self._task = task
-        if done < total and time.monotonic() >= self._next_draw and sys.stderr.isatty():
+        if done < total and time.monotonic() >= self._next_draw and is_terminal(sys.stderr):
             self._next_draw = time.monotonic() + _REDRAW_SECONDS
             bars = self._bars or self._open(task)
             bars.update(bars.task_ids[0], completed=done, total=total, refresh=True)

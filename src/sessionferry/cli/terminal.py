@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Literal, TextIO
 
+from sessionferry import windows
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.render import json
@@ -27,12 +30,33 @@ _CODES: dict[Style, str] = {
 }
 
 
+def is_terminal(stream: TextIO | None) -> bool:
+    if stream is None or not stream.isatty():
+        return False
+    return sys.platform != "win32" or windows.console_mode(stream) is not None  # There NUL is a tty too.
+
+
+def is_closed_pipe(error: BaseException) -> bool:
+    """On Windows, writing to a pipe whose reader has gone is an invalid argument, with nothing more to it."""
+    if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        return not (error.filename or error.winerror)
+    return isinstance(error, BrokenPipeError)
+
+
+def _takes_colour(stream: TextIO) -> bool:
+    return is_terminal(stream) and (sys.platform != "win32" or windows.allow_escape_codes(stream))
+
+
+def _as_escapes(found: re.Match[str]) -> str:
+    return "\\u" + found[0].encode("utf-16-be", "surrogatepass").hex(" ", 2).replace(" ", "\\u")
+
+
 class Terminal:
     def __init__(self, env: Environment, wants_json: bool) -> None:
         self.env = env
         self.wants_json = wants_json
-        self.is_screen = sys.stdout.isatty()
-        self.can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+        self.is_screen = is_terminal(sys.stdout)
+        self.can_ask = is_terminal(sys.stdin) and is_terminal(sys.stderr)
         self._likes_colour = not env.variables.get("NO_COLOR") and env.variables.get("TERM") != "dumb"
 
     @property
@@ -42,7 +66,7 @@ class Terminal:
 
     def paint(self, text: str, *styles: Style, stream: TextIO | None = None) -> str:
         """The one way in which text gets escape codes; any that it had are neutralised."""
-        if not (styles and text and self._likes_colour and (stream or sys.stdout).isatty()):
+        if not (styles and text and self._likes_colour and _takes_colour(stream or sys.stdout)):
             return neutralised(text)
         return f"\x1b[{';'.join(_CODES[style] for style in styles)}m{neutralised(text)}\x1b[0m"
 
@@ -62,7 +86,13 @@ class Terminal:
             self.show(painted)
 
     def json(self, value: object) -> None:
-        print(json.indented(value))
+        self.write([json.indented(value), "\n"], is_json=True)
+
+    def write(self, pieces: Iterable[str], is_json: bool) -> None:
+        """On Windows a pipe is read in some code page, so JSON keeps to ASCII there, which is the same in all."""
+        if is_json and self.env.platform == "win32" and not self.is_screen:
+            pieces = (re.sub(r"[^\x00-\x7f]+", _as_escapes, piece) for piece in pieces)
+        sys.stdout.writelines(pieces)
 
     def remark(self, text: str, label: str = "", *styles: Style) -> None:
         sys.stdout.flush()

@@ -58,7 +58,8 @@ def list_workspaces(env: Environment) -> list[Workspace]:
     def query(selection: Selection) -> list[Workspace]:
         found: dict[str, Workspace] = {}
         for entry in selection.entries.values():
-            workspace = found.setdefault(entry.workspace, Workspace(entry.workspace, entry.updated_ms, Counter()))
+            folder = paths.key(entry.workspace, env.platform)
+            workspace = found.setdefault(folder, Workspace(entry.workspace, entry.updated_ms, Counter()))
             workspace.conversations[entry.agent] += 1
         return [workspace for workspace in found.values() if workspace.path]
 
@@ -77,7 +78,11 @@ def latest_in_folder(env: Environment, progress: Progress) -> Source:
 
     def query(selection: Selection) -> Source:
         spellings = {folder, os.path.realpath(folder)}
-        here = [each for each in selection.entries.values() if any(paths.is_same(each.workspace, x) for x in spellings)]
+        here = [
+            each
+            for each in selection.entries.values()
+            if any(paths.is_same(each.workspace, x, env.platform) for x in spellings)
+        ]
         if not here:
             hint = "Give an ID; `sessions list --workspace .` also shows those of subfolders."
             raise failure(

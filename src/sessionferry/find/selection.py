@@ -159,9 +159,13 @@ def _workspace_test(env: Environment, wanted: str) -> Callable[[str], bool]:
     folders = (
         {wanted} if paths.is_windows_path(wanted) else {env.absolute(wanted), os.path.realpath(env.absolute(wanted))}
     )
-    return cache(
-        lambda path: paths.workspace_key(path) == wanted or any(paths.is_within(path, each) for each in folders)
-    )
+
+    def is_wanted(path: str) -> bool:
+        system = "win32" if paths.is_windows_path(path) else env.platform
+        has_key = paths.folded(paths.workspace_key(path), system) == paths.folded(wanted, system)
+        return has_key or any(paths.is_within(path, each, env.platform) for each in folders)
+
+    return cache(is_wanted)
 
 
 def _mentions(session: Session, needle: str) -> bool:

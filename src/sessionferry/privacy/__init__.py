@@ -151,7 +151,10 @@ class Privacy:
 
     @cached_property
     def _slugs(self) -> set[str]:
-        return {slug for place in self._exclusions.places if "-" in (slug := _slug(place.base))}
+        from unicodedata import normalize
+
+        bases = (normalize(form, place.base) for place in self._exclusions.places for form in ("NFC", "NFD"))
+        return {slug for base in bases if "-" in (slug := _slug(base))}
 
 
 def _slug(path: str) -> str:

@@ -67,7 +67,8 @@ class Place(Struct, frozen=True, order=True):
         return part == self._folded(pattern) or fnmatchcase(part, self._folded(pattern))
 
     def _folded(self, text: str) -> str:
-        return text.lower() if self.ignores_case else text
+        """Unicode form too is ignored wherever case is: in doubt, more is private."""
+        return paths.folded(text, "darwin") if self.ignores_case else text
 
 
 def _skipping_any(rests: set[tuple[str, ...]]) -> set[tuple[str, ...]]:
@@ -146,6 +147,15 @@ def _is_path(entry: str) -> bool:
 
 def _places(env: Environment, entry: str) -> Iterator[Place]:
     ignores_case = env.platform in ("darwin", "win32")
+    if re.search(r"[\b\t\n\f\r]", entry) and not os.path.exists(env.absolute(entry)):
+        raise failure(
+            Code.BAD_CONFIG,
+            "exclude_swallowed_backslash",
+            "{entry!r} under `exclude` in {config} has a control character, which a backslash makes in double quotes.",
+            "Put a Windows path in single quotes.",
+            entry=entry,
+            config=config_path(env),
+        )
     for path in _choices(_with_variables(env, entry)):
         if path.startswith("*") or (paths.is_windows_path(path) and not os.path.isabs(path)):
             yield Place.of(path, ignores_case)
@@ -153,7 +163,11 @@ def _places(env: Environment, entry: str) -> Iterator[Place]:
         if not (path == "~" or path.startswith(("~/", "~" + os.sep)) or os.path.isabs(path)):
             raise _relative(env, entry)
         path = env.absolute(path)
-        if os.path.isfile(path) and ".json" not in path and all(path != each.path for each in _stored(env)):
+        if (
+            os.path.isfile(path)
+            and ".json" not in path
+            and not any(paths.is_same(path, each.path) for each in _stored(env))
+        ):
             raise failure(
                 Code.BAD_CONFIG,
                 "exclude_no_transcript",
@@ -183,6 +197,7 @@ def _with_variables(env: Environment, entry: str) -> str:
         name = found[1] or found[2] or found[3]
         if not name:
             return "$"
+        name = name.upper() if env.platform == "win32" else name
         if known := env.home if name in ("HOME", "USERPROFILE") else env.variables.get(name):
             return known
         if os.path.exists(env.absolute(entry)):

@@ -21,6 +21,7 @@ from sessionferry.index.access import all_sources
 from sessionferry.model import Source
 from sessionferry.paths import is_within
 from sessionferry.render.exports import FORMATS, exported
+from sessionferry.storage.files import is_link
 
 _OPEN_DESCRIPTOR = r"/dev/(?:stdout|stderr|fd/\d+)|/proc/[^/]+/fd/\d+"
 _TEMPORARY = ".sessionferry-"
@@ -113,13 +114,13 @@ def _reached_from(places: list[str], with_files: bool) -> Iterator[str]:
     while waiting:
         folder = waiting.pop()
         for entry in _entries(folder):
-            real = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
+            real = os.path.realpath(entry.path) if is_link(entry) else entry.path
             # A link upwards, as to the home, does not make all of that the agent's; nor does one to /dev/null.
-            if real in seen or (entry.is_symlink() and (is_within(folder, real) or _is_stream(real))):
+            if real in seen or (is_link(entry) and (is_within(folder, real) or _is_stream(real))):
                 continue
-            if entry.is_symlink() or with_files:
+            if is_link(entry) or with_files:
                 yield real
-            if os.path.isdir(real) if entry.is_symlink() else entry.is_dir():
+            if os.path.isdir(real) if is_link(entry) else entry.is_dir():
                 seen.add(real)
                 waiting.append(real)
 

@@ -7,6 +7,7 @@ from collections import Counter
 
 from msgspec import Struct, structs
 
+from sessionferry import paths
 from sessionferry.agents.kit.times import iso
 from sessionferry.environment import Environment
 from sessionferry.find.copies import own_turn_counts
@@ -125,7 +126,7 @@ def _counts(provider: str, found: list[Details], turns: int) -> Counts:
         automation_sessions=sum(each.is_automation for each in sessions),
         subagent_sessions=sum(each.is_subagent for each in sessions),
         real_user_sessions=sum(not each.is_automation for each in sessions),
-        workspaces=len({each.workspace_path for each in sessions if each.workspace_path}),
+        workspaces=len({paths.key(each.workspace_path) for each in sessions if each.workspace_path}),
         turns=turns,
         oldest_session_at=iso(min(times)) if times else None,
         newest_session_at=iso(max(times)) if times else None,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from sessionferry.agents.claude.layout import settings_files
 from sessionferry.agents.kit.linked_folders import subfolders
 from sessionferry.model import Source
-from sessionferry.storage.files import Listing, stamp
+from sessionferry.storage.files import Listing, is_link, stamp
 
 if TYPE_CHECKING:
     from sessionferry.agents.kit.discovery import DiscoveryCache
@@ -67,14 +67,14 @@ def _second_names(projects: list[Listing]) -> set[str]:
     alike = [
         each.path + os.sep + name for each in projects for name, status in each.files.items() if counts[status] > 1
     ]
-    first_names = {os.path.realpath(path): path for path in sorted(sorted(alike), key=os.path.islink, reverse=True)}
+    first_names = {os.path.realpath(path): path for path in sorted(sorted(alike), key=is_link, reverse=True)}
     return set(alike).difference(first_names.values())
 
 
 def _with_subfolders(folder: str, cache: DiscoveryCache) -> Iterator[Listing]:
     yield (listing := cache.listing(folder, SUFFIX))
     for name in listing.others:
-        if not (name.startswith(SUBAGENT_PREFIX) or name == "model-calls" or os.path.islink(folder + os.sep + name)):
+        if not (name.startswith(SUBAGENT_PREFIX) or name == "model-calls" or is_link(folder + os.sep + name)):
             yield from _with_subfolders(folder + os.sep + name, cache)
 
 

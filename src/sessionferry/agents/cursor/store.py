@@ -17,6 +17,7 @@ from sessionferry.environment import Environment
 from sessionferry.model import Source, pack
 from sessionferry.storage import files
 from sessionferry.storage.decoding import ANY, text_at
+from sessionferry.storage.files import is_link
 
 _MAX_NESTING = 8
 
@@ -178,7 +179,7 @@ def _transcripts(
             copy = Copy("transcript", folder + os.sep + name, root, *stamped)
             yield status[2] if status else 0, Chat(stem, [copy], parent_id=parent, project_folder=project)
     for name in sorted(listing.others):
-        if name.isprintable() and not os.path.islink(path := folder + os.sep + name):
+        if name.isprintable() and not is_link(path := folder + os.sep + name):
             inner_parent = os.path.basename(folder) if name == "subagents" else parent
             yield from _transcripts(root, project, path, inner_parent, cache)
 

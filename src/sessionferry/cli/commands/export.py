@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import sys
 from argparse import ArgumentParser, Namespace
 
 from sessionferry.cli import options
@@ -35,7 +34,8 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
 def _to_stdout(arguments: Namespace, terminal: Terminal) -> tuple[int, list[str]]:
     transcript = Transcript(terminal.env, locate(terminal.env, arguments.id, arguments.provider), arguments.redact)
     turns = transcript.select(raw=arguments.raw, include_rewound=arguments.include_rewound)
-    sys.stdout.writelines(exported(transcript, turns, arguments.format or "json", arguments.raw))
+    chosen = arguments.format or "json"
+    terminal.write(exported(transcript, turns, chosen, arguments.raw), is_json=chosen.startswith("json"))
     return transcript.masked, transcript.warnings
 
 

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import re
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
@@ -62,7 +61,8 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
     if terminal.is_screen and not terminal.wants_json:
         terminal.page(_painted(terminal, transcript.session, turns, arguments.raw))
     else:
-        sys.stdout.writelines(exported(transcript, turns, arguments.format or "md", arguments.raw))
+        chosen = arguments.format or "md"
+        terminal.write(exported(transcript, turns, chosen, arguments.raw), is_json=chosen.startswith("json"))
     terminal.warn(transcript.warnings)
 
 

@@ -18,6 +18,7 @@ from sessionferry.notices import notice
 from sessionferry.operations.outcome import Outcome
 from sessionferry.operations.run import Request, preview, request_key, run
 from sessionferry.progress import SILENT, Progress
+from sessionferry.storage.files import is_link
 
 FILE_NAME = "SKILL.md"
 # Installed files carry these words for good: with other words, none of them would be upgraded again.
@@ -97,7 +98,7 @@ def _plan_folder(folder: str, label: str, skills: dict[str, bytes]) -> Changes:
         if _is_free(path):
             changes.steps.append(CreateFile(path, content, private=False))
             added.append(name)
-        elif installed and _is_intact(installed) and not os.path.islink(path):
+        elif installed and _is_intact(installed) and not is_link(path):
             changes.steps += [RemovePath(path), CreateFile(path, content, private=False)]
             upgraded.append(name)
         else:

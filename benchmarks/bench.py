@@ -54,8 +54,9 @@ class Home:
     contents: Contents
     """Empty for real recordings."""
 
-    def run(self, *command: str | Path) -> Run:
-        variables = {
+    @property
+    def variables(self) -> dict[str, str]:
+        return {
             "HOME": str(self.path),
             "TMPDIR": str(self.path.with_name("tmp")),
             "XDG_RUNTIME_DIR": str(self.path.with_name("tmp")),
@@ -64,10 +65,12 @@ class Home:
             "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.defpath]),
             "LANG": "C.UTF-8",
         }
+
+    def run(self, *command: str | Path) -> Run:
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
             read_before, started = _bytes_read(), time.perf_counter()
             process = subprocess.Popen(
-                command, env=variables, cwd=self.path, stdin=subprocess.DEVNULL, stdout=output, stderr=errors
+                command, env=self.variables, cwd=self.path, stdin=subprocess.DEVNULL, stdout=output, stderr=errors
             )
             _, status, usage = os.wait4(process.pid, 0)
             seconds, bytes_read = time.perf_counter() - started, _bytes_read() - read_before

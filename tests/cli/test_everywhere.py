@@ -148,3 +148,24 @@ def test_the_demo_touches_nothing_of_the_persons(home, monkeypatch):
     sessions("undo", "--yes")
     assert result("list", "--workspace", "~/work/shop")["total"] == 5
     assert sorted(home.rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("import", "open FILE --to AGENT"), ("improt", "open FILE"), ("serach", "search"), ("LS", "list")],
+)
+def test_a_word_that_is_no_command_leads_to_the_one_for_that_job(typed, meant):
+    assert f"Did you mean `sessions {meant}" in sessions(typed, status=2).err
+
+
+def test_hidden_subagents_come_up_only_when_nothing_else_was_found(world):
+    assert result("list")["hidden"]
+    for words in (
+        ["list"],
+        ["resume"],
+        ["search", "e"],
+        ["audit"],
+        ["analyze", "--include-turns", "--turn-query", "the"],
+    ):
+        assert "--include-automation" not in sessions(*words).err, words
+    assert "--include-automation" in sessions("search", "zzzzzzzz").err

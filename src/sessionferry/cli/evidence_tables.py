@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from itertools import groupby, zip_longest
 
 from sessionferry.cli.found import highlighted, remark_on_rest, shown_ids
-from sessionferry.cli.table import Column, fitted, table
+from sessionferry.cli.table import Column, table
 from sessionferry.cli.terminal import Terminal
 from sessionferry.find.selection import limited
+from sessionferry.render.cells import fitted
 from sessionferry.render.plain import age, counted, from_home, one_line
 from sessionferry.reports.evidence.results import Analysis, Artifact, Evidence, Example, Extraction, Match, Pattern
 
@@ -21,7 +22,8 @@ def show_report(terminal: Terminal, report: Analysis | Extraction, terms: list[s
         lengths = [len(evidence.matches), *(len(_by_value(each)) for each in evidence.artifacts.values())]
         if 0 < limit < max(lengths):
             terminal.remark(f"Up to {limit:,} of each shown; --evidence-limit 0 or --json shows all.")
-        remark_on_rest(terminal, 0, 0, report.hidden)
+        if not (evidence.matches or evidence.patterns):
+            remark_on_rest(terminal, 0, 0, report.hidden)
     else:
         terminal.remark("--include-turns scans all prompts for terms, recurring requests and artifacts.")
 

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from sessionferry.cli.table import cells
+from sessionferry.cli.table import Column, table
 from sessionferry.cli.terminal import Terminal
 from sessionferry.find.snippets import spans
-from sessionferry.render.plain import counted, one_line
+from sessionferry.render.cells import line_spans
+from sessionferry.render.plain import age, counted, from_home, one_line
+
+if TYPE_CHECKING:
+    from sessionferry.find.listing import SessionList
+    from sessionferry.find.selection import Filters
+    from sessionferry.index.records import Session
 
 _NARROWEST = 20
 
@@ -27,7 +34,7 @@ def highlighted(terminal: Terminal, text: str, terms: Iterable[str], indent: int
     matches = spans(text, (" ".join(term.split()) for term in terms))
     width = max(terminal.width - indent, _NARROWEST) if terminal.width else None
     lines = []
-    for position, line_end in _line_spans(text, width) if width else [(0, len(text))]:
+    for position, line_end in line_spans(text, width) if width else [(0, len(text))]:
         parts = []
         for start, end in ((max(start, position), min(end, line_end)) for start, end in matches):
             if start < end:
@@ -37,22 +44,52 @@ def highlighted(terminal: Terminal, text: str, terms: Iterable[str], indent: int
     return ("\n" + " " * indent).join(lines)
 
 
-def _line_spans(text: str, width: int) -> Iterator[tuple[int, int]]:
-    """Not textwrap, which counts a Chinese character as one cell."""
-    start = 0
-    while start < len(text):
-        end = min(start + width, len(text))
-        while cells(text[start:end]) > width:
-            end -= 1
-        if end < len(text) and (space := text.rfind(" ", start, end)) > (start + end) // 2:
-            end = space + 1
-        yield start, end
-        start = end
+def show_sessions(terminal: Terminal, found: SessionList, filters: Filters, if_none: str | None = None) -> None:
+    terminal.warn(found.warnings)
+    if terminal.wants_json:
+        terminal.json(found)
+        return
+    env = terminal.env
+    ids, now_ms = shown_ids(terminal, (each.session_id for each in found.sessions)), env.now_ms()
+    rows = [
+        [
+            age(each.updated_at_ms, now_ms),
+            each.provider,
+            from_home(each.workspace_path, env.home) or "?",
+            _mark(each) + each.heading,
+            ids[each.session_id],
+        ]
+        for each in found.sessions
+    ]
+    if rows:
+        terminal.show(table(terminal, _COLUMNS, rows))
+    elif if_none:
+        terminal.remark(if_none)
+    elif filters.is_narrowing:
+        terminal.remark("No conversation passes the filters.")
+    else:
+        terminal.remark("No conversations. `sessions doctor` shows which stores were found.")
+    remark_on_rest(terminal, len(rows), found.total, found.hidden)
+
+
+_COLUMNS = (
+    Column("Updated", "dim"),
+    Column("Agent", "magenta"),
+    Column("Workspace", "blue", cut="start"),
+    Column("Title", cut="end"),
+    Column("ID", "cyan"),
+)
+
+
+def _mark(session: Session) -> str:
+    marks = {"automation": session.is_automation, "subagent": session.is_subagent, "archived": session.is_archived}
+    return "".join(f"[{name}] " for name, applies in marks.items() if applies)
 
 
 def remark_on_rest(terminal: Terminal, shown: int, total: int, hidden: int) -> None:
+    """Nearly every history has subagents, so they come up only when nothing else was found."""
     if shown < total:
         terminal.remark(f"{shown:,} of {total:,} shown; --limit 0 shows all.")
-    if hidden:
+    if hidden and not total:
         left_out = counted(hidden, "subagent or automated conversation")
-        terminal.remark(f"{left_out} left out; --include-automation takes them in.")
+        terminal.remark(f"Left out: {left_out}. --include-automation takes them in.")

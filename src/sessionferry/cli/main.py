@@ -62,7 +62,7 @@ def main(words: list[str], env: Environment) -> int:
 def _dispatch(words: list[str], terminal: Terminal, progress: ProgressBar) -> int:
     from sessionferry.cli.parsing import parse
 
-    parsed = parse(words)
+    parsed = parse(words, terminal.can_pick)
     if isinstance(parsed, str):
         terminal.say(parsed)
         return 0

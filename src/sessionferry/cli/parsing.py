@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import sys
 from itertools import groupby, pairwise, takewhile
 from typing import Any, NoReturn
@@ -13,6 +14,25 @@ from sessionferry.agents import AGENTS
 from sessionferry.cli.commands import COMMANDS, Command, command_named
 from sessionferry.cli.terminal import is_terminal
 from sessionferry.errors import Code, SessionsError, failure
+
+_OTHER_WORDS = {
+    "open FILE --to AGENT": ("import", "load"),
+    "open ID --to AGENT": ("handoff", "hand-off", "convert", "transfer", "switch"),
+    "resume": ("continue", "pick", "fzf", "tui"),
+    "list": ("ls", "recent"),
+    "search WORDS": ("find", "grep", "query"),
+    "show ID": ("cat", "view", "read", "print"),
+    "rename OLD NEW": ("move",),
+    "migrate ID DEST": ("copy", "cp"),
+    "undo": ("revert", "rollback"),
+    "usage": ("cost", "costs", "tokens"),
+    "backup": ("archive", "save", "sync"),
+    "doctor": ("status", "check"),
+    "reindex": ("index", "refresh"),
+    "ui": ("web", "serve", "desktop"),
+    "--version": ("version",),
+}
+"""What people type who know the job but not our name for it. By spelling alone, `import` would lead to `export`."""
 
 
 class _Formatter(argparse.RawDescriptionHelpFormatter):
@@ -45,10 +65,10 @@ def configured(command: Command, parser: argparse.ArgumentParser) -> argparse.Ar
     return parser
 
 
-def parse(words: list[str]) -> tuple[Command, argparse.Namespace] | str:
+def parse(words: list[str], can_pick: bool = False) -> tuple[Command, argparse.Namespace] | str:
     """The command to run, or the text to print instead. Only that one command's code is imported."""
     agent = words[0] if words and words[0] in AGENTS else None
-    name, *rest = words[bool(agent) :] or ["--help"]
+    name, *rest = words[bool(agent) :] or ["resume" if can_pick else "--help"]
     if name == "help" and rest:
         name, rest = rest[0], ["--help"]
     if name in ("help", "-h", "--help"):
@@ -61,6 +81,7 @@ def parse(words: list[str]) -> tuple[Command, argparse.Namespace] | str:
     parser = configured(command, Parser(prog=" ".join(filter(None, ["sessions", agent, command.name]))))
     if agent:
         parser.set_defaults(provider=agent)
+    rest = _with_ranges_attached(rest)
     arguments, left_over = parser.parse_known_args(rest)
     if left_over:
         # Options may stand between the positional words. That is slower to parse, and loses track of `--`.
@@ -68,6 +89,17 @@ def parse(words: list[str]) -> tuple[Command, argparse.Namespace] | str:
     if agent and arguments.provider != agent:
         parser.error(f"`sessions {agent}` cannot go with --provider {arguments.provider}")
     return command, arguments
+
+
+def _with_ranges_attached(words: list[str]) -> list[str]:
+    """`--turn -3..` as `--turn=-3..`, since argparse takes all but a number for an option if it starts with a dash."""
+    attached: list[str] = []
+    for word in words:
+        if attached[-1:] == ["--turn"] and "--" not in attached and re.match(r"-\d", word):
+            attached[-1] += f"={word}"
+        else:
+            attached.append(word)
+    return attached
 
 
 def wants_json(words: list[str]) -> bool:
@@ -80,7 +112,8 @@ def overview() -> str:
     lines = [
         "Find, hand off and move the conversations of your coding agents.",
         "",
-        "usage: sessions COMMAND [options]",
+        "usage: sessions                    pick a conversation and resume it",
+        "       sessions COMMAND [options]",
     ]
     for group, commands in groupby(COMMANDS, lambda command: command.group):
         lines += ["", f"{group}:", *(f"  {command.name:<12}{command.summary}" for command in commands)]
@@ -113,7 +146,13 @@ def _unknown(name: str, agent: str | None) -> SessionsError:
             name=name,
         )
     template = "There is no command {name!r}."
-    if close := get_close_matches(name, [*(command.name for command in COMMANDS), *AGENTS], n=1):
-        return failure(Code.USAGE, "misspelled_command", template, "Did you mean `{close}`?", name=name, close=close[0])
-    hint = "`sessions --help` lists them; options go after the command."
-    return failure(Code.USAGE, "no_such_command", template, hint, name=name)
+    meant = {word: command for command, words in _OTHER_WORDS.items() for word in words}
+    meant |= {each: each for each in (*(command.name for command in COMMANDS), *AGENTS)}
+    if close := get_close_matches(name.lower(), meant, n=1, cutoff=0.7):
+        hint = "Did you mean `sessions {close}`?"
+        return failure(Code.USAGE, "misspelled_command", template, hint, name=name, close=meant[close[0]])
+    if name.startswith("-"):
+        hint = "`sessions --help` lists them; options go after the command."
+        return failure(Code.USAGE, "no_such_command", template, hint, name=name)
+    hint = "`sessions --help` lists them. To look for a conversation: sessions resume WORDS"
+    return failure(Code.USAGE, "words_without_command", template, hint, name=name)

@@ -8,11 +8,11 @@ from typing import Literal
 from msgspec import Struct
 
 from sessionferry.cli.terminal import Style, Terminal
+from sessionferry.render.cells import cells, fitted
 from sessionferry.render.plain import one_line
 
 _GAP = "  "
 _NARROWEST = 12
-_WITHOUT_WIDTH = ("Mn", "Me", "Cf")  # Accents and joiners.
 
 
 class Column(Struct, frozen=True):
@@ -21,25 +21,6 @@ class Column(Struct, frozen=True):
     cut: Literal["start", "end"] | None = None
     """Where it may be cut on a narrow screen."""
     align_right: bool = False
-
-
-def cells(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    from unicodedata import category, east_asian_width
-
-    return sum(
-        2 if east_asian_width(each) in ("W", "F") else 1 for each in text if category(each) not in _WITHOUT_WIDTH
-    )
-
-
-def fitted(text: str, width: int, cut: Literal["start", "end"] = "end") -> str:
-    if cells(text) <= width:
-        return text
-    kept = text[:width] if cut == "end" else text[-width:]
-    while kept and cells(kept) > width - 1:
-        kept = kept[:-1] if cut == "end" else kept[1:]
-    return kept + "…" if cut == "end" else "…" + kept
 
 
 def table(terminal: Terminal, columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -57,6 +57,7 @@ class Terminal:
         self.wants_json = wants_json
         self.is_screen = is_terminal(sys.stdout)
         self.can_ask = is_terminal(sys.stdin) and is_terminal(sys.stderr)
+        self.can_pick = self.is_screen and self.can_ask and env.variables.get("TERM") != "dumb"
         self._likes_colour = not env.variables.get("NO_COLOR") and env.variables.get("TERM") != "dumb"
 
     @property

@@ -372,6 +372,12 @@ class Index:
         self._require_checked(hits)
         return hits
 
+    def prose(self, rows: Collection[int]) -> list[tuple[int, chunks.Chunk]]:
+        """Each chunk of their prompts and replies with its row, for a caller that outlives the query."""
+        self._require_checked([Hit(row, TurnRef(0, "", None, None, ""), "prompts", 0, 0) for row in rows])
+        stored: Iterable[tuple[Shelf, Any]] = ((shelf, self._chunks(shelf, rows, _CHUNK_COLUMNS)) for shelf in PROSE)
+        return [(row, chunks.Chunk(shelf, *parts)) for shelf, each in stored for _, row, *parts in each if row in rows]
+
     def _likely(self, shelf: Shelf, rows: Collection[int], wanted: chunks.Wanted) -> Iterator[tuple[int, int, bytes]]:
         """The number, row and folded text of each chunk that its key does not rule out."""
         may_hold = chunks.key_test(shelf, wanted)

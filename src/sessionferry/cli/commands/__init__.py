@@ -35,6 +35,7 @@ class Command(Struct, frozen=True):
 
 
 COMMANDS = (
+    Command("resume", "Find", "Pick a conversation by a few letters, and go on with it", per_agent=True),
     Command("list", "Find", "List conversations of all agents, newest first", per_agent=True),
     Command("search", "Find", "Find the turns that contain every term"),
     Command("show", "Find", "Print a conversation, or one turn of it", per_agent=True),

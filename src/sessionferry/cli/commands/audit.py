@@ -43,7 +43,8 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
         terminal.remark(f"{len(installed):,} installed, {unused:,} of them with no use in {scanned}.")
     else:
         terminal.remark(f"No skill or slash command is installed, and none was used in {scanned}.")
-    remark_on_rest(terminal, 0, 0, found.hidden)
+    if not any(skill.examples for skill in found.skills):
+        remark_on_rest(terminal, 0, 0, found.hidden)
 
 
 _COLUMNS = (

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
@@ -26,8 +25,6 @@ _COLOURS: dict[str, Style] = {"user": "green", "assistant": "magenta", "tool": "
 
 
 def configure(parser: ArgumentParser) -> None:
-    # Else argparse takes `-3..` for an option. It has no public way to say otherwise.
-    parser._negative_number_matcher = re.compile(r"-\d")
     parser.add_argument("id", metavar="ID", help=options.ID_HELP)
     turn_help = "only this turn, by its index or its id, or the turns A..B; negative ones count from the end"
     parser.add_argument("--turn", metavar="N", help=turn_help)

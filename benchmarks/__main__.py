@@ -10,10 +10,11 @@ from pathlib import Path
 
 from benchmarks import scenarios
 from benchmarks.bench import TRANSCRIPTS, Bench, WrongAnswer
+from benchmarks.picker import picker
 from benchmarks.scenarios import Row
 from benchmarks.usage import usage
 
-SCENARIOS = scenarios.SCENARIOS | {"usage": usage}
+SCENARIOS = scenarios.SCENARIOS | {"picker": picker, "usage": usage}
 
 
 def main() -> int:

@@ -21,6 +21,7 @@ from sessionferry.agents import AGENTS
 from sessionferry.cli.commands import COMMANDS, Command
 from sessionferry.cli.parsing import Parser, configured
 from sessionferry.errors import Code, SessionsError
+from sessionferry.find.candidates import Candidates
 from sessionferry.find.listing import SessionList
 from sessionferry.find.search import SearchResult
 from sessionferry.find.transcript import Export
@@ -40,6 +41,7 @@ REFERENCE = Path(__file__).parent.parent / "docs" / "commands.md"
 RULES = Path(__file__).with_name("reference_rules.md")
 
 RESULTS: dict[str, dict[str, type]] = {
+    "resume": {"": Candidates},
     "list": {"": SessionList},
     "search": {"": SearchResult},
     "show": {"": Export},

@@ -3,6 +3,7 @@
 from sessionferry.agents.program import Finding
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, Holder, SessionsError
+from sessionferry.find.candidates import Candidates, resume_candidates
 from sessionferry.find.listing import SessionList, list_sessions
 from sessionferry.find.search import SearchMatch, SearchResult, search
 from sessionferry.find.selection import Filters
@@ -63,6 +64,7 @@ __all__ = [
     "Audit",
     "Blame",
     "Blocked",
+    "Candidates",
     "Change",
     "Code",
     "Counts",
@@ -134,6 +136,7 @@ __all__ = [
     "log",
     "migrate",
     "rename",
+    "resume_candidates",
     "search",
     "stats",
     "undo",

@@ -8,10 +8,11 @@ import sys
 
 import pytest
 
+from sessionferry.agents import AGENTS
 from sessionferry.cli.commands import COMMANDS
 from sessionferry.model import Shell
 from tests.support.cli import refusal, result, sessions
-from tests.support.homes import FIXTURES, restore, snapshot
+from tests.support.homes import restore, snapshot
 
 
 @pytest.mark.parametrize("command", [command.name for command in COMMANDS])
@@ -141,9 +142,7 @@ def test_the_demo_touches_nothing_of_the_persons(home, monkeypatch):
     demo = result("demo")
     found, handed, renamed, listed = (step["result"] for step in demo["steps"])
     assert (found["total"], handed["plan"]["kind"], renamed["ok"]) == (2, "new", True)
-    assert {each["provider"] for each in listed["sessions"]} == {
-        path.name.partition("-")[0] for path in FIXTURES.iterdir()
-    }
+    assert {each["provider"] for each in listed["sessions"]} == set(AGENTS)
     monkeypatch.setenv("SESSIONS_HOME", demo["home"])
     sessions("undo", "--yes")
     assert result("list", "--workspace", "~/work/shop")["total"] == 5

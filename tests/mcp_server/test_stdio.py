@@ -34,7 +34,15 @@ async def call(client, tool, **arguments):
 def test_a_client_lists_the_tools_survives_an_error_and_sees_new_history(home, mode):
     async def conversation(client):
         tools = (await client.list_tools()).tools
-        assert [tool.name for tool in tools] == ["search", "evidence", "show", "check_handoff"]
+        assert [tool.name for tool in tools] == [
+            "search",
+            "evidence",
+            "show",
+            "check_handoff",
+            "list",
+            "blame",
+            "usage",
+        ]
         assert all(tool.annotations.read_only_hint for tool in tools)
         assert (await client.call_tool("show", {"id": "talk"})).is_error
 

@@ -5,9 +5,10 @@ import pytest
 from sessionferry.demo.history import build
 from sessionferry.mcp.bounds import ANSWER_BYTES
 from sessionferry.mcp.tools import TOOLS, answer
+from sessionferry.model import Write
 from tests.agents.claude.transcripts import Script, chat
 from tests.support.cli import result, sessions
-from tests.support.homes import snapshot
+from tests.support.homes import restore, snapshot
 from tests.support.privacy import exclude
 
 KEY = "ghp_" + "a1B2c3D4e5" * 4
@@ -50,6 +51,37 @@ def test_the_tools_agree_with_the_command_line_and_change_nothing(home):
     assert (check["writable"], check["plan"], check["losses"]) == (True, expected["plan"], expected["losses"])
     assert snapshot(home) == before
     assert result(*check["command"].split()[1:], env=env)["plan"] == check["plan"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "key", "arguments", "words"),
+    [
+        ("list", "sessions", {"since": "2w", "query": "e"}, ["--since", "2w", "--query", "e"]),
+        ("blame", "changes", {"path": "~/work"}, ["~/work"]),
+        ("usage", "rows", {"by": "session"}, ["--by", "session"]),
+    ],
+)
+def test_the_pages_of_a_report_add_up_to_the_command_lines(home, tool, key, arguments, words):
+    env = build(home)
+    restore(home, "claude")
+    paged, whole = pages(env, tool, limit=2, **arguments), result(tool, *words, env=env)
+    items = [item for page in paged for item in page[key]]
+    same = {"list": "sessionId", "blame": "turnId", "usage": "costUsd"}[tool]
+    assert [each[same] for each in items] == [each[same] for each in whole[key]]
+    assert (len(paged) > 1, paged[0]["total"]) == (True, whole["total"])
+
+
+def test_reports_mask_and_leave_out_what_is_excluded(world, env):
+    say = world.composer()
+    writing = say.reply(None, (Write(str(world.shop / "a.py"), ""), "Wrote"))
+    id = world.start("claude", [say.prompt(f"Use {KEY} " + "长" * 3000), writing], title=KEY).partition(":")[2]
+
+    def answers():
+        return json.dumps([call(env, "list"), call(env, "blame", path=str(world.shop))])
+
+    assert (answers().count(id), KEY in answers()) == (2, False)
+    exclude(env, str(world.shop))
+    assert id not in answers()
 
 
 def test_a_check_says_what_is_in_the_way(env, home):

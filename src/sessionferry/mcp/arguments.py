@@ -8,11 +8,13 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from sessionferry.agents import AGENTS
 from sessionferry.find.search import ROLES
+from sessionferry.reports.usage import GROUPINGS
 
 _Term = Annotated[str, Meta(min_length=1, max_length=200)]
 _Id = Annotated[str, Meta(min_length=1, max_length=200, description="A sessionId, a unique start of one, or AGENT:ID")]
 _Limit = Annotated[int, Meta(ge=1, le=100, description="At most this many; a page may hold fewer")]
 _Agent = Annotated[str, Meta(extra_json_schema={"enum": list(AGENTS)})]
+_Grouping = Annotated[str, Meta(extra_json_schema={"enum": list(GROUPINGS)})]
 _Role = Annotated[str, Meta(extra_json_schema={"enum": list(ROLES)})]
 
 
@@ -30,6 +32,7 @@ class QueryArguments(Arguments, kw_only=True):
     days: Annotated[float, Meta(ge=0, description="Only turns of the last so many days")] | UnsetType = UNSET
     since: Annotated[str, Meta(description="Only turns from then on: an ISO date or time, today, 12h, 3d, 2w")] = ""
     until: Annotated[str, Meta(description="Only turns before then; as since")] = ""
+    query: Annotated[str, Meta(description="Only with this text in the title, id, workspace or first prompt")] = ""
     include_automation: Annotated[bool, Meta(description="Also subagents and automated runs")] = False
     include_rewound: Annotated[bool, Meta(description="Also turns that the person rewound or undid")] = False
     limit: _Limit = 20
@@ -43,6 +46,14 @@ class SearchArguments(QueryArguments, kw_only=True):
 
 class EvidenceArguments(QueryArguments, kw_only=True):
     terms: Annotated[list[_Term], Meta(max_length=20, description="Any may occur. None: find recurring requests")] = []
+
+
+class BlameArguments(QueryArguments, kw_only=True):
+    path: Annotated[str, Meta(min_length=1, max_length=4096, description="The full path of a file or a folder")]
+
+
+class UsageArguments(QueryArguments, kw_only=True):
+    by: Annotated[_Grouping, Meta(description="What a row stands for")] = "day"
 
 
 class ShowArguments(Arguments, kw_only=True):

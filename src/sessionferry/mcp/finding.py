@@ -1,4 +1,4 @@
-"""The tools `search` and `evidence`."""
+"""The tools `list`, `search` and `evidence`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from msgspec import UNSET, Struct
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.find import search as searching
+from sessionferry.find.listing import list_sessions
 from sessionferry.find.selection import Filters
+from sessionferry.index.records import Session
 from sessionferry.mcp import bounds
 from sessionferry.mcp.arguments import EvidenceArguments, QueryArguments, SearchArguments
 from sessionferry.mcp.reading import reachable
@@ -25,6 +27,23 @@ class _Page(Struct, kw_only=True, rename="camel", omit_defaults=True):
     hidden: int
     """Subagent and automation conversations that were left out."""
     warnings: list[str]
+
+
+class ListedSession(Struct, kw_only=True, rename="camel", omit_defaults=True):
+    provider: str
+    session_id: str
+    workspace_path: str
+    title: str
+    """Or else the start of the first prompt."""
+    created_at_ms: int | None = None
+    updated_at_ms: int | None = None
+    turn_count: int
+    model: str | None = None
+    branch: str | None = None
+
+
+class ListPage(_Page, kw_only=True):
+    sessions: list[ListedSession]
 
 
 class SearchPage(_Page, kw_only=True):
@@ -64,9 +83,21 @@ class EvidencePage(_Page, kw_only=True):
     """Without terms."""
 
 
+def list_(env: Environment, wanted: QueryArguments) -> ListPage:
+    found = list_sessions(filters_of(env, wanted), limit=wanted.offset + wanted.limit, env=env)
+    sessions = bounds.page(map(_listed, found.sessions[wanted.offset :]))
+    return ListPage(
+        sessions=sessions,
+        total=found.total,
+        next_offset=bounds.next_offset(wanted.offset, len(sessions), found.total),
+        hidden=found.hidden,
+        warnings=bounds.indexing_warnings(found.warnings),
+    )
+
+
 def search(env: Environment, wanted: SearchArguments) -> SearchPage:
     found = searching.search(
-        wanted.terms, _filters(env, wanted), roles=wanted.roles, limit=wanted.limit, offset=wanted.offset, env=env
+        wanted.terms, filters_of(env, wanted), roles=wanted.roles, limit=wanted.limit, offset=wanted.offset, env=env
     )
     matches = bounds.page(found.matches)
     return SearchPage(
@@ -81,7 +112,7 @@ def search(env: Environment, wanted: SearchArguments) -> SearchPage:
 
 def evidence(env: Environment, wanted: EvidenceArguments) -> EvidencePage:
     found = analyze(
-        _filters(env, wanted),
+        filters_of(env, wanted),
         include_turns=True,
         extract_only=True,
         turn_queries=wanted.terms,
@@ -103,7 +134,7 @@ def evidence(env: Environment, wanted: EvidenceArguments) -> EvidencePage:
     )
 
 
-def _filters(env: Environment, wanted: QueryArguments) -> Filters:
+def filters_of(env: Environment, wanted: QueryArguments) -> Filters:
     if wanted.provider and wanted.agent and wanted.provider != wanted.agent:
         raise failure(Code.USAGE, "two_agents", "`provider` and `agent` differ.", "Give one of them.")
     return Filters(
@@ -112,11 +143,26 @@ def _filters(env: Environment, wanted: QueryArguments) -> Filters:
         repo=wanted.repo or None,
         branch=wanted.branch or None,
         session_id=None if wanted.session_id is UNSET else reachable(env, wanted.session_id).reference,
+        query=wanted.query or None,
         days=None if wanted.days is UNSET else wanted.days,
         since=wanted.since or None,
         until=wanted.until or None,
         include_automation=wanted.include_automation,
         include_rewound=wanted.include_rewound,
+    )
+
+
+def _listed(session: Session) -> ListedSession:
+    return ListedSession(
+        provider=session.provider,
+        session_id=session.session_id,
+        workspace_path=bounds.cut(session.workspace_path, 1_000),
+        title=session.heading,
+        created_at_ms=session.created_at_ms,
+        updated_at_ms=session.updated_at_ms,
+        turn_count=session.turn_count,
+        model=session.model,
+        branch=session.branch,
     )
 
 

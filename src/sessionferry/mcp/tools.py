@@ -9,7 +9,7 @@ import msgspec
 
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, explain, failure
-from sessionferry.mcp import arguments, bounds, checking, finding, reading
+from sessionferry.mcp import arguments, bounds, checking, finding, reading, reporting
 from sessionferry.render.json import encoded
 
 
@@ -50,6 +50,23 @@ TOOLS = {
         arguments.CheckArguments,
         "Say what handing a conversation to another agent would write and lose, and whether anything is in the way. "
         "Changes nothing; gives the shell command that does it.",
+    ),
+    "list": Tool(
+        finding.list_,
+        arguments.QueryArguments,
+        "List past conversations with any coding agent, newest first. For what was worked on in a folder or a period.",
+    ),
+    "blame": Tool(
+        reporting.blame,
+        arguments.BlameArguments,
+        "Say which conversations wrote, edited, moved or deleted a file, or files below a folder, newest first, each "
+        "with the prompt that led to it. Changes made by shell commands are not seen.",
+    ),
+    "usage": Tool(
+        reporting.usage,
+        arguments.UsageArguments,
+        "Add up the tokens and the cost of all agents, each reply once. A costUsd of null is unknown, not free, and "
+        "estimatedUsd is the part that comes from list prices. Pass on the notes.",
     ),
 }
 

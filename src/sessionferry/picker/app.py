@@ -18,7 +18,7 @@ from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.styles import Style
 
 from sessionferry.errors import explain
-from sessionferry.picker.screen import STYLES, Line, Screen
+from sessionferry.picker.screen import PROMPT, STYLES, Line, Screen
 from sessionferry.picker.state import Choice, Picker
 
 _ESCAPE_SECONDS = 0.05
@@ -54,7 +54,7 @@ class _Session:
             on_text_changed=lambda buffer: setattr(picker, "typed", buffer.text),
         )
         top = [
-            Window(FormattedTextControl([("class:prompt", "Resume: ")]), dont_extend_width=True),
+            Window(FormattedTextControl([("class:prompt", PROMPT)]), dont_extend_width=True),
             Window(BufferControl(self._typed)),
             Window(FormattedTextControl(self._screen.tally), dont_extend_width=True, style="class:faint"),
         ]

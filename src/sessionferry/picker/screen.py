@@ -20,6 +20,7 @@ from sessionferry.render.plain import age, from_home, one_line
 Line = list[tuple[str, str]]
 """Pieces, each a style and a text."""
 
+PROMPT = "Resume: "
 STYLES = {
     "prompt": "bold ansicyan",
     "selected": "bold reverse",
@@ -93,7 +94,7 @@ class Screen:
             ("class:folder", _padded(folder, folder_cells + 1)),
             ("class:faint", when.rjust(_AGE_CELLS)),
         ]
-        return [("class:selected", "".join(text for _, text in line))] if candidate is picker.selected else line
+        return [(_selected(style), text) for style, text in line] if candidate is picker.selected else line
 
     def _folder(self, candidate: Candidate) -> str:
         return one_line(from_home(candidate.session.workspace_path, self._picker.env.home)) or "?"
@@ -171,6 +172,11 @@ class Screen:
         if picker.check and (picker.check.local_to_cloud or not picker.check.writable):
             keys = _KEYS["to cloud" if picker.check.writable else "blocked"]
         return [piece for key, does in keys.items() for piece in (("class:key", key), ("", f" {does}   "))]
+
+
+def _selected(style: str) -> str:
+    """One bar without colours, in which a match stays underlined."""
+    return "class:selected" + " underline" * (style == "class:match")
 
 
 def _agents(candidate: Candidate) -> str:

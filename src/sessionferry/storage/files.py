@@ -156,7 +156,7 @@ def open_bytes(path: str, buffer_bytes: int = CACHED_BYTES) -> BufferedReader:
 
 def open_stored(path: str, buffer_bytes: int = CACHED_BYTES) -> BufferedReader:
     """Open for reading the bytes as they lie on the disk."""
-    file = BufferedReader(FileIO(path), buffer_bytes)
+    file: BufferedReader = BufferedReader(FileIO(path), buffer_bytes)
     if (opened := _OPENED.get()) is not None and path not in opened:
         status = os.fstat(file.fileno())
         opened[path] = stamp_of(status), status.st_size

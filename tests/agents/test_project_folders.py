@@ -119,10 +119,7 @@ def test_memory_that_is_linked_into_the_workspace_goes_along_as_a_link(shop, way
     assert snapshot(shop.projects) == before
 
 
-DANGLING_REMOVAL = pytest.mark.xfail(reason="The preflight stats a dangling link that is to be removed", strict=True)
-
-
-@pytest.mark.parametrize("has_moved", [False, pytest.param(True, marks=DANGLING_REMOVAL)])
+@pytest.mark.parametrize("has_moved", [False, True])
 def test_memory_that_is_linked_into_the_workspace_is_merged_and_stays_there(shop, has_moved):
     link(shop.memory(shop.old), write(shop.old / "notes"))
     write(shop.memory(shop.new), {"own.md": "Own\n"})
@@ -169,9 +166,7 @@ def test_two_workspaces_go_on_sharing_a_linked_project_folder(shop, renamed, is_
 
 
 @pytest.mark.parametrize("linked", ["new to old", "old to new", "transcript"])
-def test_history_that_was_mended_with_a_link_can_be_mended_properly(shop, linked, request):
-    if (shop.agent.name, linked) == ("workbuddy", "transcript"):
-        request.applymarker(pytest.mark.xfail(reason="Discovery lists a linked transcript twice", strict=True))
+def test_history_that_was_mended_with_a_link_can_be_mended_properly(shop, linked):
     old, new = shop.project(shop.old), shop.project(shop.new)
     write(old / "memory")
     if linked == "transcript":

@@ -148,7 +148,7 @@ def _space(env: Environment, step: steps.Step, places: _Places) -> Iterator[tupl
             yield step.path, _size_if_copyable(places.now(step.source), step.path)
         case steps.PatchFile():
             yield places.now(step.path), _file_size(places.now(step.path))
-        case steps.RemovePath() if not disk.same_disk(step.path, env.state_dir):
+        case steps.RemovePath() if not disk.same_disk(os.path.dirname(step.path), env.state_dir):
             yield env.state_dir, _size_if_copyable(places.now(step.path), env.state_dir)
         case steps.ChangeRows():
             rows = (change.values for change in step.changes if isinstance(change, steps.InsertRow))

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from sessionferry.agents.claude.layout import settings_files
-from sessionferry.agents.kit.linked_folders import subfolders
+from sessionferry.agents.kit.linked_folders import second_names, subfolders
 from sessionferry.model import Source
 from sessionferry.storage.files import Listing, is_link, stamp
 
@@ -47,10 +46,10 @@ def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
     nested = [each for folder in side_folders for each in _with_subfolders(folder + os.sep + "subagents", cache)]
     if cache.is_indexed(NAME, (projects, titles, nested)):
         return
-    second_names = _second_names(projects)
+    linked = second_names(projects)
     for project in projects:
         for name in project.files:
-            if (path := project.path + os.sep + name) not in second_names:
+            if (path := project.path + os.sep + name) not in linked:
                 yield from _source(root, project, name, titles.get(path, "-"), cache)
     for folder in nested:
         others = set(folder.others)
@@ -59,16 +58,6 @@ def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
                 # All that is read of the meta file is fixed when it is made, so it needs no stat.
                 has_meta = name.removesuffix(SUFFIX) + META_SUFFIX in others
                 yield from _source(root, folder, name, "meta" if has_meta else "-", cache)
-
-
-def _second_names(projects: list[Listing]) -> set[str]:
-    """Links to transcripts that are listed under another name. Only files of equal status need a closer look."""
-    counts = Counter(status for project in projects for status in project.files.values())
-    alike = [
-        each.path + os.sep + name for each in projects for name, status in each.files.items() if counts[status] > 1
-    ]
-    first_names = {os.path.realpath(path): path for path in sorted(sorted(alike), key=is_link, reverse=True)}
-    return set(alike).difference(first_names.values())
 
 
 def _with_subfolders(folder: str, cache: DiscoveryCache) -> Iterator[Listing]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 
 from sessionferry.agents.kit.discovery import DiscoveryCache
-from sessionferry.storage.files import is_link
+from sessionferry.storage.files import Listing, is_link
 
 
 def subfolders(cache: DiscoveryCache, *parents: str) -> list[tuple[str, str]]:
@@ -20,3 +21,13 @@ def subfolders(cache: DiscoveryCache, *parents: str) -> list[tuple[str, str]]:
             else:
                 own.setdefault(real_parent + os.sep + entry.name, (parent, entry.path))
     return [*own.values(), *(found for real, found in linked.items() if real not in own)]
+
+
+def second_names(projects: list[Listing]) -> set[str]:
+    """Links to transcripts that are listed under another name. Only files of equal status need a closer look."""
+    counts = Counter(status for project in projects for status in project.files.values())
+    alike = [
+        each.path + os.sep + name for each in projects for name, status in each.files.items() if counts[status] > 1
+    ]
+    first_names = {os.path.realpath(path): path for path in sorted(sorted(alike), key=is_link, reverse=True)}
+    return set(alike).difference(first_names.values())

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from sessionferry.agents.kit.discovery import DiscoveryCache
-from sessionferry.agents.kit.linked_folders import subfolders
+from sessionferry.agents.kit.linked_folders import second_names, subfolders
 from sessionferry.agents.workbuddy.editions import DATABASE, EDITIONS, root_of
 from sessionferry.environment import Environment
 from sessionferry.model import Source, pack
@@ -54,15 +54,16 @@ def locations(env: Environment) -> list[str]:
 def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
     roots_by_projects = {os.path.join(root, "projects"): root for root in roots(env)}
     tasks = {root: _recalled_tasks(root, cache) for root in roots_by_projects.values()}
-    for projects, folder in subfolders(cache, *roots_by_projects):
-        root = roots_by_projects[projects]
-        yield from _in_project(root, folder, tasks[root], cache)
+    projects = [(parent, cache.listing(folder, SUFFIX)) for parent, folder in subfolders(cache, *roots_by_projects)]
+    linked = second_names([project for _, project in projects])
+    for parent, project in projects:
+        root = roots_by_projects[parent]
+        yield from (each for each in _in_project(root, project, tasks[root], cache) if each.path not in linked)
 
 
-def _in_project(root: str, folder: str, tasks: dict[str, Task], cache: DiscoveryCache) -> Iterator[Source]:
+def _in_project(root: str, project: files.Listing, tasks: dict[str, Task], cache: DiscoveryCache) -> Iterator[Source]:
     """`ID.jsonl` and `ID/subagents/*.jsonl`. The app leaves the files of a deleted task where they are."""
-    project = cache.listing(folder, SUFFIX)
-    listings = [project]
+    folder, listings = project.path, [project]
     for name in project.others:
         if not name.endswith((".json", ".ndjson")) and not (name in tasks and tasks[name].is_deleted):
             listings.append(cache.listing(os.path.join(folder, name, "subagents"), SUFFIX))

@@ -11,10 +11,11 @@ import pytest
 
 from tests.support.cli import result, sessions
 from tests.support.homes import snapshot
-from tests.support.world import WRITERS, story_of
+from tests.support.world import story_of
 
 RELEASED = "ae2807b"
 
+RELEASED_WRITERS = ("claude", "codex", "opencode", "workbuddy")
 pytestmark = pytest.mark.slow
 
 
@@ -44,7 +45,7 @@ def other_than(agent):
     return "codex" if agent == "claude" else "claude"
 
 
-@pytest.mark.parametrize("agent", WRITERS)
+@pytest.mark.parametrize("agent", RELEASED_WRITERS)
 def test_every_kind_of_operation_is_listed_and_undone(world, env, released, agent):
     world.write(".claude.json", json.dumps({"projects": {str(world.shop): {"allowedTools": ["Read"]}}}))
     world.write("work/shop/a.md", "text")
@@ -67,7 +68,7 @@ def test_every_kind_of_operation_is_listed_and_undone(world, env, released, agen
         assert snapshot(world.home) == state
 
 
-@pytest.mark.parametrize("agent", WRITERS)
+@pytest.mark.parametrize("agent", RELEASED_WRITERS)
 def test_a_hand_off_is_continued_there_and_back(world, released, agent):
     original = world.start(other_than(agent))
     copy = f"{agent}:{released('open', original, '--to', agent)['sessionId']}"

@@ -14,7 +14,7 @@ from sessionferry.errors import SessionsError
 from sessionferry.model import UNNUMBERED, Kind
 from tests.support.homes import restore
 
-FIXTURES = ["claude", "codex", "cursor", "opencode", "opencode-2x", "opencode-upgraded", "workbuddy"]
+FIXTURES = [*AGENTS, "opencode-2x", "opencode-upgraded"]
 TOOL_KINDS = (Kind.TOOL_CALL, Kind.TOOL_RESULT)
 WRONG = [None, True, -1, 1e300, 2**70, "", "\ud83d", "x" * 300, [], [None], [[]], {}, {"type": None}, {"text": 1}]
 
@@ -136,7 +136,7 @@ def test_no_mutation_crashes_a_reader(home, env, fixture):
     assert survivors > 0.6 * 60 * intact
 
 
-@pytest.mark.parametrize("fixture", ["claude", "cursor", "workbuddy"])
+@pytest.mark.parametrize("fixture", [name for name in AGENTS if name != "codex"])
 def test_a_bom_crlf_and_blank_lines_change_nothing(home, env, fixture):
     """Not Codex, whose files point into each other by byte offset."""
 

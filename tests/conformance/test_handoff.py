@@ -13,6 +13,7 @@ DAILY = {
     ("claude", "opencode2"),
     ("codex", "workbuddy"),
 }
+DAILY |= {("claude", target) for target in DRIVERS if target not in {target for _, target in DAILY}}  # Each writer.
 ROUTES = [
     pytest.param(
         source, target, id=f"{source}-to-{target}", marks=() if (source, target) in DAILY else pytest.mark.matrix

@@ -8,15 +8,17 @@ from itertools import count
 import pytest
 from msgspec.structs import replace
 
+from sessionferry.demo.conversations import SCRIPTS
 from sessionferry.demo.history import build
 from sessionferry.engine.journal import operations
 from tests.engine.faults import BROKEN, NEVER_REACHED, run_with_fault
 from tests.support.cli import result, sessions
-from tests.support.homes import snapshot
+from tests.support.homes import restore, snapshot
 from tests.support.world import WRITERS, World
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")]
 matrix = pytest.mark.matrix
+IN_THE_DEMO = {script.agent for script in SCRIPTS}
 
 
 def first_in(agent, env):
@@ -24,7 +26,12 @@ def first_in(agent, env):
 
 
 def hand_off(agent):
-    return lambda home, disk, env: ["open", first_in("codex" if agent == "claude" else "claude", env), "--to", agent]
+    def prepare(home, disk, env):
+        if agent not in IN_THE_DEMO:
+            restore(home, agent)
+        return ["open", first_in("codex" if agent == "claude" else "claude", env), "--to", agent]
+
+    return prepare
 
 
 def append(agent):
@@ -40,7 +47,9 @@ def append(agent):
 
 def migration(agent):
     def prepare(home, disk, env):
-        (session, *_) = result("list", "--provider", agent, env=env)["sessions"]
+        if agent not in IN_THE_DEMO:
+            sessions(*hand_off(agent)(home, disk, env), env=env)
+        (session, *_) = result("list", "--provider", agent, "--workspace", home / "work", env=env)["sessions"]
         for folder in (session["workspacePath"], home / "work/site"):
             with open(os.path.join(folder, "notes.md"), "w", encoding="utf-8") as file:
                 file.write(f"Notes of {os.path.basename(folder)}")

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from sessionferry.agents import AGENTS
+from sessionferry.find.lookup import locate
 from sessionferry.model import Shell, ToolCall
 from tests.support.cli import result, sessions
 from tests.support.drafts import PIXEL
@@ -27,14 +29,16 @@ def hand_off(world, reference, agent, *options):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", WRITERS)
-def test_every_recorded_conversation_of_every_agent_travels(world, target):
+def test_every_recorded_conversation_of_every_agent_travels(world, env, target):
     restore(world.home, "cursor")
     for session in result("list", "--limit", "0", "--include-automation")["sessions"]:
         reference = f"{session['provider']}:{session['sessionId']}"
         _, turns = hand_off(world, reference, target, "--full")
         spoken = ("user", "delegation", "assistant")
-        said = [(turn["kind"], turn["text"]) for turn in world.turns(reference) if turn["kind"] in spoken]
-        said = [(kind, text) for kind, text in said if not text.startswith(("/compact", "/rename", "/cd"))]
+        history = AGENTS[session["provider"]].reader().open(locate(env, reference)).history()
+        local = {turn.id for turn in history if turn.is_local}
+        sent = (turn for turn in world.turns(reference) if turn["turnId"] not in local)
+        said = [(turn["kind"], turn["text"]) for turn in sent if turn["kind"] in spoken]
         assert [(turn["kind"], turn["text"]) for turn in turns if turn["kind"] in spoken] == said, reference
 
 

@@ -14,7 +14,7 @@ from tests.support.drafts import START_MS, Composer, draft_of
 from tests.support.homes import restore
 from tests.support.plans import apply_changes
 
-WRITERS = ("claude", "codex", "opencode", "workbuddy")
+WRITERS = tuple(name for name, agent in AGENTS.items() if agent.can_write)
 LOCAL_MODEL = {
     "model": "ollama/qwen3",
     "provider": {"ollama": {"options": {"baseURL": "http://127.0.0.1:11434/v1"}, "models": {"qwen3": {}}}},
@@ -26,7 +26,7 @@ class World:
         self.home = home
         self.shop = self.folder("work/shop")
         self._hours = count()
-        restore(home, "claude", "codex", opencode, "workbuddy")
+        restore(home, *(opencode if name == "opencode" else name for name in WRITERS))
         self.write(".config/opencode/opencode.json", json.dumps(LOCAL_MODEL))
         # What an agent does is no operation of ours, so it stays out of the journal.
         self._agents_env = Environment(home=str(home), variables={"SESSIONS_STATE_DIR": str(home.parent / "aside")})

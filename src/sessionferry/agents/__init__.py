@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from sessionferry.agents import claude, codex, cursor, opencode, workbuddy
+from sessionferry.agents import claude, codex, cursor, opencode, pi, workbuddy
 from sessionferry.agents.interface import Agent
 from sessionferry.errors import Code, failure
 
-AGENTS: dict[str, Agent] = {
-    agent.name: agent for agent in (claude.AGENT, codex.AGENT, opencode.AGENT, workbuddy.AGENT, cursor.AGENT)
-}
+_PACKAGES = (claude, codex, opencode, workbuddy, cursor, pi)
+AGENTS: dict[str, Agent] = {package.AGENT.name: package.AGENT for package in _PACKAGES}
 
 
 def agent_named(name: str) -> Agent:

@@ -19,7 +19,7 @@ from msgspec import inspect as shapes
 
 from sessionferry.agents import AGENTS
 from sessionferry.cli.commands import COMMANDS, Command
-from sessionferry.cli.parsing import Parser, configured
+from sessionferry.cli.parsing import Parser, configured, is_per_agent
 from sessionferry.errors import Code, SessionsError
 from sessionferry.find.candidates import Candidates
 from sessionferry.find.listing import SessionList
@@ -141,7 +141,7 @@ def _command(command: Command, types: Types) -> str:
     has_options = len(positionals) < len(parser._actions)
     usage = " ".join(["sessions", command.name, *positionals, *["[options]"] * has_options])
     forms = [f"`sessions {alias}`" for alias in command.aliases]
-    forms += [f"`sessions AGENT {command.name}`"] * command.per_agent
+    forms += [f"`sessions AGENT {command.name}`"] * is_per_agent(command)
     rows = [[f"`{_spelling(action)}`", (action.help or "").replace("%%", "%")] for action in parser._actions]
     shown = "; ".join(
         f"with `{option}`, {types.link(kind)}" if option else types.link(kind)

@@ -10,6 +10,7 @@ import pytest
 
 from sessionferry.agents import AGENTS
 from sessionferry.cli.commands import COMMANDS
+from sessionferry.cli.parsing import is_per_agent
 from tests.support.cli import refusal, result, sessions
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="POSIX shells")
@@ -39,7 +40,7 @@ zpty -r shell > /dev/null; cat result
 CASES = {
     "sessions re": {command.name for command in COMMANDS if command.name.startswith("re")},
     "sessions ": {*AGENTS, *(name for command in COMMANDS for name in (command.name, *command.aliases))},
-    "sessions codex ": {command.name for command in COMMANDS if command.per_agent},
+    "sessions codex ": {command.name for command in COMMANDS if is_per_agent(command)},
     "sessions codex show --tu": {"--turn"},
     "sessions open 3f2a --to c": {"claude", "codex", "cursor"},
     "sessions search --role a": {"all", "assistant"},

@@ -168,3 +168,8 @@ def test_hidden_subagents_come_up_only_when_nothing_else_was_found(world):
     ):
         assert "--include-automation" not in sessions(*words).err, words
     assert "--include-automation" in sessions("search", "zzzzzzzz").err
+
+
+@pytest.mark.parametrize("words", [["search", "the"], ["resume"], ["audit"], ["usage"], ["blame", "/"], ["analyze"]])
+def test_an_agents_name_before_the_command_is_the_filter(world, words):
+    assert result("claude", *words) == result(*words, "--agent", "claude") != result(*words, "--agent", "codex")

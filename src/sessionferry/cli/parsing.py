@@ -65,6 +65,11 @@ def configured(command: Command, parser: argparse.ArgumentParser) -> argparse.Ar
     return parser
 
 
+def is_per_agent(command: Command) -> bool:
+    """Whatever takes `--provider AGENT` is also `sessions AGENT COMMAND`."""
+    return "--provider" in configured(command, Parser()).format_usage()
+
+
 def parse(words: list[str], can_pick: bool = False) -> tuple[Command, argparse.Namespace] | str:
     """The command to run, or the text to print instead. Only that one command's code is imported."""
     agent = words[0] if words and words[0] in AGENTS else None
@@ -76,8 +81,11 @@ def parse(words: list[str], can_pick: bool = False) -> tuple[Command, argparse.N
     if name in ("-V", "--version"):
         return f"sessionferry {__version__}"
     command = command_named(name)
-    if command is None or (agent and not command.per_agent):
-        raise _unknown(name, agent)
+    if command is None:
+        raise _unknown(name)
+    if agent and not is_per_agent(command):
+        template, hint = "`{name}` has no per-agent form.", "See `sessions {name} --help`."
+        raise failure(Code.USAGE, "no_per_agent_form", template, hint, name=name)
     parser = configured(command, Parser(prog=" ".join(filter(None, ["sessions", agent, command.name]))))
     if agent:
         parser.set_defaults(provider=agent)
@@ -117,12 +125,12 @@ def overview() -> str:
     ]
     for group, commands in groupby(COMMANDS, lambda command: command.group):
         lines += ["", f"{group}:", *(f"  {command.name:<12}{command.summary}" for command in commands)]
-    per_agent = "|".join(command.name for command in COMMANDS if command.per_agent)
     return "\n".join(
         [
             *lines,
             "",
-            f"For one agent ({', '.join(AGENTS)}): sessions AGENT {per_agent}",
+            "For one agent, put its name first, as in `sessions AGENT search`:",
+            "  " + ", ".join(AGENTS),
             "",
             "examples:",
             '  sessions search "retry logic"',
@@ -134,17 +142,9 @@ def overview() -> str:
     )
 
 
-def _unknown(name: str, agent: str | None) -> SessionsError:
+def _unknown(name: str) -> SessionsError:
     from difflib import get_close_matches
 
-    if agent and command_named(name):
-        return failure(
-            Code.USAGE,
-            "no_per_agent_form",
-            "`{name}` has no per-agent form.",
-            "See `sessions {name} --help`.",
-            name=name,
-        )
     template = "There is no command {name!r}."
     meant = {word: command for command, words in _OTHER_WORDS.items() for word in words}
     meant |= {each: each for each in (*(command.name for command in COMMANDS), *AGENTS)}

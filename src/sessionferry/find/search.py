@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
+from sessionferry.find.asking import recent_last, without_question
 from sessionferry.find.copies import once_each
 from sessionferry.find.masking import shown_body, shown_session
 from sessionferry.find.selection import Filters, Selection, limited, with_selection
@@ -73,10 +74,14 @@ def search(
     limit: int = 20,
     offset: int = 0,
     redact: bool = True,
+    newest_last: bool = False,
     env: Environment | None = None,
     progress: Progress = SILENT,
 ) -> SearchResult:
-    """Turns that contain every term as a caseless substring, newest conversation first. A limit of 0 means all."""
+    """Turns that contain every term as a caseless substring, newest conversation first. A limit of 0 means all.
+
+    Inside an agent, the exchange that it is in is left out. With `newest_last`, the last ten minutes' turns come last.
+    """
     wanted = [without_colours(term) for term in ([terms] if isinstance(terms, str) else terms)]
     if not wanted or not all(wanted):
         raise failure(Code.USAGE, "empty_term", "A search term is empty.", 'Try: sessions search "some words"')
@@ -88,12 +93,16 @@ def search(
         found = _hits(selection, wanted, kinds)
         if selection.period:
             found = [hit for hit in found if selection.in_period(hit.row, hit.turn.time_ms)]
-        hits, rewound = once_each(found, selection.entries), 0
+        found = once_each(found, selection.entries)
+        hits, rewound = without_question(env, filters, selection, found), 0
+        current = len(found) - len(hits)
+        if newest_last:
+            hits = recent_last(env, hits, lambda hit: selection.entries[hit.row].time_of(hit.turn))
         if not selection.include_rewound:
             standing = [hit for hit in hits if not hit.turn.rewound]
             hits, rewound = standing, len(hits) - len(standing)
         matches = list(_matches(selection, limited(hits[max(offset, 0) :], limit), wanted, redact))
-        hints = texts(list(_hints(selection, kinds, len(hits), rewound)))
+        hints = texts(list(_hints(selection, kinds, len(hits), rewound, current)))
         return SearchResult(matches, len(hits), selection.hidden, selection.warnings, rewound, hints)
 
     return with_selection(env, filters, query, progress)
@@ -121,10 +130,13 @@ def _hits(selection: Selection, terms: list[str], kinds: frozenset[str]) -> list
     return [hit for hits in found for hit in hits if hit.turn.kind in kinds]
 
 
-def _hints(selection: Selection, kinds: frozenset[str], total: int, rewound: int) -> Iterator[Notice]:
+def _hints(selection: Selection, kinds: frozenset[str], total: int, rewound: int, current: int) -> Iterator[Notice]:
     if rewound:
         hint = "--include-rewound takes them in."
         yield notice("search_rewound_left_out", "Left out: {count:rewound turn} with a match.", hint, count=rewound)
+    if current and total < _FEW_MATCHES:
+        template = "Left out: {count:turn} of the exchange that this search was made from."
+        yield notice("search_question_left_out", template, "--session-id with its id takes them in.", count=current)
     if total < _FEW_MATCHES and kinds == _kinds(DEFAULT_ROLES):
         yield notice("search_tools_left_out", "--role all searches tool calls, their output and summaries too.")
     if total < _FEW_MATCHES and selection.period:

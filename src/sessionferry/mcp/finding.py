@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from msgspec import UNSET, Struct
+from msgspec.structs import replace
 
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.find import search as searching
+from sessionferry.find.asking import named_conversations, recent_last
 from sessionferry.find.listing import list_sessions
 from sessionferry.find.selection import Filters
 from sessionferry.index.records import Session
@@ -97,7 +99,13 @@ def list_(env: Environment, wanted: QueryArguments) -> ListPage:
 
 def search(env: Environment, wanted: SearchArguments) -> SearchPage:
     found = searching.search(
-        wanted.terms, filters_of(env, wanted), roles=wanted.roles, limit=wanted.limit, offset=wanted.offset, env=env
+        wanted.terms,
+        filters_of(env, wanted),
+        roles=wanted.roles,
+        limit=wanted.limit,
+        offset=wanted.offset,
+        newest_last=True,
+        env=_as_asked_now(env),
     )
     matches = bounds.page(found.matches)
     return SearchPage(
@@ -117,11 +125,12 @@ def evidence(env: Environment, wanted: EvidenceArguments) -> EvidencePage:
         extract_only=True,
         turn_queries=wanted.terms,
         pattern_limit=0,
-        env=env,
+        env=_as_asked_now(env),
     )
     assert isinstance(found, Extraction)
     window = slice(wanted.offset, wanted.offset + wanted.limit)
-    matches = bounds.page(map(_citation, found.evidence.matches[window]))
+    ordered = recent_last(env, found.evidence.matches, lambda each: each.timestamp_ms or each.updated_at_ms)
+    matches = bounds.page(map(_citation, ordered[window]))
     patterns = bounds.page(map(_recurrence, found.evidence.patterns[window]))
     total = len(found.evidence.matches or found.evidence.patterns)
     return EvidencePage(
@@ -132,6 +141,16 @@ def evidence(env: Environment, wanted: EvidenceArguments) -> EvidencePage:
         hidden=found.hidden,
         warnings=bounds.indexing_warnings([warning for warning in found.warnings if warning != UNNARROWED]),
     )
+
+
+def _as_asked_now(env: Environment) -> Environment:
+    """A server outlives the conversation that started it, so its variables hold only while that is the newest."""
+    variables = dict(env.variables)
+    for variable, (agent, id_) in named_conversations(env).items():
+        newest = list_sessions(Filters(provider=agent), limit=1, env=env).sessions
+        if [each.session_id for each in newest] != [id_]:
+            del variables[variable]
+    return replace(env, variables=variables)
 
 
 def filters_of(env: Environment, wanted: QueryArguments) -> Filters:

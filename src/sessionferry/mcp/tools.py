@@ -30,7 +30,7 @@ TOOLS = {
         finding.search,
         arguments.SearchArguments,
         "Find turns in past conversations with any coding agent that contain every term, as literal text in any "
-        "case. Gives snippets, newest conversation first.",
+        "case. Gives snippets, newest conversation first, but the last ten minutes' turns last.",
     ),
     "evidence": Tool(
         finding.evidence,

@@ -27,25 +27,23 @@ class Command(Struct, frozen=True):
     group: str
     summary: str
     aliases: tuple[str, ...] = ()
-    per_agent: bool = False
-    """Also `sessions AGENT NAME`."""
 
     def load(self) -> CommandModule:
         return cast(CommandModule, import_module(f"{__name__}.{self.name}"))
 
 
 COMMANDS = (
-    Command("resume", "Find", "Pick a conversation by a few letters, and go on with it", per_agent=True),
-    Command("list", "Find", "List conversations of all agents, newest first", per_agent=True),
+    Command("resume", "Find", "Pick a conversation by a few letters, and go on with it"),
+    Command("list", "Find", "List conversations of all agents, newest first"),
     Command("search", "Find", "Find the turns that contain every term"),
-    Command("show", "Find", "Print a conversation, or one turn of it", per_agent=True),
-    Command("export", "Find", "Write a conversation as JSON, JSONL, Markdown or HTML", per_agent=True),
+    Command("show", "Find", "Print a conversation, or one turn of it"),
+    Command("export", "Find", "Write a conversation as JSON, JSONL, Markdown or HTML"),
     Command("blame", "Find", "Say which conversations changed a file, and what you had asked"),
     Command("usage", "Find", "Add up tokens and cost, by day, model, agent, workspace or conversation"),
     Command("analyze", "Find", "Extract evidence: matching prompts, recurring requests, artifacts"),
     Command("audit", "Find", "Count how often each skill and slash command is used"),
-    Command("stats", "Find", "Say what is indexed, and what had to be skipped", per_agent=True),
-    Command("reindex", "Find", "Refresh the index now, or rebuild it", per_agent=True),
+    Command("stats", "Find", "Say what is indexed, and what had to be skipped"),
+    Command("reindex", "Find", "Refresh the index now, or rebuild it"),
     Command("open", "Hand off", "Resume a conversation, in its own agent or in another"),
     Command("migrate", "Move", "Copy one conversation and its files into another workspace"),
     Command("rename", "Move", "Rename or move a folder together with its history", aliases=("mv",)),

@@ -9,7 +9,7 @@ import shtab
 
 from sessionferry.agents import AGENTS
 from sessionferry.cli.commands import COMMANDS, Command
-from sessionferry.cli.parsing import Parser, configured
+from sessionferry.cli.parsing import Parser, configured, is_per_agent
 from sessionferry.cli.terminal import Terminal
 from sessionferry.environment import Environment
 from sessionferry.find.masking import shown_session
@@ -91,9 +91,10 @@ def _whole_parser() -> ArgumentParser:
     root = Parser(prog="sessions")
     root.add_argument("-V", "--version", action="store_true", help="print the version")
     first_word = _add_commands(root, COMMANDS)
+    per_agent = list(filter(is_per_agent, COMMANDS))
     for agent in AGENTS.values():
         parser = first_word.add_parser(agent.name, help=f"Only {agent.label}", description=f"Only {agent.label}")
-        _add_commands(parser, [command for command in COMMANDS if command.per_agent])
+        _add_commands(parser, per_agent)
     return root
 
 

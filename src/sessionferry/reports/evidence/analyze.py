@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, failure
+from sessionferry.find.asking import without_question
 from sessionferry.find.copies import once_each
 from sessionferry.find.masking import shown_text
 from sessionferry.find.selection import Filters, Selection, with_selection
@@ -51,14 +52,15 @@ def analyze(
 
     `extract_only` leaves out the analysis. `limit` caps its lists, `evidence_limit` a pattern's examples; 0 means all.
     """
-    filters = filters or Filters()
+    env, filters = env or Environment.current(), filters or Filters()
     terms = terms_of([turn_queries] if isinstance(turn_queries, str) else turn_queries)
     if (terms or extract_only) and not include_turns:
         raise needs_turns("--turn-query" if terms else "--extract-only")
 
     def evidence_in(selection: Selection) -> Evidence:
         citations = Citations(selection)
-        matches = _matches(selection, terms, citations, redact)
+        prompts = without_question(env, filters, selection, _prompts(selection, terms)) if terms else []
+        matches = _matches(selection, prompts, citations, redact)
         evidence = Evidence(
             provider=filters.provider or "all",
             scanned_sessions=len(selection.entries),
@@ -84,7 +86,7 @@ def analyze(
             analysis.evidence, analysis.hidden = evidence_in(selection), selection.hidden
         return analysis
 
-    return with_selection(env or Environment.current(), filters, query, progress)
+    return with_selection(env, filters, query, progress)
 
 
 def needs_turns(option: str) -> SessionsError:
@@ -122,7 +124,7 @@ def _prompts(selection: Selection, terms: list[Term]) -> list[_Prompt]:
     return once_each(prompts, selection.entries)
 
 
-def _matches(selection: Selection, terms: list[Term], citations: Citations, redact: bool) -> list[Match]:
+def _matches(selection: Selection, prompts: list[_Prompt], citations: Citations, redact: bool) -> list[Match]:
     def match(prompt: _Prompt) -> Match:
         entry, text = selection.entries[prompt.row], shown_text(prompt.text, redact)
         return Match(
@@ -134,7 +136,7 @@ def _matches(selection: Selection, terms: list[Term], citations: Citations, reda
             artifacts=artifacts_of(text, entry),
         )
 
-    return [match(prompt) for prompt in _prompts(selection, terms)] if terms else []
+    return list(map(match, prompts))
 
 
 def _read_every_prompt(selection: Selection, evidence: Evidence, redact: bool) -> PatternFinder:

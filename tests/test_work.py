@@ -169,9 +169,10 @@ def test_a_rare_word_unpacks_only_the_tool_text_that_holds_it(home, monkeypatch)
         return text
 
     monkeypatch.setattr(chunks, "decompressed", spy)
-    result("search", RARE_WORD, "--role", "all")
-    assert 0 < len(holding) <= len(unpacked)
-    assert all(RARE_WORD.encode() in text.lower() for text in unpacked)
+    found = result("search", RARE_WORD, "--role", "all")["total"]
+    with_word = [text for text in unpacked if RARE_WORD.encode() in text.lower()]
+    assert 0 < len(holding) <= len(with_word) <= found
+    assert len(unpacked) <= 3 * len(with_word)  # Beside a chunk's text, its turns' places and its calls.
 
 
 def test_an_unchanged_store_is_not_compared_conversation_by_conversation(home, monkeypatch):

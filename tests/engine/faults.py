@@ -6,7 +6,7 @@ import traceback
 from itertools import count
 
 from sessionferry.engine.effects import rows
-from tests.support.cli import sessions
+from tests.support.cli import result, sessions
 
 CALLS = ("write", "fsync", "replace", "rename", "unlink", "mkdir", "rmdir", "link", "symlink", "truncate", "utime")
 KILLED, NEVER_REACHED, BROKEN = 70, 71, 72
@@ -24,6 +24,14 @@ def run_with_fault(arguments, env, fault, point):
     except BaseException:
         traceback.print_exc()
         os._exit(BROKEN)
+
+
+def interrupt(arguments, env):
+    """Kills the command soon after it has begun to change things. Until then, a killed command leaves no trace."""
+    for point in count(20, 5):
+        assert run_with_fault(arguments, env, "kill", point) == KILLED
+        if any(each["status"] == "unfinished" for each in result("log", env=env)["operations"]):
+            return
 
 
 def _inject(fault, point):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from sessionferry.model import Write
-from tests.engine.faults import KILLED, run_with_fault
+from tests.engine.faults import interrupt
 from tests.support.cli import refusal, result, sessions
 from tests.support.homes import restore, snapshot
 from tests.support.world import WRITERS, story_of
@@ -83,7 +83,7 @@ def test_a_taken_id_is_refused(world, reports, agent):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_the_same_id_finishes_an_interrupted_run(world, env, task, reports):
     arguments = ["migrate", task, reports, "--session-id", NEW_ID, "--files", "charts"]
-    assert run_with_fault(arguments, env, "kill", 30) == KILLED
+    interrupt(arguments, env)
     done = result(*arguments)
     assert (done["resumed"], world.conversations_in(reports)) == (True, [f"workbuddy:{NEW_ID}"])
 

@@ -7,6 +7,7 @@ import sys
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -42,11 +43,9 @@ def give(top, owner):
 @contextmanager
 def as_user(*own_folders):
     """Without root's powers, and owning these folders but for what was given to OTHER_USER."""
-    for module in pkgutil.walk_packages(sessionferry.__path__, "sessionferry."):  # Python may be root's alone.
-        if module.name.split(".")[1] not in ("__main__", "web", "mcp"):
+    for module in pkgutil.walk_packages(sessionferry.__path__, "sessionferry."):
+        if module.name.split(".")[1] not in ("__main__", "web", "mcp", "picker"):
             import_module(module.name)
-    for name in ("psutil", "tomlkit", "uuid"):
-        import_module(name)
     for folder in own_folders:
         give(folder, USER)
         for parent in Path(folder).parents:
@@ -54,6 +53,17 @@ def as_user(*own_folders):
                 parent.chmod(0o711)
     os.setresuid(USER, USER, 0)
     try:
-        yield
+        with mock.patch("builtins.__import__", _import_as_root):
+            yield
     finally:
         os.setresuid(0, 0, 0)
+
+
+def _import_as_root(*arguments, real=__import__, **keywords):
+    """Python and its packages may be root's alone."""
+    user = os.geteuid()
+    os.seteuid(0)
+    try:
+        return real(*arguments, **keywords)
+    finally:
+        os.seteuid(user)

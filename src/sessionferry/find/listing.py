@@ -19,6 +19,8 @@ from sessionferry.progress import SILENT, Progress
 
 
 class SessionList(Struct, rename="camel"):
+    """The conversations that pass the filters, newest first."""
+
     sessions: list[Session]
     total: int
     """Before the limit."""

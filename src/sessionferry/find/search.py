@@ -38,6 +38,8 @@ _FEW_MATCHES = 5
 
 
 class SearchMatch(Struct, kw_only=True, rename="camel", omit_defaults=True):
+    """One turn that holds every term, with its source."""
+
     provider: str
     session_id: str
     workspace_path: str
@@ -54,6 +56,8 @@ class SearchMatch(Struct, kw_only=True, rename="camel", omit_defaults=True):
 
 
 class SearchResult(Struct, rename="camel"):
+    """The turns that hold every term."""
+
     matches: list[SearchMatch]
     total: int
     """Before the limit."""

@@ -49,6 +49,8 @@ _NUMBER = r"-?[0-9]{1,18}"
 
 
 class FileChange(Struct, rename="camel"):
+    """What a call wrote into a file."""
+
     path: str
     old: str | None
     """None for a file that is written whole."""
@@ -56,11 +58,15 @@ class FileChange(Struct, rename="camel"):
 
 
 class FileMove(Struct):
+    """A file that a call moved."""
+
     path: str
     to: str
 
 
 class ExportedTool(Struct, rename="camel", omit_defaults=True):
+    """A tool call, or the call that a result answers."""
+
     name: str
     kind: str
     summary: str
@@ -72,6 +78,8 @@ class ExportedTool(Struct, rename="camel", omit_defaults=True):
 
 
 class ExportedImage(Struct, rename="camel"):
+    """An image that belongs to a turn."""
+
     media_type: str
     data: str
     """Base64; empty if the store does not hold it."""
@@ -84,6 +92,8 @@ class AnsweredCall(Struct, kw_only=True, rename="camel", omit_defaults=True, gc=
 
 
 class ExportedTurn(Struct, kw_only=True, rename="camel", omit_defaults=True):
+    """One turn of an export."""
+
     turn_index: int | None = None
     """Reasoning, injected context and rewound turns have none."""
     turn_id: str
@@ -121,6 +131,8 @@ class ExportedTurn(Struct, kw_only=True, rename="camel", omit_defaults=True):
 
 
 class Export(Struct, rename="camel"):
+    """A conversation, or the chosen turns of it."""
+
     session: Session
     turns: list[ExportedTurn]
     masked: int

@@ -29,6 +29,8 @@ _BESIDE_A_DATABASE = r"-(?:wal|shm|journal)$"
 
 
 class ExportedFile(Struct, rename="camel"):
+    """Where an export was written."""
+
     file_path: str
     masked: int
     """How many secrets were masked."""

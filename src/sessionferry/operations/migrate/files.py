@@ -26,6 +26,8 @@ _NOT_DELIVERABLES = frozenset({".git", ".hg", ".svn", "node_modules", "__pycache
 
 
 class WorkspaceFile(Struct, rename="camel"):
+    """A file that a migration could take along."""
+
     path: str
     """Relative to the workspace."""
     size: int

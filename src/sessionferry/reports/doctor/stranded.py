@@ -39,12 +39,16 @@ _FOUND_IN_ANY_PROJECT = frozenset(
 
 
 class Guess(Struct, rename="camel"):
+    """Where a folder may have gone."""
+
     path: str
     reason: str
     """The evidence, in words."""
 
 
 class StrandedWorkspace(Struct, kw_only=True, rename="camel", omit_defaults=True):
+    """A folder that is gone, though agents still hold its history."""
+
     path: str
     """The folder that is gone. History of its subfolders counts with it."""
     conversations: dict[str, int]

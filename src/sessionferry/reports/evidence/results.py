@@ -8,6 +8,8 @@ ARTIFACT_TYPES = ("path", "plan-file", "pull-request", "branch", "command", "url
 
 
 class Artifact(Struct, frozen=True, rename="camel", gc=False):
+    """A file, address or command that a prompt names."""
+
     type: str
     value: str
     provider: str
@@ -35,6 +37,8 @@ class Example(Struct, kw_only=True, rename="camel", omit_defaults=True):
 
 
 class Match(Example, kw_only=True):
+    """A prompt that matches a query."""
+
     updated_at_ms: int | None = None
     """Of the conversation."""
     query: str
@@ -43,6 +47,8 @@ class Match(Example, kw_only=True):
 
 
 class Pattern(Struct, kw_only=True, rename="camel"):
+    """A request that recurs, with examples."""
+
     id: str
     bucket: str
     group_key: str
@@ -58,6 +64,8 @@ class Pattern(Struct, kw_only=True, rename="camel"):
 
 
 class Evidence(Struct, kw_only=True, rename="camel"):
+    """What the person typed: matches, recurring requests and the things that they name."""
+
     schema_version: int = 1
     provider: str
     scanned_sessions: int
@@ -73,6 +81,8 @@ class Evidence(Struct, kw_only=True, rename="camel"):
 
 
 class Extraction(Struct, kw_only=True, rename="camel"):
+    """The evidence alone, without the analysis of metadata."""
+
     provider: str
     evidence: Evidence
     hidden: int
@@ -81,6 +91,8 @@ class Extraction(Struct, kw_only=True, rename="camel"):
 
 
 class PhraseCount(Struct, gc=False):
+    """How often a phrase occurs."""
+
     phrase: str
     count: int
 
@@ -96,6 +108,8 @@ class Tops(Struct, kw_only=True, rename="camel", omit_defaults=True):
 
 
 class Sample(Struct, kw_only=True, rename="camel", omit_defaults=True):
+    """One conversation among samples."""
+
     session_id: str
     workspace_path: str
     title: str | None = None
@@ -104,11 +118,15 @@ class Sample(Struct, kw_only=True, rename="camel", omit_defaults=True):
 
 
 class Samples(Struct):
+    """A count of conversations, and a few of them."""
+
     total: int
     samples: list[Sample]
 
 
 class Diagnostics(Struct, kw_only=True, rename="camel"):
+    """Conversations whose metadata is doubtful, by reason."""
+
     suspicious_automation: Samples
     decoded_workspace_paths: Samples
     missing_display_titles: Samples
@@ -118,6 +136,8 @@ class Diagnostics(Struct, kw_only=True, rename="camel"):
 
 
 class MetadataGap(Struct):
+    """A kind of fact that some conversations lack."""
+
     id: str
     severity: str
     count: int
@@ -125,6 +145,8 @@ class MetadataGap(Struct):
 
 
 class Analysis(Tops, kw_only=True):
+    """What the conversations' metadata says, with the evidence if it was asked for."""
+
     provider: str
     missing: dict[str, int]
     classifications: dict[str, int]

@@ -152,3 +152,22 @@ def test_an_unfinished_operation_can_be_abandoned(env, home):
     sessions("undo", "--abandon", "--yes")
     assert [each["status"] for each in result("log")["operations"]] == ["abandoned"]
     assert (home / "a").exists()
+
+
+@pytest.mark.parametrize(("old", "new"), [(b"/w/shop", b"/w/shop v2"), (b"/w/shop v2", b"/w/shop")])
+def test_a_patch_that_only_lengthens_or_shortens_a_file_is_applied_and_undone(env, home, old, new):
+    (home / "marker").write_bytes(old)
+    operation_id = apply(env, steps.PatchFile(str(home / "marker"), Patches.of([Patch(0, old, new)]), len(old)))
+    assert (home / "marker").read_bytes() == new
+    undo_changes(env, operation_id)
+    assert (home / "marker").read_bytes() == old
+
+
+@pytest.mark.parametrize("is_in_use", [False, True])
+def test_undo_keeps_a_marker_while_its_folder_is_in_use(env, home, is_in_use):
+    marker = steps.CreateFile(str(home / "project/marker"), b"/w/shop", marks_folder=True)
+    operation_id = apply(env, marker, steps.CreateFile(str(home / "project/chats/ours"), b"x"))
+    if is_in_use:
+        (home / "project/chats/theirs").write_bytes(b"y")
+    undo_changes(env, operation_id)
+    assert (home / "project/marker").exists() == is_in_use

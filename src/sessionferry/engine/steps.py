@@ -22,6 +22,8 @@ class CreateFile(_Step):
     private: bool = True
     cited_in: str | None = None
     """For a file that others may come to share: undo keeps it while a newer transcript in this folder names it."""
+    marks_folder: bool = False
+    """For a file that says whose its folder is: undo keeps it while the folder holds any other."""
 
 
 class AppendToFile(_Step):
@@ -39,6 +41,8 @@ class PatchFile(_Step):
 
     path: str
     patches: Patches
+    size: int | None = None
+    """The length beforehand. Only that tells a patched file from the old one, where a patch merely extends its end."""
 
 
 class CopyFile(_Step):

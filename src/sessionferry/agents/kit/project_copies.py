@@ -34,7 +34,7 @@ class Route(Struct, frozen=True):
 
     @property
     def path(self) -> str:
-        return os.path.join(self.folder, self.original.prefix + self.id + SUFFIX)
+        return os.path.join(self.folder, self.original.inner, self.original.prefix + self.id + SUFFIX)
 
 
 class Batch(Struct, frozen=True):
@@ -136,7 +136,8 @@ def copy_steps(rewriter: Rewriter, title: str | None = None) -> list[Step]:
     folders, route, original = rewriter.folders, rewriter.route, rewriter.route.original
     stem = route.path.removesuffix(SUFFIX)
     places = {folders.path_by_id(each, original.id): folders.path_by_id(each, route.id) for each in folders.by_id}
-    places |= {part: stem + part.removeprefix(original.stem) for part in folders.side_files(original)}
+    sides = folders.side_places(original.stem, original.base, original.id)
+    places |= zip(sides, folders.side_places(stem, route.folder, route.id), strict=True)
     for subagent in folders.subagents_beside(original):  # Its name may be taken beside the copy, but not below it.
         places[subagent.path] = os.path.join(stem, "subagents", os.path.basename(subagent.path))
     steps = [

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import product
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from sessionferry.agents.moving import Rename
 from sessionferry.agents.parts import Parts
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, failure
+from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.model import Source
 from sessionferry.storage.decoding import ANY, Damage, text_at
 from sessionferry.storage.fields import shared_length
@@ -32,7 +33,7 @@ _UNHASHED_BYTES = 160
 
 
 class Transcript(Struct, frozen=True):
-    """A file that lies directly in a project folder."""
+    """A conversation's own file in a project folder."""
 
     path: str
     recorded: str
@@ -45,6 +46,8 @@ class Transcript(Struct, frozen=True):
     """The project folder in which it was found. That may be a link, and `path` the real place."""
     prefix: str = ""
     """What its name has ahead of the id, such as a time. A copy keeps it."""
+    inner: str = ""
+    """Which of `ProjectFolders.inner` it lies in."""
 
     @property
     def id(self) -> str:
@@ -54,14 +57,27 @@ class Transcript(Struct, frozen=True):
     def stem(self) -> str:
         return self.path.removesuffix(SUFFIX)
 
+    @property
+    def base(self) -> str:
+        """The project folder as `path` spells it."""
+        return os.path.dirname(self.path).removesuffix(os.sep + self.inner if self.inner else "")
+
+    def carried(self, part: str, folder: str) -> str:
+        """Where one of its parts lies once it is in another project folder."""
+        return folder + part.removeprefix(self.base)
+
 
 class ProjectFolders:
     """One root of such a store. An agent's subclass sets `agent` and `slug`, and whatever else is different there."""
 
     agent: Agent
     projects = "projects"
+    inner: Sequence[str] = ("",)
+    """The folders within a project folder in which conversations lie, if they do not lie directly in it."""
     beside: Sequence[str] = ("",)
     """What follows the id in the names of a conversation's side files and folders."""
+    within: Sequence[str] = ()
+    """What it has elsewhere in its project folder, such as `subagents/{id}`."""
     by_id: Sequence[str] = ()
     """What a conversation has elsewhere under the root, such as `tasks/{id}`."""
     never_copied: Sequence[str] = ()
@@ -123,10 +139,12 @@ class ProjectFolders:
     def transcripts_in(self, folders: Iterable[str], rename: Rename | None = None) -> list[Transcript]:
         """Each real file once. Of the folders that links make it appear in, its workspace's own counts."""
         found: dict[str, Transcript] = {}
-        for folder in folders:
-            for entry in sorted(entries(reachable(folder, rename)), key=lambda entry: entry.name):
-                if entry.name.endswith(SUFFIX) and entry.is_file():
-                    transcript, real = replace(self.look_at(entry.path), folder=folder), os.path.realpath(entry.path)
+        side_endings = tuple(filter(None, self.beside))
+        for folder, inner in product(folders, self.inner):
+            for entry in sorted(entries(os.path.join(reachable(folder, rename), inner)), key=lambda entry: entry.name):
+                if entry.name.endswith(SUFFIX) and not entry.name.endswith(side_endings) and entry.is_file():
+                    transcript = replace(self.look_at(entry.path), folder=folder, inner=inner)
+                    real = os.path.realpath(entry.path)
                     if real not in found or self.folder_of(transcript.workspace) == folder:
                         found[real] = transcript
         return list(found.values())
@@ -148,7 +166,6 @@ class ProjectFolders:
 
     def conversation(self, source: Source) -> Transcript:
         """Raises UNSUPPORTED for what cannot be moved or deleted by itself."""
-        folder = os.path.dirname(source.path)
         below_root = os.path.relpath(source.path, os.path.join(self.root, self.projects)).split(os.sep)
         if below_root[0] == os.pardir or len(below_root) < 2:
             raise failure(
@@ -160,23 +177,26 @@ class ProjectFolders:
                 agent=self.label,
                 name=self.agent.name,
             )
-        transcript = replace(self.look_at(source.path), folder=folder)
-        if parent_id := below_root[1] if len(below_root) > 2 else transcript.parent_id:
-            raise failure(
-                Code.UNSUPPORTED,
-                "subagent_moves_with_parent",
-                "A subagent moves only with its conversation.",
-                "Name the conversation that started it: {parent}",
-                parent=parent_id,
-            )
-        return transcript
+        transcript = replace(self.look_at(source.path), inner=os.sep.join(below_root[1:-1]))
+        if transcript.parent_id or transcript.inner not in self.inner:
+            raise subagent_moves_with(transcript.parent_id or below_root[1])
+        return replace(transcript, folder=transcript.base)
 
     def transcripts_named(self, session_id: str) -> list[str]:
-        candidates = (os.path.join(folder, session_id + SUFFIX) for folder in self.all_folders())
+        candidates = (os.path.join(*place, session_id + SUFFIX) for place in product(self.all_folders(), self.inner))
         return [path for path in candidates if os.path.lexists(path)]
 
     def side_files(self, transcript: Transcript) -> list[str]:
-        return [path for ending in self.beside if os.path.lexists(path := transcript.stem + ending)]
+        return list(filter(os.path.lexists, self.side_places(transcript.stem, transcript.base, transcript.id)))
+
+    def side_places(self, stem: str, folder: str, session_id: str) -> list[str]:
+        elsewhere = (os.path.join(folder, *place.format(id=session_id).split("/")) for place in self.within)
+        return [*(stem + ending for ending in self.beside), *elsewhere]
+
+    def holders_in(self, folder: str) -> list[str]:
+        """A project folder's own subfolders that hold parts of many conversations, innermost first, then itself."""
+        names = {*self.inner, *(os.path.normpath(os.path.dirname(place)) for place in self.within)} - {"", os.curdir}
+        return [*(os.path.join(folder, name) for name in sorted(names, reverse=True)), folder]
 
     def path_by_id(self, place: str, session_id: str) -> str:
         return os.path.join(self.root, *place.format(id=session_id).split("/"))
@@ -208,6 +228,16 @@ class ProjectFolders:
             for each in nearby
             if not each.parent_id and paths.is_within(each.workspace, folder)
         ]
+
+
+def subagent_moves_with(parent_id: str) -> SessionsError:
+    return failure(
+        Code.UNSUPPORTED,
+        "subagent_moves_with_parent",
+        "A subagent moves only with its conversation.",
+        "Name the conversation that started it: {parent}",
+        parent=parent_id,
+    )
 
 
 def _loosely(name: str) -> str:

@@ -49,7 +49,7 @@ class ProjectKeeper(Keeper):
         ours = self.folders(self.here(arrival, arrival.source.root))
         original = theirs.conversation(arrival.source)
         if arrival.present:
-            folder = os.path.dirname(arrival.present.path)
+            folder = ours.conversation(arrival.present).folder
         else:
             folder = ours.folder_of(arrival.workspace) if arrival.workspace else self.here(arrival, original.folder)
         route = Route(original, original.id, arrival.workspace, folder)

@@ -170,7 +170,7 @@ class Renaming:
             changes.steps += self._patch(route, [*own, *self.folders.files_by_id(original.id)])
             goes_whole = original.folder in self._whole and self._targets[original.folder] == route.folder
             for path in () if goes_whole else own:
-                self._move(changes, path, route.folder, may_stay=not original.recorded)
+                self._move(changes, path, original.carried(path, route.folder), may_stay=not original.recorded)
             if (goes_whole or len(changes.steps) > before) and not original.parent_id:
                 changes.touched.append(self.folders.touched(original.id, original.workspace))
         self._move_leftovers(changes)
@@ -190,8 +190,7 @@ class Renaming:
         steps: list[Step] = [PatchFile(file, patches) for file in own if (patches := rewriter.patches(file, None))]
         return steps + rewriter.more_steps()
 
-    def _move(self, changes: Changes, source: str, folder: str, may_stay: bool) -> None:
-        path = os.path.join(folder, os.path.basename(source))
+    def _move(self, changes: Changes, source: str, path: str, may_stay: bool) -> None:
         is_taken = path in self._taken or os.path.lexists(path)
         if is_same_file(source, path) or (is_taken and may_stay):
             return
@@ -206,7 +205,7 @@ class Renaming:
                 other=path,
             )
         self._taken.add(path)
-        if disk.same_disk(os.path.dirname(source), folder):
+        if disk.same_disk(os.path.dirname(source), os.path.dirname(path)):
             changes.steps.append(MovePath(source, path))
         else:  # One of the two project folders is a link to another disk.
             changes.steps.append(CopyTree(source, path, keep_times=True))
@@ -226,22 +225,27 @@ class Renaming:
         own = {path for each in self._going for path in (each.original.path, *self.folders.side_files(each.original))}
         workspace = self._relocation.old
         for old, new in self._vacated().items():
-            for path in sorted(entry.path for entry in entries(old) if entry.name != self.folders.memory):
-                if path not in own and not os.path.lexists(os.path.join(new, os.path.basename(path))):
+            holders = self.folders.holders_in(old)
+            held = {entry.path for holder in holders for entry in entries(holder) if entry.name != self.folders.memory}
+            for path in sorted(held.difference(own, holders)):
+                if not os.path.lexists(place := new + path.removeprefix(old)):
                     leftover = Transcript(path, workspace, workspace, folder=old)
                     if not (os.path.isdir(path) or is_link(path)):
                         changes.steps += self._patch(Route(leftover, leftover.id, self._relocation.new, new), [path])
-                    self._move(changes, path, new, may_stay=True)
+                    self._move(changes, path, place, may_stay=True)
 
     def _remove_emptied(self, changes: Changes) -> list[Step]:
         """Only those with nothing left: links into a removed folder are repointed, and links to a leftover must not."""
         gone = {step.source for step in changes.steps if isinstance(step, MovePath)}
         gone |= {step.path for step in changes.deletions}
-        return [
-            RemoveEmptyFolder(old, new)
-            for old, new in self._vacated().items()
-            if gone.issuperset(entry.path for entry in entries(old))
-        ]
+        steps: list[Step] = []
+        for old, new in self._vacated().items():
+            for folder in self.folders.holders_in(old):
+                is_plain = os.path.isdir(folder) and not os.path.islink(folder)
+                if is_plain and gone.issuperset(entry.path for entry in entries(folder)):
+                    steps.append(RemoveEmptyFolder(folder, new + folder.removeprefix(old)))
+                    gone.add(folder)
+        return steps
 
     def _warn_of_sharing(self, changes: Changes) -> None:
         pairs = {(route.original.workspace, route.original.folder) for route in self._going}

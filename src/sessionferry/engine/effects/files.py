@@ -52,10 +52,15 @@ class Create(_NewFile[CreateFile]):
             disk.move(disk.temporary_name(path), path)
 
     def revert(self) -> None:
-        if not (
-            self.step.cited_in and os.path.exists(self.step.path) and _is_cited(self.step.path, self.step.cited_in)
-        ):
+        if not (os.path.exists(self.step.path) and self._is_relied_on()):
             super().revert()
+
+    def _is_relied_on(self) -> bool:
+        path = self.step.path
+        if self.step.marks_folder:
+            held = (os.path.join(at, name) for at, _, names in os.walk(os.path.dirname(path)) for name in names)
+            return any(file not in (path, disk.temporary_name(path)) for file in held)
+        return bool(self.step.cited_in and _is_cited(path, self.step.cited_in))
 
     def for_undo(self) -> CreateFile:
         return replace(self.step, content=b"")
@@ -137,12 +142,12 @@ class Append(Effect[AppendToFile]):
 
 class Patch(Effect[PatchFile]):
     def prepare(self) -> None:
-        if not _fits(self.step.path, self.step.patches):
+        if not self._is_old(self.step.path):
             raise changed(self.step.path)
         self.receipt.mtime_ns = os.stat(self.step.path).st_mtime_ns
 
     def apply(self) -> None:
-        if not _fits(self.step.path, self.step.patches.reversed()):
+        if not self._is_new(self.step.path):
             _rewrite(self.step.path, self.step.patches)
 
     def obstacle(self, later: Later) -> Notice | None:
@@ -151,17 +156,26 @@ class Patch(Effect[PatchFile]):
             return None
         if not os.path.exists(path):
             return gone(path)
-        if _fits(path, self.step.patches):
+        if self._is_old(path):
             return None
         is_as_we_left_it = os.stat(path).st_mtime_ns == self.receipt.mtime_ns and (
-            self.step.path in later.paths or _fits(path, self.step.patches.reversed())
+            self.step.path in later.paths or self._is_new(path)
         )
         return None if is_as_we_left_it else changed_since(path)
 
     def revert(self) -> None:
         disk.remove(disk.temporary_name(os.path.realpath(self.step.path)))
-        if not _fits(self.step.path, self.step.patches):
+        if not self._is_old(self.step.path):
             _rewrite(self.step.path, self.step.patches.reversed())
+
+    def _is_old(self, path: str) -> bool:
+        return _fits(path, self.step.patches) and self._has_grown_by(path, 0)
+
+    def _is_new(self, path: str) -> bool:
+        return _fits(path, self.step.patches.reversed()) and self._has_grown_by(path, self.step.patches.growth)
+
+    def _has_grown_by(self, path: str, growth: int) -> bool:
+        return self.step.size is None or os.path.getsize(path) == self.step.size + growth
 
 
 def _fits(path: str, patches: Patches) -> bool:

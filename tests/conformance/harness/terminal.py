@@ -30,6 +30,12 @@ class Terminal:
     def press(self, *keys):
         self.tmux("send-keys", *keys)
 
+    def enter(self, line):
+        """Type a line, and send it once it is drawn: an Enter that comes at once passes for part of a paste."""
+        self.press("-l", line)
+        self.wait_for_text(line)
+        self.press("Enter")
+
     def wait_until(self, shows, what):
         """Return the screen once `shows(screen)` holds and the drawing has come to rest."""
         previous, since = None, 0

@@ -107,7 +107,9 @@ def stream(steps, model):
     for delta in deltas:
         yield {**chunk, "choices": [{"index": 0, "delta": {"role": "assistant", **delta}, "finish_reason": None}]}
     ending = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if calls else "stop"}
-    yield {**chunk, "choices": [ending], "usage": {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}}
+    read = 2000 if steps == [Say(SUMMARY)] else 100  # Qwen Code drops a summary that by these figures saves nothing.
+    usage = {"prompt_tokens": read, "completion_tokens": 10, "total_tokens": read + 10}
+    yield {**chunk, "choices": [ending], "usage": usage}
     yield "[DONE]"
 
 

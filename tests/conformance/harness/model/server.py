@@ -1,4 +1,4 @@
-"""Serves the three protocols on one loopback port, plays the script and keeps what it was sent."""
+"""Serves the four protocols on one loopback port, plays the script and keeps what it was sent."""
 
 import json
 import threading
@@ -6,7 +6,7 @@ from collections import deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from . import anthropic_messages, chat_completions, openai_responses
+from . import anthropic_messages, chat_completions, generate_content, openai_responses
 from .request import Purpose
 from .rules import Rejected
 from .script import LAST_WORDS, SUBAGENT_ANSWER, Say, steps_of
@@ -54,18 +54,23 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        protocol = PROTOCOLS.get(urlsplit(self.path).path)
+        path = urlsplit(self.path).path
+        addressed = found.groupdict() if (found := generate_content.PATH.fullmatch(path)) else {}
+        protocol = generate_content if addressed else PROTOCOLS.get(path)
         if protocol is None:
             self.send_error(404)
             return
         try:
-            events = self.server.answer(protocol, json.loads(body), self.headers)
+            events = self.server.answer(protocol, json.loads(body) | addressed, self.headers)
         except Rejected as rejection:
             self.reject(rejection)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             self.reject(Rejected("malformed request", error))
         else:
-            self.respond(200, "text/event-stream", "".join(map(server_sent_event, events)))
+            if addressed.get("method") == "generateContent":
+                self.respond(200, "application/json", json.dumps(next(events)))
+            else:
+                self.respond(200, "text/event-stream", "".join(map(server_sent_event, events)))
 
     def do_GET(self):
         self.send_error(404)

@@ -15,6 +15,7 @@ from sessionferry.errors import Code, failure
 HOME_VARIABLE = "SESSIONS_HOME"
 _ABOUT_THE_SCREEN = ("PATH", "SHELL", "TERM", "LANG", "NO_COLOR", "PAGER", "DISPLAY", "SESSIONS_DEBUG")
 _ABOUT_WINDOWS = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "PROMPT")
+_ABOUT_THE_TERMINAL = ("SESSIONS_TERMINAL", "TERMINAL", "TERM_PROGRAM", "WAYLAND_DISPLAY", "XAUTHORITY")
 
 
 def _now_ms() -> int:
@@ -48,7 +49,8 @@ class Environment(Struct, frozen=True, kw_only=True):
     @classmethod
     def confined_to(cls, home: str, cwd: str = "") -> Environment:
         """Another home, without the variables, such as CODEX_HOME, that would lead back to the person's own stores."""
-        variables = {name: os.environ[name] for name in _ABOUT_THE_SCREEN + _ABOUT_WINDOWS if name in os.environ}
+        kept = _ABOUT_THE_SCREEN + _ABOUT_WINDOWS + _ABOUT_THE_TERMINAL
+        variables = {name: os.environ[name] for name in kept if name in os.environ}
         return cls(home=home, variables=variables | {"HOME": home, "USERPROFILE": home}, cwd=cwd)
 
     def absolute(self, path: str) -> str:

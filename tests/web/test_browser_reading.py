@@ -9,9 +9,11 @@ from playwright.sync_api import expect
 
 from sessionferry.web import desktop as desktop_module
 from tests.agents.claude.transcripts import Script, chat
+from tests.support.cli import sessions
 from tests.web.support import SECRET, long_conversation, report, serving
 
 pytestmark = pytest.mark.browser
+OTHER_SECRET = SECRET[:4] + SECRET[:3:-1]
 
 
 def test_all_agents_are_in_one_list_that_filters_and_searches_as_you_type(home, demo, visit):
@@ -27,7 +29,7 @@ def test_all_agents_are_in_one_list_that_filters_and_searches_as_you_type(home, 
     page.keyboard.press("Escape")
     page.get_by_role("searchbox").press_sequentially("迁移")
     expect(page.locator(".match mark")).to_have_text(["迁移"])
-    expect(page).to_have_url(re.compile(r"q=%E8%BF%81%E7%A7%BB&provider=claude"))
+    expect(page).to_have_url(re.compile(r"provider=claude&q=%E8%BF%81%E7%A7%BB"))
 
     page.get_by_role("searchbox").fill("no rule")
     expect(page.locator("#results")).to_contain_text("Nothing found")
@@ -69,14 +71,76 @@ def test_a_conversation_shows_every_kind_of_turn(home, visit):
     assert SECRET not in page.content()
     page.locator(".user .masked").click()
     expect(page.locator(".user").first).to_contain_text(SECRET)
-    page.locator(".strip").get_by_text("Mask secrets").click()
-    expect(page.locator(".user .masked")).to_be_visible()
 
-    page.get_by_label("More").click()
+
+def exported(page):
     with page.expect_download() as download:
-        page.get_by_text("Export as HTML").click()
-    assert download.value.suggested_filename == "claude-report.html"
-    assert "Quarterly report" in Path(download.value.path()).read_text(encoding="utf-8")
+        page.locator("#dialog").get_by_role("button", name="Export").click()
+    return download.value.suggested_filename, Path(download.value.path()).read_text(encoding="utf-8")
+
+
+def test_an_export_has_the_reasoning_unless_it_is_unticked(home, visit):
+    report(home)
+    page = visit("/c/claude/report")
+    page.keyboard.press("x")
+    name, text = exported(page)
+    assert (name, "Numbers first" in text, "style guide" in text) == ("claude-report.html", True, False)
+    page.keyboard.press("x")
+    page.get_by_label("Markdown").check()
+    page.get_by_label("Reasoning").uncheck()
+    page.get_by_label("Injected context").check()
+    name, text = exported(page)
+    assert (name, "Numbers first" in text, "style guide" in text) == ("claude-report.md", False, True)
+
+
+def test_a_prompt_is_shown_as_it_was_typed(home, visit, new_page):
+    typed = "Open pkg/__init__.py\n\n    rm src/*.tmp build/*.log\n# not a heading \\* &amp; `x`"
+    script = Script(home, "typed")
+    script.user(typed)
+    script.save(home)
+    sessions("export", "typed", "-o", home / "typed.html")
+    export = new_page()
+    export.goto((home / "typed.html").as_uri())
+    for page in (visit("/c/claude/typed"), export):
+        assert page.locator(".user .prose").inner_text() == typed
+
+
+def with_two_secrets(home):
+    script = Script(home, "keys")
+    script.user(f"Swap {SECRET} for {OTHER_SECRET}")
+    edit = {"file_path": "ci.env", "old_string": f"A=1\nPUSH={SECRET}", "new_string": f"A=1\nPUSH={OTHER_SECRET}"}
+    script.call("Edit", edit, "edit")
+    script.result(f"It was {OTHER_SECRET}", "edit")
+    script.save(home)
+
+
+def test_an_edit_of_only_a_secret_shows_as_a_change(home, visit, new_page):
+    with_two_secrets(home)
+    sessions("export", "keys", "-o", home / "keys.html")
+    export = new_page()
+    export.goto((home / "keys.html").as_uri())
+    for page in (visit("/c/claude/keys"), export):
+        expect(page.locator(".tally")).to_have_text("+1 −1")
+        expect(page.locator(".diff :is(.removed, .added)")).to_have_text(["PUSH=[masked:github-token]"] * 2)
+        assert "ghp_" not in page.content()
+
+
+def test_a_click_reveals_one_secret_and_the_tabs_title_never_any(home, visit):
+    with_two_secrets(home)
+    page = visit("/c/claude/keys?unfold=1")
+    for place, secret in [(".user", OTHER_SECRET), (".removed", SECRET), (".output", OTHER_SECRET)]:
+        mask = page.locator(f"{place} .masked").last
+        mask.click()
+        expect(mask).to_have_text(secret)
+        assert page.content().count("ghp_") == 1
+        mask.press("Enter")
+        expect(mask).to_have_text("[masked:github-token]")
+    page.get_by_label("More").click()
+    page.get_by_text("Reveal all secrets").click()
+    expect(page.locator(".user")).to_contain_text(f"{SECRET} for {OTHER_SECRET}")
+    assert "ghp_" not in page.title()
+    page.locator(".strip").get_by_text("Mask secrets").click()
+    expect(page.locator(".user .masked")).to_have_count(2)
 
 
 def test_long_output_is_cut_until_it_is_asked_for(home, visit):

@@ -7,7 +7,7 @@ from sessionferry.notices import notice
 from sessionferry.operations.handoff.types import LossKind
 from sessionferry.reports.evidence.keywords import BUCKETS
 from sessionferry.web.context import page_templates
-from sessionferry.web.language import Table, catalogue, preferred, reworded
+from sessionferry.web.language import Table, catalogue, preferred, reworded, without_flags
 from tests.support.notices import SOURCE, calls, fields_of
 
 TASKS = {"Indexing", "Copying", "Verifying", "Writing", "Undoing"}
@@ -25,7 +25,7 @@ def wordings():
 
 
 def test_the_chinese_table_has_every_wording_and_no_other():
-    needed = {*wordings(), *TASKS, *BUCKETS, *(kind.meaning for kind in LossKind)} - {None, "noise"}
+    needed = {*wordings(), *TASKS, *BUCKETS, *(without_flags(kind.meaning) for kind in LossKind)} - {None, "noise"}
     words, place = set(Table("zh-CN").words), "sessionferry/web/languages/zh-CN.toml"
     fail_on([f"{place}: {each!r} is {'missing' if each in needed else 'not used'}" for each in words ^ needed])
 
@@ -98,7 +98,7 @@ def test_a_catalogue_has_only_its_own_packages_notices():
 
 def test_a_notice_within_a_notice_is_reworded_too():
     cause = notice("agent_holds_lock", "A running agent holds {path}", "Add --wait.", path="/a")
-    said = reworded(notice("rolled_back", "{cause}", "{cause.hint}", cause=cause), "zh-CN")
+    said = reworded(notice("rolled_back", "{cause}", "{cause.hint}", cause=cause), "zh-CN", "/home")
     assert (said.text, said.hint) == ("正在运行的智能体占用着 /a", "没有做任何更改。请在那里退出智能体，然后重试。")
 
 

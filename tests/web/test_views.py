@@ -41,7 +41,7 @@ def test_a_long_conversation_is_opened_once_and_only_its_page_is_masked(home, de
     opened, masked = [], []
     open_conversation, mask_counted = transcript.open_conversation, transcript.mask_counted
     monkeypatch.setattr(transcript, "open_conversation", lambda it: opened.append(it) or open_conversation(it))
-    monkeypatch.setattr(transcript, "mask_counted", lambda text: masked.append(text) or mask_counted(text))
+    monkeypatch.setattr(transcript, "mask_counted", lambda *it: masked.append(it) or mask_counted(*it))
 
     assert "10,000 turns" in desktop.get("/c/claude/long").text
     assert "Answer 2499." in desktop.get("/c/claude/long", turn="long-9999").text
@@ -57,7 +57,7 @@ def test_pages_hold_every_turn_once_and_keep_calls_with_their_results(home, desk
     monkeypatch.setattr(paging, "PAGE_TURNS", 2)
     long_conversation(home, 40)
     opened = desktop.server.desktop.conversation("claude", "long")
-    entries = [entry for number in range(opened.page_count) for entry in opened.page(number)]
+    entries = [entry for number in range(opened.page_count) for entry in opened.pages(number, number)]
     assert opened.page_count > 10
     assert [turn.turn_index for each in entries for turn in (each.turn, each.result) if turn] == list(range(40))
     assert all(each.result for each in entries if each.turn.tool)
@@ -145,7 +145,7 @@ def test_a_confirmed_hand_off_that_no_longer_fits_is_shown_again_and_not_run(wor
     assert "Up to date" in check.text
     world.work(original, "two")
     again = desktop.confirm(check)
-    assert ("The plan has changed" in again.text, "Append" in again.text, len(world.turns(copy))) == (True, True, 4)
+    assert ("This is the plan now" in again.text, "Append" in again.text, len(world.turns(copy))) == (True, True, 4)
     assert "4 turns were written" in desktop.confirm(again).text
 
 
@@ -153,5 +153,5 @@ def test_a_stale_tab_does_not_rename_another_project(world, desktop):
     plan = desktop.post("/-/rename", old=str(world.shop), new="~/store")
     world.shop.rename(world.home / "elsewhere")
     world.write("work/shop/blog.py", "")
-    assert "The plan has changed" in desktop.confirm(plan).text
+    assert "This is the plan now" in desktop.confirm(plan).text
     assert not (world.home / "store").exists()

@@ -15,10 +15,11 @@ from sessionferry.find.selection import Filters, Selection, limited, with_select
 from sessionferry.index.database import Index
 from sessionferry.index.records import Entry, Session
 from sessionferry.model import Source
+from sessionferry.notices import Notice
 from sessionferry.progress import SILENT, Progress
 
 
-class SessionList(Struct, rename="camel"):
+class SessionList(Struct, rename="camel", omit_defaults=True):
     """The conversations that pass the filters, newest first."""
 
     sessions: list[Session]
@@ -27,6 +28,8 @@ class SessionList(Struct, rename="camel"):
     hidden: int
     """Subagents and automation that were left out."""
     warnings: list[str]
+    notices: list[Notice] = []
+    """`warnings` as codes and fields."""
 
 
 def list_sessions(
@@ -42,7 +45,7 @@ def list_sessions(
     def query(selection: Selection) -> SessionList:
         rows = selection.active_rows()
         sessions = [shown_session(selection.index.session(row), redact) for row in limited(rows, limit)]
-        return SessionList(sessions, len(rows), selection.hidden, selection.warnings)
+        return SessionList(sessions, len(rows), selection.hidden, selection.warnings, selection.notices)
 
     return with_selection(env or Environment.current(), filters or Filters(), query, progress)
 
@@ -52,6 +55,7 @@ class Workspace(Struct):
     updated_at_ms: int
     conversations: Counter[str]
     """By agent, subagents and automation aside."""
+    branches: list[str] = []
 
 
 def list_workspaces(env: Environment) -> list[Workspace]:
@@ -63,6 +67,8 @@ def list_workspaces(env: Environment) -> list[Workspace]:
             folder = paths.key(entry.workspace, env.platform)
             workspace = found.setdefault(folder, Workspace(entry.workspace, entry.updated_ms, Counter()))
             workspace.conversations[entry.agent] += 1
+            if entry.branch and entry.branch not in workspace.branches:
+                workspace.branches.append(entry.branch)
         return [workspace for workspace in found.values() if workspace.path]
 
     return with_selection(env, Filters(), query, SILENT)

@@ -11,6 +11,7 @@ from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, explain, failure
 from sessionferry.index.access import all_sources
 from sessionferry.model import Source
+from sessionferry.notices import Notice
 from sessionferry.privacy import Privacy
 
 _CANDIDATES_SHOWN = 8
@@ -25,7 +26,7 @@ def locate(env: Environment, reference: str, provider: str | None = None) -> Sou
     agents = list(AGENTS) if provider in (None, "all") else [agent_named(str(provider)).name]
     if not reference:
         raise failure(Code.USAGE, "empty_id", "The conversation id is empty.", "`sessions list` shows the ids.")
-    problems: list[str] = []
+    problems: list[Notice] = []
     sources = all_sources(env, agents, problems)
     found = [source for source in sources if source.id == reference]
     if not found and os.path.isfile(env.absolute(reference)):

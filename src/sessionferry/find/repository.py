@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from glob import glob
@@ -26,7 +27,7 @@ class Repository:
                 Code.NOT_FOUND, "no_repository", "{path} is in no git repository.", hint, path=env.absolute(folder)
             )
         self._git_folder = git_folder
-        is_bare = not git_folder.name.startswith(".")
+        is_bare = _is_bare(git_folder)
         self._main = git_folder.with_name(git_folder.name.removesuffix(".git")) if is_bare else git_folder.parent
         records = (git_folder / name for name in glob("worktrees/*/gitdir", root_dir=git_folder))
         self._registered = [str(target.parent) for record in records if (target := _pointed_at(record))]
@@ -88,6 +89,16 @@ class Repository:
         below = paths.parts_below(workspace, str(self._main.parent))
         suffix = re.fullmatch(rf"{re.escape(self._main.name)}[._-](.+)", below[0]) if below else None
         return bool(branch and suffix and branch.replace("/", "-").endswith(suffix[1]))
+
+
+def repository_folders(workspaces: Iterable[str]) -> list[str]:
+    """A folder for each repository that these lie in."""
+    git_folders = dict.fromkeys(_git_folder_of(each) for each in workspaces if os.path.isabs(each))
+    return [str(each if _is_bare(each) else each.parent) for each in git_folders if each]
+
+
+def _is_bare(git_folder: Path) -> bool:
+    return not git_folder.name.startswith(".")
 
 
 def _git_folder_of(folder: str) -> Path | None:

@@ -68,6 +68,8 @@ class SearchResult(Struct, rename="camel"):
     """Rewound turns that match, and were not asked for."""
     hints: list[str] = []
     """Where else to look."""
+    notices: list[Notice] = []
+    """`warnings` as codes and fields."""
 
 
 def search(
@@ -107,7 +109,7 @@ def search(
             hits, rewound = standing, len(hits) - len(standing)
         matches = list(_matches(selection, limited(hits[max(offset, 0) :], limit), wanted, redact))
         hints = texts(list(_hints(selection, kinds, len(hits), rewound, current)))
-        return SearchResult(matches, len(hits), selection.hidden, selection.warnings, rewound, hints)
+        return SearchResult(matches, len(hits), selection.hidden, selection.warnings, rewound, hints, selection.notices)
 
     return with_selection(env, filters, query, progress)
 

@@ -17,6 +17,7 @@ from sessionferry.find.period import Period
 from sessionferry.index.access import consult
 from sessionferry.index.database import Index
 from sessionferry.index.records import Entry, Session
+from sessionferry.notices import Notice, notice
 from sessionferry.progress import Progress
 
 T = TypeVar("T")
@@ -66,10 +67,14 @@ class Selection(Struct):
     """By row, newest first."""
     hidden: int
     """Subagents and automation that pass the filters, but were not asked for."""
-    warnings: list[str]
+    notices: list[Notice]
     period: Period = Period()
     """Some of `entries` may have no turn in it, so a query asks `in_period` of each turn that it reports."""
     include_rewound: bool = False
+
+    @property
+    def warnings(self) -> list[str]:
+        return [each.text for each in self.notices]
 
     def in_period(self, row: int, time_ms: int | None) -> bool:
         """A turn without a time takes its conversation's."""
@@ -90,7 +95,7 @@ class Selection(Struct):
 def with_selection(env: Environment, filters: Filters, query: Callable[[Selection], T], progress: Progress) -> T:
     period = Period.of(env.now_ms(), filters.since, filters.until, filters.days)
 
-    def select(index: Index, warnings: list[str]) -> T:
+    def select(index: Index, warnings: list[Notice]) -> T:
         passing = _passing(env, index, filters, period)
         shown = {
             entry.row: entry
@@ -173,16 +178,15 @@ def _mentions(session: Session, needle: str) -> bool:
     return any(needle in text.casefold() for text in texts if text)
 
 
-def _damage(index: Index, filters: Filters, shown: dict[int, Entry]) -> list[str]:
+def _damage(index: Index, filters: Filters, shown: dict[int, Entry]) -> list[Notice]:
     """In the conversations asked about, and in those of which too little could be read to tell."""
     damaged = list(index.all_details(filters.agents, only_with_notes=True))
     ids = {entry.id for entry in shown.values()} if damaged else ()
     damaged = [details for details in damaged if details.session is None or details.source.id in ids]
     if len(damaged) > 1:
-        return [
-            f"Parts of {len(damaged)} conversations could not be read and were skipped; `sessions stats` lists them."
-        ]
-    return [note for details in damaged for note in details.notes[:1]]
+        template = "Parts of {count} conversations could not be read and were skipped; `sessions stats` lists them."
+        return [notice("several_damaged", template, count=len(damaged))]
+    return [notice("one_damaged", "{note}", note=note) for details in damaged for note in details.notes[:1]]
 
 
 def limited(items: list[T], limit: int) -> list[T]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -30,7 +30,8 @@ from sessionferry.model import (
     Usage,
     Write,
 )
-from sessionferry.redact import mask_counted, mask_data
+from sessionferry.notices import Notice
+from sessionferry.redact import Numbering, mask_counted, mask_data
 
 _ROLE_OF_KIND = {
     Kind.USER: "user",
@@ -161,14 +162,24 @@ class Transcript:
         self.session = shown_session(summarize(source, self._conversation), redact)
         self.masked = 0
         """In the turns given out so far."""
+        self.numbering: Numbering | None = None
+        """Set it to have each turn's masks numbered. It then holds the secrets of the turn given out last."""
 
     @property
     def warnings(self) -> list[str]:
         return self._conversation.damage.notes
 
+    @property
+    def notices(self) -> list[Notice]:
+        return self._conversation.damage.notices
+
     def turns(self, raw: bool = False, start: int = 0, stop: int | None = None) -> Iterator[ExportedTurn]:
         """From turn index `start` up to `stop`. With `raw`, also the reasoning and injected context ahead of each."""
         return map(self._exported, _wanted(self._between(start, stop, include_rewound=False), ROLES, raw))
+
+    def turns_where(self, test: Callable[[Turn], bool]) -> Iterator[ExportedTurn]:
+        """Reasoning and injected context too. `test` sees each turn unmasked, and only those that pass are masked."""
+        return (self._exported(each) for each in self._placed(include_rewound=False) if test(each.turn))
 
     def select(
         self,
@@ -190,9 +201,9 @@ class Transcript:
             placed = self._around_rewound(str(turn), context)
         return (self._cut(each, max_tool_chars) for each in _wanted(placed, roles, raw))
 
-    def outline(self) -> Iterator[Turn]:
-        """The numbered turns, quickly and unmasked: for their kinds and ids, not for showing."""
-        return (each for each in self._conversation.history() if each.kind not in UNNUMBERED)
+    def outline(self, raw: bool = False) -> Iterator[Turn]:
+        """The numbered turns, or with `raw` all, quickly and unmasked: for their kinds and ids, not for showing."""
+        return (each for each in self._conversation.history() if raw or each.kind not in UNNUMBERED)
 
     def index_of(self, turn: int | str) -> int:
         """A turn's index, given that or its id."""
@@ -257,6 +268,8 @@ class Transcript:
 
     def _exported(self, placed: _Placed) -> ExportedTurn:
         turn = placed.turn
+        if self.numbering:
+            self.numbering = {}
         tool = self._tool(turn.call) if turn.call else None
         text, count = self._masked(turn.text)
         raw_text, raw_count = (text, count) if turn.raw_text is None else self._masked(turn.raw_text)
@@ -284,7 +297,7 @@ class Transcript:
         )
 
     def _tool(self, call: ToolCall) -> ExportedTool:
-        arguments, count = mask_data(call.input) if self._redact else (call.input, 0)
+        arguments, count = mask_data(call.input, self.numbering) if self._redact else (call.input, 0)
         self.masked += count
         changes = [
             FileChange(action.path, self._masked(action.old)[0], self._masked(action.new)[0])
@@ -308,7 +321,7 @@ class Transcript:
         )
 
     def _masked(self, text: str) -> tuple[str, int]:
-        return mask_counted(text) if self._redact else (text, 0)
+        return mask_counted(text, self.numbering) if self._redact else (text, 0)
 
 
 def _known_roles(roles: Collection[str]) -> Collection[str]:

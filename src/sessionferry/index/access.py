@@ -19,6 +19,7 @@ from sessionferry.index.discovery import IndexedCache, discover
 from sessionferry.index.overlay import overlay_path
 from sessionferry.index.refresh import Outdated, Refresher, drop_stale
 from sessionferry.model import Source
+from sessionferry.notices import Notice, distinct, notice
 from sessionferry.privacy import Exclusions
 from sessionferry.progress import SILENT, Progress
 
@@ -40,7 +41,7 @@ _TROUBLE = (_READ_ONLY, _Unusable, apsw.CantOpenError, apsw.FullError, apsw.IOEr
 def consult(
     env: Environment,
     agents: Collection[str],
-    query: Callable[[Index, list[str]], T],
+    query: Callable[[Index, list[Notice]], T],
     progress: Progress = SILENT,
     rebuild: bool = False,
 ) -> T:
@@ -52,11 +53,11 @@ def consult(
     # An original in another agent may have become private.
     refreshed = AGENTS if exclusions and agents else agents
 
-    def fresh(index: Index, warnings: list[str]) -> T:
+    def fresh(index: Index, warnings: list[Notice]) -> T:
         if rebuild:
             index.distrust(agents)
         refresher = Refresher(env, index, exclusions, progress)
-        warnings = warnings + list(dict.fromkeys(refresher.refresh(refreshed)))
+        warnings = warnings + distinct(refresher.refresh(refreshed))
         if agents and not index.is_overlay:
             _tidy_overlay(env, index, refreshed, exclusions)
         while True:
@@ -74,37 +75,39 @@ def start_with_tool_text(env: Environment, agents: Collection[str], progress: Pr
     if not any(path and os.path.exists(path) for path in (_own_path(env), overlay_path(env))):
         exclusions = Exclusions.of(env)
 
-        def fill(index: Index, _: list[str]) -> None:
+        def fill(index: Index, _: list[Notice]) -> None:
             if index.path != _MEMORY:
                 Refresher(env, index, exclusions, progress).refresh(agents, with_tool_text=True)
 
         _with_index(env, exclusions, fill)
 
 
-def all_sources(env: Environment, agents: Collection[str] = AGENTS, problems: list[str] | None = None) -> list[Source]:
+def all_sources(
+    env: Environment, agents: Collection[str] = AGENTS, problems: list[Notice] | None = None
+) -> list[Source]:
     """Every conversation in the stores, excluded and empty ones too, without reading any.
 
-    `problems` gains a line for each store that could not be looked into.
+    `problems` gains a notice for each store that could not be looked into.
     """
     exclusions = Exclusions.of(env)
 
-    def look(index: Index, _: list[str]) -> list[Source]:
+    def look(index: Index, _: list[Notice]) -> list[Source]:
         cache = IndexedCache(index, may_keep_titles=not exclusions)
         sources = discover(env, cache, agents)
         if problems is not None:
-            problems.extend(cache.warnings)
+            problems.extend(cache.notices)
         return sources
 
     return _with_index(env, exclusions, look)
 
 
 def _with_index(
-    env: Environment, exclusions: Exclusions, use: Callable[[Index, list[str]], T], may_inherit: bool = True
+    env: Environment, exclusions: Exclusions, use: Callable[[Index, list[Notice]], T], may_inherit: bool = True
 ) -> T:
     """The cache's own file; else an overlay on it in a temporary folder; else one in memory."""
     own, stamp = _own_path(env), _stamp(exclusions)
 
-    def attempt(path: str, warnings: list[str], from_scratch: bool) -> T:
+    def attempt(path: str, warnings: list[Notice], from_scratch: bool) -> T:
         if from_scratch and path == own and (overlay := overlay_path(env)):
             with suppress(OSError):
                 database.delete(overlay)
@@ -120,18 +123,20 @@ def _with_index(
                 index.lay_over(own, _EXCLUSIONS, stamp)
             return use(index, warnings)
 
-    def mending(path: str, warnings: list[str]) -> T:
+    def mending(path: str, warnings: list[Notice]) -> T:
         try:
             return attempt(path, warnings, False)
         except Outdated:
             return attempt(path, warnings, True)
         except _DAMAGE:
-            return attempt(path, [*warnings, "The index was damaged, and has been rebuilt."], True)
+            rebuilt = notice("index_rebuilt", "The index was damaged, and has been rebuilt.")
+            return attempt(path, [*warnings, rebuilt], True)
 
     try:
         return mending(own, [])
     except _TROUBLE as error:
-        warnings = [f"The index in {env.cache_dir} cannot be used ({error}); a temporary one stands in for it."]
+        template = "The index in {folder} cannot be used ({cause}); a temporary one stands in for it."
+        warnings = [notice("index_unusable", template, folder=env.cache_dir, cause=error)]
         is_sandboxed = isinstance(error, _READ_ONLY)  # That is no fault, and agents would be told at each call.
     if overlay := overlay_path(env, create=True):
         with suppress(*_TROUBLE):

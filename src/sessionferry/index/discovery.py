@@ -14,6 +14,7 @@ from sessionferry.environment import Environment
 from sessionferry.errors import SessionsError, explain
 from sessionferry.index.database import Index
 from sessionferry.model import Source
+from sessionferry.notices import notice
 
 T = TypeVar("T")
 
@@ -38,7 +39,7 @@ class IndexedCache(DiscoveryCache):
         try:
             found = find(known)
         except SessionsError as error:
-            self.warn(error.message)
+            self.warn(error.notice)
             return known
         # At this point nobody knows yet whose titles are private.
         if self._may_keep_titles or not (has_titles and found):
@@ -89,5 +90,6 @@ def discover(env: Environment, cache: IndexedCache, agents: Iterable[str]) -> li
         try:
             sources.extend(AGENTS[name].store.discover(env, cache))
         except (OSError, UnicodeError, SessionsError) as error:
-            cache.warn(f"{AGENTS[name].label}: {explain(error).message}")
+            cause = explain(error).notice
+            cache.warn(notice("store_unreadable", "{agent}: {cause}", agent=AGENTS[name].label, cause=cause))
     return sources

@@ -13,6 +13,7 @@ from sessionferry.environment import Environment
 from sessionferry.index.database import Incomplete, Index
 from sessionferry.index.discovery import RefreshCache, discover, fingerprint_of_source, key_of
 from sessionferry.model import Source
+from sessionferry.notices import Notice, notice
 from sessionferry.progress import Progress
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class Refresher:
     def __init__(self, env: Environment, index: Index, exclusions: Exclusions, progress: Progress) -> None:
         self._env, self._index, self._exclusions, self._progress = env, index, exclusions, progress
 
-    def refresh(self, agents: Collection[str], with_tool_text: bool = False) -> list[str]:
+    def refresh(self, agents: Collection[str], with_tool_text: bool = False) -> list[Notice]:
         """Returns the warnings about the stores."""
         index = self._index
         look = _Look(self._env, index, agents, self._exclusions)
@@ -48,7 +49,7 @@ class Refresher:
                     index.set_memo(REFRESHED_AT, str(self._env.now_ms()))
                 intake.take_changed([source for source in stale if _is_nameable(source, look.cache)], with_tool_text)
         look.record_states()
-        return look.cache.warnings
+        return look.cache.notices
 
     def complete(self, lacking: Incomplete) -> None:
         from sessionferry.index.intake import Intake
@@ -92,7 +93,7 @@ class _Look:
 
     def record_states(self) -> None:
         """Not after trouble, which the next command must try again and report again."""
-        if self.cache.new_states and not self.cache.warnings:
+        if self.cache.new_states and not self.cache.notices:
             with self._index.writing():
                 for agent, state in self.cache.new_states.items():
                     if not any(self.differences(agent)):
@@ -103,7 +104,8 @@ def _is_nameable(source: Source, cache: DiscoveryCache) -> bool:
     try:
         key_of(source).encode()
     except UnicodeEncodeError:
-        cache.warn(f"{source.path!a}: skipped a file whose name is not valid Unicode")
+        template = "{path}: skipped a file whose name is not valid Unicode"
+        cache.warn(notice("name_not_unicode", template, path=ascii(source.path)))
         return False
     return True
 

@@ -9,11 +9,12 @@ from sessionferry.engine.journal import Journal, Operation, operations
 from sessionferry.engine.plan import Changes, fingerprint
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, failure
-from sessionferry.notices import distinct, notice
+from sessionferry.notices import notice
 from sessionferry.operations.guard import Guard
 from sessionferry.operations.outcome import Blocked, Outcome
 from sessionferry.operations.reversal import Reversal, reversal_of
 from sessionferry.operations.run import preview, require_agreed, run
+from sessionferry.operations.undo_steps import undo_steps
 from sessionferry.progress import SILENT, Progress
 
 
@@ -46,7 +47,7 @@ def undo(
         return reversal, None
 
     reversal, agreed_opposite = guard.exclusively(step_by_step, wait, progress)
-    outcome = _outcome(reversal.journal, dry_run=False)
+    outcome = _outcome(env, reversal.journal, dry_run=False)
     if reversal.opposite:
         if _is_only_the_opposite(env, reversal):
             outcome = run(reversal.opposite, agreed_opposite, wait, progress)
@@ -108,10 +109,9 @@ def _plan_id(reversal: Reversal) -> str:
     return fingerprint("undo", reversal.journal.operation.id, reversal.opposite is None)
 
 
-def _outcome(journal: Journal, dry_run: bool) -> Outcome:
+def _outcome(env: Environment, journal: Journal, dry_run: bool) -> Outcome:
     title = journal.operation.title_notice
-    lines = reversed(distinct(journal.changes.summary) or [title])
-    changes = Changes(summary=[notice("reverse_step", "Reverse: {step}", step=line) for line in lines])
+    changes = Changes(summary=undo_steps(env, journal))
     return Outcome.of(notice("undo_title", "Undo: {title}", title=title), changes, dry_run)
 
 
@@ -119,7 +119,7 @@ def _preview(env: Environment, reversal: Reversal) -> Outcome:
     if reversal.opposite and _is_only_the_opposite(env, reversal):
         outcome = preview(reversal.opposite)
     else:
-        outcome = replace(_outcome(reversal.journal, dry_run=True), plan_id=_plan_id(reversal))
+        outcome = replace(_outcome(env, reversal.journal, dry_run=True), plan_id=_plan_id(reversal))
         try:
             Guard(env).require_clear(reversal.touched)
             holds.require_free_to_undo(reversal.journal.steps)

@@ -14,6 +14,7 @@ from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, explain, failure
 from sessionferry.links import Links
 from sessionferry.model import UNNUMBERED, Info, Source
+from sessionferry.notices import Notice
 
 
 class Ancestry:
@@ -26,7 +27,7 @@ class Ancestry:
         """Of originals, which may have been deleted since."""
         self.copied_along: dict[str, str] = {}
         """For each copy whose original `rename --keep-source` did not record, the folder that it came from."""
-        self._warnings: dict[str, list[str]] = {}
+        self._warnings: dict[str, list[Notice]] = {}
         self.store = cache(self._store)
         self._infos: dict[tuple[str, str], Info] = {}
         self._by_first_turn = cache(self._group_by_first_turn)
@@ -120,8 +121,8 @@ class Ancestry:
             for source in AGENTS[agent].store.discover(self._env, discovery):
                 by_id.setdefault(source.id, []).append(source)
         except (OSError, SessionsError) as error:
-            discovery.warn(explain(error).message)
-        self._warnings[agent] = discovery.warnings
+            discovery.warn(explain(error).notice)
+        self._warnings[agent] = discovery.notices
         return by_id
 
     def _group_by_first_turn(self, agent: str, folder: str) -> dict[str | None, list[str]]:

@@ -34,6 +34,8 @@ _TRIGGERS = [
 
 _Found = tuple[int, int, int, str]
 """A secret's start, the rank of the rule that found it, its end and its kind."""
+Numbering = dict[str, int]
+"""The secrets met so far. Given one, a mask reads `[masked:KIND--NUMBER]`, which tells different secrets apart."""
 
 
 def mask(text: str) -> str:
@@ -41,11 +43,11 @@ def mask(text: str) -> str:
     return mask_counted(text)[0]
 
 
-def mask_counted(text: str) -> tuple[str, int]:
+def mask_counted(text: str, numbering: Numbering | None = None) -> tuple[str, int]:
     """The masked text, and how many secrets it held. Text that is masked already holds none."""
     total = 0
     for _ in range(_MAX_ROUNDS):  # A mask can lay bare the start of a secret that was glued to it.
-        text, count = _mask_short(text) if len(text) < _SHORT else _mask_once(text)
+        text, count = _mask_short(text) if len(text) < _SHORT and numbering is None else _mask_once(text, numbering)
         if not count:
             break
         total += count
@@ -62,16 +64,16 @@ def without_colours(text: str) -> str:
     return re.sub(r"\x1b\[[0-9;:]*[mK]", "", text)
 
 
-def _mask_once(text: str) -> tuple[str, int]:
+def _mask_once(text: str, numbering: Numbering | None = None) -> tuple[str, int]:
     # A colour code in or before a secret hides it from the rules, but not from the screen.
     if "\x1b[" in text and any(any(_secrets_in(without_colours(window))) for *_, window in _windows(text)):
-        masked, count = _replace_secrets(without_colours(text))
+        masked, count = _replace_secrets(without_colours(text), numbering)
         if count:
             return masked, count
-    return _replace_secrets(text)
+    return _replace_secrets(text, numbering)
 
 
-def _replace_secrets(text: str) -> tuple[str, int]:
+def _replace_secrets(text: str, numbering: Numbering | None) -> tuple[str, int]:
     found = _secrets_by_window(text) if len(text) > _WINDOW else list(_secrets_in(text))
     if not found:
         return text, 0
@@ -79,9 +81,14 @@ def _replace_secrets(text: str) -> tuple[str, int]:
     done = 0
     for start, _, end, kind in sorted(found):
         if start >= done:
-            pieces.append(f"{text[done:start]}{MARK}{kind}]")
+            pieces.append(text[done:start] + _mask_of(text[start:end], kind, numbering))
         done = max(done, end)
     return "".join([*pieces, text[done:]]), len(pieces)
+
+
+def _mask_of(secret: str, kind: str, numbering: Numbering | None) -> str:
+    number = "" if numbering is None else f"--{numbering.setdefault(secret, len(numbering))}"
+    return f"{MARK}{kind}{number}]"
 
 
 def _secrets_by_window(text: str) -> list[_Found]:
@@ -112,7 +119,7 @@ def _secrets_in(text: str) -> Iterator[_Found]:
 _mask_short = lru_cache(1024)(_mask_once)  # Keys, paths and stock phrases come again and again.
 
 
-def mask_data(value: Any) -> tuple[Any, int]:
+def mask_data(value: Any, numbering: Numbering | None = None) -> tuple[Any, int]:
     """A masked copy of JSON data. A string is masked whole if its key, or the flag before it, names a secret."""
     total = 0
 
@@ -121,7 +128,8 @@ def mask_data(value: Any) -> tuple[Any, int]:
         if isinstance(item, int) and not isinstance(item, bool) and _is_named_secret(name, str(item)):
             item = str(item)
         if isinstance(item, str):
-            item, count = (f"{MARK}secret]", 1) if _is_named_secret(name, item) else mask_counted(item)
+            is_named = _is_named_secret(name, item)
+            item, count = (_mask_of(item, "secret", numbering), 1) if is_named else mask_counted(item, numbering)
             total += count
         elif isinstance(item, dict | list) and depth > _MAX_DEPTH:
             return masked(repr(item), name, depth)
@@ -132,7 +140,7 @@ def mask_data(value: Any) -> tuple[Any, int]:
             }
         elif isinstance(item, list):
             if all(isinstance(word, str) and " " not in word for word in item):  # Perhaps a command's arguments.
-                line, count = mask_counted(" ".join(item))
+                line, count = mask_counted(" ".join(item), numbering)
                 if count and line.count(" ") == len(item) - 1:
                     item, total = line.split(" "), total + count
             flags = [before if isinstance(before, str) and before.startswith("--") else name for before in item]

@@ -14,6 +14,7 @@ def exported(transcript: Transcript, turns: Iterator[ExportedTurn], format: str,
     if format == "html":
         from sessionferry.render.html_templates import html_document
 
+        transcript.numbering = {}  # Else an edit of only a secret would show no change.
         return html_document(transcript.session, turns)
     if format == "md":
         return markdown.document(transcript.session, turns, raw)

@@ -81,6 +81,15 @@ def diff(change: FileChange) -> Diff:
     return Diff(change.path, lines)
 
 
+def shown_texts(turn: ExportedTurn) -> list[str]:
+    """What turns.html shows of it once it is unfolded."""
+    if not turn.tool:
+        return [turn.raw_text if turn.kind == Kind.INJECTED else turn.text]
+    if turn.tool.changes:
+        return [turn.tool.summary, *(line.text for change in turn.tool.changes for line in diff(change).lines)]
+    return [turn.text.partition("\n")[2]]
+
+
 def image_address(image: ExportedImage) -> str | None:
     """None for what cannot be shown safely, such as SVG, which can hold scripts."""
     if image.media_type in _BITMAPS and _BASE64.fullmatch(image.data):

@@ -15,6 +15,7 @@ from sessionferry.index.records import Session
 from sessionferry.render import html_entries, html_text, plain
 
 STYLES = Path(__file__).with_name("styles")
+_HUES = 10
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
@@ -53,4 +54,4 @@ def html_document(session: Session, turns: Iterator[ExportedTurn]) -> Iterator[s
 
 def _hue(agent: str) -> str:
     """The CSS class that gives an agent its colour."""
-    return f"hue-{list(AGENTS).index(agent)}"
+    return f"hue-{list(AGENTS).index(agent) % _HUES}"

@@ -23,7 +23,8 @@ from sessionferry.render.plain import neutralised
 _LONGEST_MARKDOWN = 100_000
 _LONGEST_HIGHLIGHTED = 10_000
 _FOLLOWABLE = re.compile(r"https?://|mailto:", re.IGNORECASE)
-_MASK_OUTSIDE_TAGS = re.compile(r"<[^>]*>|(\[masked:[\w-]+\])")
+_MASK = re.compile(r"\[masked:(?P<kind>[\w-]+?)(?:--(?P<number>[0-9]+))?\]")
+_TAG_OR_MASK = re.compile(f"<[^>]*>|{_MASK.pattern}")
 
 
 def plain(text: str) -> Markup:
@@ -45,10 +46,20 @@ def highlighted(text: str, terms: Sequence[str]) -> Markup:
     return Markup().join([*pieces, plain(text[done:])])
 
 
+def as_read(text: str) -> str:
+    """What a person sees of `plain(text)`."""
+    return _MASK.sub(r"[masked:\g<kind>]", neutralised(text))
+
+
 def _with_masks_marked(html: str) -> Markup:
-    if "[masked:" in html:
-        html = _MASK_OUTSIDE_TAGS.sub(lambda it: f'<span class="masked">{it[1]}</span>' if it[1] else it[0], html)
-    return Markup(html)
+    return Markup(_TAG_OR_MASK.sub(_marked, html) if "[masked:" in html else html)
+
+
+def _marked(found: re.Match[str]) -> str:
+    if not found["kind"]:
+        return found[0]
+    number = f' data-secret="{found["number"]}"' if found["number"] else ""
+    return f'<span class="masked"{number}>[masked:{found["kind"]}]</span>'
 
 
 @lru_cache(maxsize=128)

@@ -16,6 +16,7 @@ from sessionferry.index.access import consult
 from sessionferry.index.database import Index
 from sessionferry.index.records import Details
 from sessionferry.index.refresh import REFRESHED_AT
+from sessionferry.notices import Notice
 from sessionferry.progress import SILENT, Progress
 
 
@@ -83,7 +84,7 @@ def reindex(
     """Take in what has changed, or with `force` read everything again."""
     filters, env = filters or Filters(), env or Environment.current()
 
-    def query(index: Index, warnings: list[str]) -> Stats:
+    def query(index: Index, warnings: list[Notice]) -> Stats:
         found = sorted(index.all_details(filters.agents), key=lambda each: (each.source.agent, each.source.path))
         entries = {entry.row: entry for entry in index.entries(filters.agents)}
         turns: Counter[str] = Counter()
@@ -100,7 +101,7 @@ def reindex(
                 for name in filters.agents
             ],
             problems=[_problem(each) for each in found if each.notes],
-            warnings=warnings,
+            warnings=[each.text for each in warnings],
         )
 
     result = consult(env, filters.agents, query, progress, rebuild=force)

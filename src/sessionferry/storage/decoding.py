@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from sessionferry.notices import Notice, notice, texts
+
 T = TypeVar("T")
 Json = bytes | str | msgspec.Raw
 
@@ -28,11 +30,20 @@ class Damage(msgspec.Struct):
         self.places[place] = str(reason)
 
     @property
-    def notes(self) -> list[str]:
-        notes = [f"{place}: skipped {reason}" for place, reason in list(self.places.items())[:_MAX_NOTES]]
+    def notices(self) -> list[Notice]:
+        found = [
+            notice("record_skipped", "{place}: skipped {reason}", place=place, reason=reason)
+            for place, reason in list(self.places.items())[:_MAX_NOTES]
+        ]
         if len(self.places) > _MAX_NOTES:
-            notes.append(f"and {len(self.places) - _MAX_NOTES} more records")
-        return notes + ([f"{self.unfinished}: skipped an unfinished last line"] if self.unfinished else [])
+            found.append(notice("more_skipped", "and {count} more records", count=len(self.places) - _MAX_NOTES))
+        if self.unfinished:
+            found.append(notice("last_line_skipped", "{path}: skipped an unfinished last line", path=self.unfinished))
+        return found
+
+    @property
+    def notes(self) -> list[str]:
+        return texts(self.notices)
 
 
 class Decoder(Generic[T]):

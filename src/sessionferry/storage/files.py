@@ -16,6 +16,7 @@ from stat import S_ISLNK, S_ISREG
 from msgspec import Struct
 
 from sessionferry import windows
+from sessionferry.notices import Notice, notice
 
 BLOCK_BYTES = 1 << 20
 CACHED_BYTES = 1 << 17  # Small enough to stay in the processor's cache while it is searched.
@@ -88,13 +89,13 @@ class Listing(Struct, array_like=True, gc=False):
             files = dict(zip(wanted, map(_status_or_none, paths), strict=True))
         return cls(folder, files, list(filterfalse(files.__contains__, names)) if len(files) < len(names) else [])
 
-    def stamped(self, name: str, warn: Callable[[str], None]) -> tuple[str, int] | None:
+    def stamped(self, name: str, warn: Callable[[Notice], None]) -> tuple[str, int] | None:
         """The stamp and the size of one of the files. None if it is no file after all."""
         path = self.path + os.sep + name
         try:
             status = self.files[name] or _status(path)
         except OSError as error:
-            warn(f"{path}: skipped ({error.strerror})")
+            warn(skipped(path, error))
             return None
         mode, size, _, _ = status
         return (_spelled(status), size) if S_ISREG(mode) else None
@@ -106,6 +107,10 @@ def _status(path: str) -> Status:
     except FileNotFoundError:
         _require_within_reach(path, os.path.exists)
         raise
+
+
+def skipped(path: str, error: OSError) -> Notice:
+    return notice("path_skipped", "{path}: skipped ({cause})", path=path, cause=error.strerror)
 
 
 def _status_or_none(path: str) -> Status | None:

@@ -22,7 +22,7 @@ ASSETS = {
 }
 
 # The locked page may request nothing, so it carries these in itself.
-LOCKED_SCRIPT = ASSETS["unlock.js"].read_text(encoding="utf-8")
+LOCKED_SCRIPT = "".join(ASSETS[f"{name}.js"].read_text(encoding="utf-8") for name in ("early", "unlock"))
 LOCKED_STYLE = "".join(
     ASSETS[f"{name}.css"].read_text(encoding="utf-8") for name in ("theme", "frame", "controls", "pages")
 )

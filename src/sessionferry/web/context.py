@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from urllib.parse import parse_qsl
@@ -16,6 +16,7 @@ from starlette.responses import HTMLResponse, Response
 from sessionferry import paths
 from sessionferry.errors import Code, explain, failure
 from sessionferry.find.selection import Filters
+from sessionferry.notices import Notice, texts
 from sessionferry.render.html_templates import templates
 from sessionferry.render.plain import from_home
 from sessionferry.web import language
@@ -26,6 +27,7 @@ from sessionferry.web.paging import PagedTranscript
 
 PATIENCE_SECONDS = 0.5
 """What ends sooner is answered at once, without a progress bar."""
+LIST_FIELDS = ("q", "role", "provider", "workspace", "days", "since", "until", "repo", "branch", "automation")
 _STATUS = {Code.NOT_FOUND: 404, Code.USAGE: 400, Code.INTERNAL: 500}
 
 
@@ -34,6 +36,10 @@ class RequestContext:
         self.desktop, self.env, self._request = desktop, desktop.env, request
         form = parse_qsl(body.decode(errors="replace"))
         self._values = MultiDict([*request.query_params.multi_items(), *form, *request.path_params.items()])
+
+    @property
+    def given(self) -> set[str]:
+        return {name for name, value in self._values.items() if value}
 
     def text(self, name: str) -> str:
         return str(self._values.get(name, ""))
@@ -56,7 +62,11 @@ class RequestContext:
         return Filters(
             provider=self.text("provider") or None,
             workspace=self.text("workspace") or None,
+            repo=self.text("repo") or None,
+            branch=self.text("branch") or None,
             days=self.count("days") or None,
+            since=self.text("since") or None,
+            until=self.text("until") or None,
             include_automation=self.flag("automation"),
         )
 
@@ -67,6 +77,10 @@ class RequestContext:
         """This request's address with some parameters changed."""
         kept = {name: value for name, value in self._request.query_params.items() if name != "token"}
         return address(path or self._request.url.path, **(kept | changed))
+
+    def listed(self, agent: str, session_id: str, **more: object) -> str:
+        """The address of a conversation, beside the list as this request has it."""
+        return conversation_address(agent, session_id, **more, **{name: self.text(name) for name in LIST_FIELDS})
 
     def render(self, template: str, status: int = 200, **values: object) -> Response:
         token = getattr(self._request.state, "token_to_keep", None)
@@ -88,8 +102,11 @@ class RequestContext:
     def short(self, path: str) -> str:
         return from_home(path, self.env.home)
 
-    def short_in(self, sentence: str) -> str:
-        return sentence.replace(f" {self.env.home}{os.sep}", f" ~{os.sep}")
+    def worded(self, notice: Notice) -> Notice:
+        return language.reworded(notice, _spoken(self._request), self.env.home)
+
+    def lines(self, notices: Iterable[Notice]) -> list[str]:
+        return texts(map(self.worded, notices))
 
     @property
     def _wants_part(self) -> bool:
@@ -101,9 +118,12 @@ def locked_page(request: Request) -> Response:
     return _rendered(request, "locked.html", 401, script=Markup(LOCKED_SCRIPT), style=Markup(LOCKED_STYLE))
 
 
+def _spoken(request: Request) -> str:
+    return language.preferred(request.headers.get("accept-language", ""))
+
+
 def _rendered(request: Request, template: str, status: int, **values: object) -> Response:
-    spoken = language.preferred(request.headers.get("accept-language", ""))
-    html = page_templates(spoken).get_template(template).render(values)
+    html = page_templates(_spoken(request)).get_template(template).render(values)
     return HTMLResponse(html.encode(errors="replace"), status)
 
 
@@ -111,5 +131,6 @@ def _rendered(request: Request, template: str, status: int, **values: object) ->
 def page_templates(spoken: str) -> jinja2.Environment:
     environment = templates(language.translations(spoken), Path(__file__).with_name("templates"))
     environment.globals.update(language=spoken, address=address, conversation_address=conversation_address)
-    environment.filters["folder_name"] = paths.folder_name
+    environment.globals["list_fields"] = LIST_FIELDS
+    environment.filters.update(folder_name=paths.folder_name, without_flags=language.without_flags)
     return environment

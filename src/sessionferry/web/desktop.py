@@ -16,6 +16,7 @@ from sessionferry.find.listing import list_sessions
 from sessionferry.index.access import all_sources
 from sessionferry.model import Source
 from sessionferry.privacy import Privacy
+from sessionferry.typed_paths import as_meant
 from sessionferry.web.jobs import Job, Jobs
 from sessionferry.web.paging import PagedTranscript
 
@@ -57,18 +58,24 @@ class Desktop:
     def _open(self, version: _Version, redact: bool) -> PagedTranscript:
         return PagedTranscript(self.env, version.source, redact)
 
-    def folder(self, typed: str) -> str:
-        """A folder that a form names, if the desktop may work on it."""
-        if not typed:
+    def folder(self, typed: str, beside: str | None = None) -> str:
+        """A folder that a form names, if the desktop may work on it.
+
+        What a person has typed comes with the folder that it is `beside`, and a bare name means that one's sibling.
+        """
+        if not typed.strip():
             raise failure(Code.USAGE, "no_folder_given", "No folder was given.", "Type its path; ~ is your home.")
-        spellings = [self.env.absolute(typed), os.path.realpath(self.env.absolute(typed))]
-        if self.is_demo and not paths.is_within(spellings[1], self.env.home):
+        env = replace(self.env, cwd=os.path.dirname(beside)) if beside and os.path.isabs(beside) else self.env
+        path = typed if beside is None else as_meant(env, typed)
+        if not paths.is_windows_path(path) or os.name == "nt":  # Another system's path is kept as it is spelled.
+            path = env.absolute(path)
+        if self.is_demo and not paths.is_within(os.path.realpath(path), self.env.home):
             raise failure(
                 Code.UNSAFE_PATH, "outside_demo", "The demo stays inside its own home.", "Start the path with ~/"
             )
-        if Privacy(self.env).hides_folder(spellings[0]):
+        if Privacy(self.env).hides_folder(path):
             hint = "It is listed under `exclude` in {config}"
             raise failure(
                 Code.NOT_FOUND, "folder_is_private", "That folder is private.", hint, config=config_path(self.env)
             )
-        return typed
+        return path

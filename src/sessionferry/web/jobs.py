@@ -21,21 +21,23 @@ class Job(Progress):
         self.id = secrets.token_urlsafe(12)
         self.kind = kind
         self.task, self.done, self.total = "", 0, 0
-        self.message = ""
+        self.is_waiting = False
         self.result: object = None
         self.error: SessionsError | None = None
         self.has_started = False
         self.propose_again = propose_again
         """Shows the plan as it is now, if the one that was confirmed no longer fits."""
+        self.needs_second_look = False
+        """It runs only if a box is ticked too."""
         self._work = work
         self._starting = threading.Lock()
         self._ended = threading.Event()
 
     def update(self, task: str, done: int, total: int) -> None:
-        self.task, self.done, self.total = task, done, total
+        self.task, self.done, self.total, self.is_waiting = task, done, total, False
 
     def notice(self, message: str) -> None:
-        self.message = message
+        self.is_waiting = True
 
     def start(self) -> None:
         """A second click changes nothing."""

@@ -7,15 +7,15 @@ the command line.
 
 from __future__ import annotations
 
+import re
 import tomllib
 from functools import cache
 from gettext import NullTranslations
 from pathlib import Path
 
-from msgspec.structs import replace
-
 import sessionferry
 from sessionferry.notices import Notice
+from sessionferry.render.plain import from_home
 
 ENGLISH = "en"
 _TABLES = {path.stem: path for path in Path(__file__).with_name("languages").glob("*.toml")}
@@ -46,6 +46,11 @@ def preferred(accept_language: str) -> str:
     return next((_BY_FIRST_PART[each] for each in asked if each in _BY_FIRST_PART), ENGLISH)
 
 
+def without_flags(meaning: str) -> str:
+    """Of a kind of loss, which may name a flag in brackets."""
+    return re.sub(r" \([^()]*--[^()]*\)", "", meaning)
+
+
 @cache
 def catalogue(language: str) -> dict[str, dict[str, str]]:
     """The `text` and `hint` of notices, by their code."""
@@ -54,15 +59,12 @@ def catalogue(language: str) -> dict[str, dict[str, str]]:
     return {code: words for path in files for code, words in tomllib.loads(path.read_text(encoding="utf-8")).items()}
 
 
-def reworded(notice: Notice, language: str) -> Notice:
-    """As the page says it, with the notices in its fields."""
-    words = catalogue(language).get(notice.code, {})
-    return replace(
-        notice,
-        template=words.get("text", notice.template),
-        hint_template=words.get("hint", notice.hint_template),
-        fields={
-            name: reworded(value, language) if isinstance(value, Notice) else value
-            for name, value in notice.fields.items()
-        },
-    )
+def reworded(notice: Notice, language: str, home: str) -> Notice:
+    """As the page says it: with the notices in its fields reworded too, and paths starting at `~`."""
+    words, fields = catalogue(language).get(notice.code, {}), dict(notice.fields)
+    for name, value in fields.items():
+        if isinstance(value, Notice):
+            fields[name] = reworded(value, language, home)
+        elif isinstance(value, str):
+            fields[name] = from_home(value, home)
+    return Notice(notice.code, words.get("text", notice.template), words.get("hint", notice.hint_template), fields)

@@ -14,7 +14,7 @@ from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.web.assets import ASSETS, asset
 from sessionferry.web.context import RequestContext
 from sessionferry.web.desktop import Desktop
-from sessionferry.web.views import browsing, evidence, handing_off, moving, operations, reading
+from sessionferry.web.views import browsing, evidence, handing_off, log, moving, operations, reading
 
 View = Callable[[RequestContext], Response]
 
@@ -23,12 +23,16 @@ VIEWS: list[tuple[str, str, View]] = [
     ("GET", "/c/{agent}/{id:path}", reading.conversation),
     ("GET", "/workspaces", moving.workspaces),
     ("GET", "/evidence", evidence.evidence),
-    ("GET", "/log", operations.log),
+    ("GET", "/log", log.log),
     ("GET", "/-/browser", browsing.browser),
     ("GET", "/-/results", browsing.results),
     ("GET", "/-/palette", browsing.palette),
     ("GET", "/-/turns", reading.turns),
+    ("GET", "/-/find", reading.find),
+    ("GET", "/-/secret", reading.secret),
+    ("GET", "/-/export-form", reading.export_form),
     ("GET", "/-/export", reading.export),
+    ("GET", "/-/folders", moving.folders),
     ("GET", "/-/handoff", handing_off.form),
     ("POST", "/-/handoff", handing_off.check),
     ("POST", "/-/resume", handing_off.resume),
@@ -37,7 +41,8 @@ VIEWS: list[tuple[str, str, View]] = [
     ("POST", "/-/migrate", moving.migrate_plan),
     ("GET", "/-/rename", moving.rename_form),
     ("POST", "/-/rename", moving.rename_plan),
-    ("POST", "/-/undo", operations.undo_plan),
+    ("GET", "/-/undo", log.undo_form),
+    ("POST", "/-/undo", log.undo_plan),
     ("GET", "/-/job", operations.progress),
     ("POST", "/-/job", operations.confirm),
 ]

@@ -20,6 +20,7 @@ from sessionferry.model import Source
 from sessionferry.notices import Notice, notice
 from sessionferry.paths import is_within
 from sessionferry.storage import sqlite
+from sessionferry.storage.files import skipped
 
 
 class Threads:
@@ -30,13 +31,13 @@ class Threads:
         self.rollouts = store.rollouts(root, listing := DiscoveryCache())
         self.files = store.by_thread(self.rollouts.values())
         self.headers: dict[str, Header] = {}
-        unreadable = listing.warnings
+        unreadable = listing.notices
         for rollout in self.rollouts.values():
             try:
                 if header := read_header(rollout.path):
                     self.headers[rollout.id] = header
             except OSError as error:
-                unreadable.append(f"{rollout.path}: {error.strerror}")
+                unreadable.append(skipped(rollout.path, error))
         self.warnings = [_unreadable(cause) for cause in unreadable]
         self._rows: dict[str, Facts] = {}
         for path in reversed(store.databases(env, root)):
@@ -108,7 +109,7 @@ class Threads:
         return family
 
 
-def _unreadable(cause: str) -> Notice:
+def _unreadable(cause: Notice) -> Notice:
     return notice(
         "codex_unreadable_stays", "What cannot be read in Codex's store stays as it is ({cause}).", cause=cause
     )

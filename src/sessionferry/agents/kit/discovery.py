@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from sessionferry.errors import SessionsError
+from sessionferry.notices import Notice
 from sessionferry.storage import files
 
 T = TypeVar("T")
@@ -16,17 +17,21 @@ class DiscoveryCache:
     """This one remembers nothing; the index's subclass does."""
 
     def __init__(self) -> None:
-        self.warnings: list[str] = []
+        self.notices: list[Notice] = []
 
-    def warn(self, message: str) -> None:
-        self.warnings.append(message)
+    @property
+    def warnings(self) -> list[str]:
+        return [each.text for each in self.notices]
+
+    def warn(self, notice: Notice) -> None:
+        self.notices.append(notice)
 
     def entries(self, folder: str) -> list[os.DirEntry[str]]:
         """None if the folder is absent, and none with a warning if it may not be read."""
         try:
             return files.entries(folder)
         except OSError as error:
-            self.warn(f"{folder}: skipped ({error.strerror})")
+            self.warn(files.skipped(folder, error))
             return []
 
     def listing(self, folder: str, suffix: str | tuple[str, ...]) -> files.Listing:
@@ -34,7 +39,7 @@ class DiscoveryCache:
         try:
             return files.Listing.of(folder, suffix)
         except OSError as error:
-            self.warn(f"{folder}: skipped ({error.strerror})")
+            self.warn(files.skipped(folder, error))
             return files.Listing(folder, {}, [])
 
     def recall(
@@ -49,7 +54,7 @@ class DiscoveryCache:
         try:
             return find(None)
         except SessionsError as error:
-            self.warn(error.message)
+            self.warn(error.notice)
             return None
 
     def is_indexed(self, agent: str, state: object) -> bool:

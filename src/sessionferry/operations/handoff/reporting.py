@@ -86,8 +86,7 @@ def _warnings(handoff: Handoff, to_cloud: bool) -> Iterator[Notice]:
     if to_cloud:
         template = "Turns from a local model will be sent to {agent}'s cloud model on resume."
         yield notice("local_to_cloud", template, agent=handoff.target.label)
-    for text in handoff.lineage.conversation(handoff.member).damage.notes:
-        yield notice("damage", "{text}", text=text)
+    yield from handoff.lineage.conversation(handoff.member).damage.notices
 
 
 def _secrets_in_counterpart(handoff: Handoff) -> int:

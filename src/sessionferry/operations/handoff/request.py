@@ -30,6 +30,7 @@ from sessionferry.operations.outcome import Blocked
 from sessionferry.operations.run import Request, predict, request_key, require_agreed, run, unfinished_plan_id
 from sessionferry.privacy import Exclusions, Privacy
 from sessionferry.progress import SILENT, Progress
+from sessionferry.typed_paths import as_meant
 
 
 def check_handoff(
@@ -100,7 +101,7 @@ class _Request(Request):
         self.env, self._local_to_cloud = env, local_to_cloud
         self._options = replace(
             options,
-            cwd=options.cwd and os.path.realpath(env.absolute(options.cwd)),
+            cwd=options.cwd and os.path.realpath(env.absolute(as_meant(env, options.cwd))),
             store=options.store and env.absolute(options.store),
         )
         target = agent_named(to) if to is not None else None

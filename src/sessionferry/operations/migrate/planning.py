@@ -33,6 +33,7 @@ from sessionferry.operations.run import Request, preview, request_key, run
 from sessionferry.privacy import Privacy
 from sessionferry.progress import SILENT, Progress
 from sessionferry.storage.files import stamp
+from sessionferry.typed_paths import as_meant
 
 
 class MigrateOptions(Struct, frozen=True, kw_only=True):
@@ -108,7 +109,7 @@ class _Migration(Request):
         _require_sensible(options)
         self.env, self._options = env, options
         self._session = env.absolute(session) if "/" in session or os.sep in session else session
-        self._destination = true_spelling(os.path.realpath(env.absolute(destination)))
+        self._destination = true_spelling(os.path.realpath(env.absolute(as_meant(env, os.fspath(destination)))))
         # From the words typed: by the time that it is finished, the source may be gone.
         asked = options.session_id or (self._session, list(map(printable, options.as_arguments())))
         self.details: MigrationDetails | None = None
@@ -141,6 +142,8 @@ class _Migration(Request):
         changes.extend(files)
         changes.extend(remember_copies(env, copy.changes))
         changes.extend(copy.changes)
+        if options.title:
+            changes.summary.append(notice("give_title", "Give it the title “{title}”", title=options.title))
         changes.extend(self._fate_of_source(source, conversation.info.workspace, copy))
         root = next((each.root for each in copy.changes.touched if each.id == copy.id), source.root)
         expected = WrittenConversation(

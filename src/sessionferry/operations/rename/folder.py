@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 
 from msgspec import Struct
@@ -16,7 +17,7 @@ from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.find.listing import list_sessions
 from sessionferry.find.selection import Filters
-from sessionferry.notices import notice
+from sessionferry.notices import Notice, notice
 from sessionferry.operations.rename.history import RenameOptions
 from sessionferry.storage.files import is_link
 
@@ -87,6 +88,30 @@ def require_sensible(env: Environment, asked: RenameOptions) -> None:
         raise failure(Code.FOLDER_MISSING, "new_missing", "{path} does not exist.", hint, path=asked.new)
 
 
+def doubts(env: Environment, asked: RenameOptions) -> Iterator[Notice]:
+    """About a new path that is allowed, but more often a slip than meant."""
+    new = asked.new
+    if asked.undoes:
+        return
+    if not asked.history_only:
+        if not os.path.isdir(parent := os.path.dirname(new)):
+            template = "The folder {path} does not exist, and will be created."
+            yield notice("parent_missing", template, "Check its spelling.", path=parent)
+    elif paths.is_within(os.path.realpath(env.home), new):
+        yield notice("relink_to_home", "{path} is your home or holds it, and is hardly a project's folder.", path=new)
+    elif owner := next((owner for root, owner in _stores(env) if paths.is_within(new, os.path.realpath(root))), None):
+        yield notice("relink_into_store", "{path} is where {owner} keeps its history.", path=new, owner=owner)
+    elif count := list_sessions(Filters(workspace=new), limit=1, env=env).total:
+        template = "{path} has {count:conversation} of its own, and may be another project."
+        yield notice("relink_to_other_project", template, "The two histories will be mixed.", path=new, count=count)
+
+
+def _stores(env: Environment) -> list[tuple[str, str]]:
+    """Each with its owner's name."""
+    roots = [(root, agent.label) for agent in AGENTS.values() for root in agent.store.roots(env)]
+    return [*roots, (env.state_dir, "sessionferry")]
+
+
 def _require_safe(env: Environment, old: str, new: str) -> None:
     if paths.is_root(old) or paths.is_within(os.path.realpath(env.home), old):
         hint = "Rename a project's folder instead."
@@ -97,8 +122,7 @@ def _require_safe(env: Environment, old: str, new: str) -> None:
     if paths.parts_below(new, old):
         hint = "Choose a path outside it."
         raise failure(Code.UNSAFE_PATH, "new_inside_old", "{new} lies inside {old}", hint, old=old, new=new)
-    stores = [(root, agent.label) for agent in AGENTS.values() for root in agent.store.roots(env)]
-    for store, owner in [*stores, (env.state_dir, "sessionferry")]:
+    for store, owner in _stores(env):
         real = os.path.realpath(store)
         if paths.is_within(real, old) or paths.is_within(store, old):
             template, hint = "{old} holds {owner}'s history ({store}).", "Move the projects in it one by one."

@@ -22,7 +22,7 @@ from sessionferry.notices import Notice, notice
 from sessionferry.operations.exclusions import keep_folder_private, remember_copies
 from sessionferry.operations.outcome import Outcome
 from sessionferry.operations.rename import symlinks
-from sessionferry.operations.rename.folder import Contents, identity_of, plan_folder, require_sensible
+from sessionferry.operations.rename.folder import Contents, doubts, identity_of, plan_folder, require_sensible
 from sessionferry.operations.rename.git import plan_git
 from sessionferry.operations.rename.history import (
     RenameDetails,
@@ -35,6 +35,7 @@ from sessionferry.operations.rename.history import (
 from sessionferry.operations.run import Request, preview, request_key, run
 from sessionferry.privacy import Exclusions
 from sessionferry.progress import SILENT, Progress
+from sessionferry.typed_paths import as_meant
 
 
 def rename(
@@ -71,6 +72,8 @@ def rename(
 
 
 def _as_recorded(env: Environment, old: str, new: str, history_only: bool) -> RenameOptions:
+    # A folder that is gone may really have had such a name.
+    old, new = old if history_only else as_meant(env, old), as_meant(env, new)
     if not old or not new:
         raise failure(Code.USAGE, "path_empty", "OLD or NEW is empty.", "Give both paths: sessions rename OLD NEW")
     if env.platform == "win32" or paths.is_windows_path(new):
@@ -188,7 +191,7 @@ class RenameRequest(Request):
         return notice("undo_title", "Undo: {title}", title=title) if asked.undoes else title
 
     def _warnings(self, history: Changes, has_copies: bool) -> list[Notice]:
-        env, asked, warnings = self.env, self._asked, []
+        env, asked, warnings = self.env, self._asked, list(doubts(self.env, self._asked))
         for agent in AGENTS.values():
             if not agent.can_move and agent.store.roots(env):
                 filters = Filters(provider=agent.name, workspace=asked.old, include_subagents=True)

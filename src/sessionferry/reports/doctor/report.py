@@ -69,7 +69,7 @@ def doctor(
         _examine(env, AGENTS[name], [each for each in known if each.source.agent == name], privacy) for name in names
     ]
     said = {finding.message for agent in agents for finding in agent.findings}
-    troubles = [Finding(level="warning", code="indexing", message=text) for text in warnings if text not in said]
+    troubles = [Finding(level="warning", code="indexing", message=it.text) for it in warnings if it.text not in said]
     return DoctorReport(
         version=__version__,
         config_file=config_path(env),

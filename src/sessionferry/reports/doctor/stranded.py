@@ -20,6 +20,7 @@ from sessionferry.find.lookup import open_conversation
 from sessionferry.find.selection import Filters, Selection, with_selection
 from sessionferry.index.records import Entry
 from sessionferry.model import Source
+from sessionferry.notices import Notice, notice
 from sessionferry.operations.rename.history import relocations
 from sessionferry.privacy import Privacy
 from sessionferry.progress import SILENT
@@ -44,6 +45,11 @@ class Guess(Struct, rename="camel"):
     path: str
     reason: str
     """The evidence, in words."""
+    notice: Notice
+
+    @classmethod
+    def of(cls, path: str, reason: Notice) -> Guess:
+        return cls(path, reason.text, reason)
 
 
 class StrandedWorkspace(Struct, kw_only=True, rename="camel", omit_defaults=True):
@@ -133,7 +139,7 @@ class _FolderSearch:
     def guess(self, gone: str, entries: list[Entry]) -> Guess | None:
         """`entries` are the folder's conversations, newest first."""
         if (renamed := self._after_renames(gone)) != gone and self._may_suggest(renamed):
-            return Guess(renamed, "`sessions rename` moved it there")
+            return Guess.of(renamed, notice("guess_renamed", "`sessions rename` moved it there"))
         # A folder that was in use alongside it is another checkout, however alike the two are.
         older = [path for path, since in self._first_used.items() if since < entries[0].updated_ms]
         candidates = [path for path in set(self._nearby(gone)).difference(older) if self._may_suggest(path)]
@@ -171,15 +177,20 @@ def _best(gone: str, candidates: list[str], used: list[str]) -> Guess | None:
     """The one folder that holds most of the files that were used there, or failing any files, has the same name."""
     namesakes = [path for path in candidates if os.path.basename(path) == os.path.basename(gone)]
     if not used:
-        return Guess(namesakes[0], "it is the only folder of that name nearby") if len(namesakes) == 1 else None
+        reason = notice("guess_by_name", "it is the only folder of that name nearby")
+        return Guess.of(namesakes[0], reason) if len(namesakes) == 1 else None
     held = {path: sum(os.path.lexists(os.path.join(path, name)) for name in used) for path in candidates}
     most = max(held.values())
     leaders = [path for path in candidates if held[path] == most]
     leaders = [path for path in leaders if path in namesakes] or leaders
     if 2 * most <= len(used) or len(leaders) > 1:
         return None
-    what = used[0] if len(used) == 1 else f"{most} of the {len(used)} files"
-    return Guess(leaders[0], f"it holds {what} that these conversations used")
+    if len(used) == 1:
+        reason = notice("guess_by_file", "it holds {name} that these conversations used", name=used[0])
+    else:
+        template = "it holds {held} of the {used} files that these conversations used"
+        reason = notice("guess_by_files", template, held=most, used=len(used))
+    return Guess.of(leaders[0], reason)
 
 
 def _paths_in_calls(source: Source) -> Iterator[str]:

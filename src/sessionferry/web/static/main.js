@@ -1,29 +1,33 @@
 // Wires the page's events to what they do. All listeners are on the document, so pages can be swapped freely.
-import { choose, closeMenus, listCommands, onKey, openPalette } from "./keyboard.js";
-import { arrive, go, markOpenRow, refresh, reload, rememberSearch } from "./navigation.js";
+import { changed, picked } from "./address.js";
+import { closeDialogs, completeFolder, openDialog, showOutcome } from "./dialog.js";
+import { closeFind, countAgain, find, markTerms, openFind, showLinkedPlace } from "./finding.js";
+import { closeMenus, listCommands, onChoices, onKey, openPalette, takeEarlyKeys } from "./keyboard.js";
+import { arrive, follow, go, markOpenRow, refresh, reload, rememberList } from "./navigation.js";
 import { fields, fill, submit, withdraw } from "./parts.js";
-import { markTerms, showLinkedTurn, showWhole, toggleFolds, toggleSecrets } from "./reader.js";
+import { dressTurns, placeLink, rememberPlace, showWhole, toggle, toggleSecret, toggleSecrets } from "./reader.js";
 import { keepToken, request, toast } from "./server.js";
 
-const TYPING_PAUSE_MS = 120;
+const PAUSE_MS = 120;
 const RETURN_PAUSE_MS = 400;
-const dialog = () => document.getElementById("dialog");
-let hasChanged = false;
-let typingTimer;
+const timers = new Map();
 
 const CLICKS = {
-  ".permalink": (link) => copy(link.href),
-  "[data-copy-link]": (button) => copy(location.origin + button.dataset.copyLink),
+  ".permalink": (link) => copy(changed(link.getAttribute("href"), picked(["q"])), location.origin),
   "[data-copy]": (button) => copy(button.dataset.copy),
-  "[data-download]": (button) => download(button.dataset.download),
   "[data-dialog]": (button) => openDialog(button.dataset.dialog, button.dataset.method),
   "[data-whole]": showWhole,
-  "a[href^='/']": follow,
-  "[data-action=reveal], .turns .masked:not(summary *)": toggleSecrets,
-  "[data-action=unfold]": toggleFolds,
-  "[data-action=context]": () => document.querySelector(".turns").classList.toggle("with-context"),
+  "[data-secret][role]": toggleSecret,
+  "[data-step]": (button) => find(Number(button.dataset.step)),
+  "a[href^='/']": followLink,
+  "[data-action=link]": () => copy(placeLink(), location.origin),
+  "[data-action=reveal]": toggleSecrets,
+  "[data-action=unfold]": () => toggle("unfold"),
+  "[data-action=context]": toggleContext,
+  "[data-action=find]": openFind,
+  "[data-action=end-find]": closeFind,
   "[data-action=list]": () => document.getElementById("frame").classList.add("shows-list"),
-  "[data-action=close]": () => dialog().close(),
+  "[data-action=close]": closeDialogs,
   "[data-action=palette]": openPalette,
   "[data-action=theme]": switchTheme,
 };
@@ -42,63 +46,63 @@ function onClick(event) {
   }
 }
 
-function follow(link) {
-  const keepList = link.pathname !== "/" && !hasChanged;
-  hasChanged = false;
-  link.closest("dialog")?.close();
-  go(link.getAttribute("href"), { keepList });
+function followLink(link) {
+  closeDialogs();
+  if (link.pathname === "/") go(link.getAttribute("href"), { keepList: false });
+  else follow(link.getAttribute("href"));
 }
 
-function onInput({ target: { form } }) {
+function toggleContext() {
+  toggle("context");
+  countAgain();
+}
+
+/** Once typing or scrolling pauses. */
+function afterPause(name, act) {
+  clearTimeout(timers.get(name));
+  timers.set(name, setTimeout(act, PAUSE_MS));
+}
+
+function onInput({ target }) {
+  const { form } = target;
+  if (target.dataset.completions) afterPause("folder", () => completeFolder(target));
   if (!form) return;
-  if (form.closest("#palette")) listCommands(form.elements.q.value);
-  if (form.method === "post") withdraw(form);
-  clearTimeout(typingTimer);
-  if ("live" in form.dataset) typingTimer = setTimeout(() => form.isConnected && send(form), TYPING_PAUSE_MS);
+  if (form.closest("#palette")) listCommands(target.value);
+  if (form.dataset.into) withdraw(form);
+  if ("live" in form.dataset) afterPause(form.id, () => form.isConnected && send(form));
 }
 
 function send(form) {
-  if (form.id === "search") rememberSearch(form);
-  if (form.dataset.into) submit(form);
-  else go(`${form.getAttribute("action")}?${fields(form)}`);
-}
-
-function openDialog(address, method = "GET") {
-  const content = document.getElementById("dialog-content");
-  content.replaceChildren(Object.assign(document.createElement("div"), { className: "loading" }));
-  if (!dialog().open) dialog().showModal();
-  fill(content, address, { method });
-}
-
-function onDialogClosed() {
-  if (hasChanged) refresh();
-  hasChanged = false;
+  const address = `${form.getAttribute("action")}?${fields(form)}`;
+  clearTimeout(timers.get(form.id));
+  if (form.id === "search") rememberList();
+  if (form.id === "find") find(0);
+  else if (form.dataset.into) submit(form);
+  else if ("download" in form.dataset) download(address);
+  else go(address);
 }
 
 function onContent() {
-  hasChanged ||= Boolean(document.querySelector("#dialog[open] [data-changed]"));
-  for (const finished of document.querySelectorAll("#dialog:not([open]) [data-changed]:not([data-load])")) {
-    delete finished.dataset.changed; // It was closed while the work went on.
-    refresh();
-  }
-  for (const seen of document.querySelectorAll("#dialog[open] [data-changed]")) delete seen.dataset.changed;
-  markOpenRow();
+  dressTurns();
   markTerms();
-  choose(0);
+  markOpenRow();
+  showOutcome();
+  onChoices();
 }
 
-async function copy(text) {
-  await navigator.clipboard.writeText(text);
+async function copy(text, prefix = "") {
+  await navigator.clipboard.writeText(prefix + text);
   toast("copied");
 }
 
 async function download(address) {
   const response = await request(address);
   if (!response) return;
-  if (response.status !== 200) return openDialog(address);
+  if (response.status !== 200) return fill(document.getElementById("step"), address);
   const name = response.headers.get("Content-Disposition").match(/"(.+)"/)[1];
   const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(response.content), download: name });
   link.click();
+  closeDialogs();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
@@ -117,10 +121,14 @@ document.addEventListener("submit", (event) => {
   event.preventDefault();
   send(event.target);
 });
-document.addEventListener("close", (event) => event.target === dialog() && onDialogClosed(), true);
+document.addEventListener("scroll", ({ target }) => target.id === "scroller" && afterPause("scroll", rememberPlace), true);
 document.addEventListener("content", onContent);
-document.addEventListener("arrive", showLinkedTurn);
-addEventListener("popstate", () => reload({ keepList: location.pathname !== "/" }));
+document.addEventListener("arrive", showLinkedPlace);
+document.addEventListener("leave", rememberPlace);
+addEventListener("popstate", () => {
+  closeDialogs();
+  reload();
+});
 // People come back from their agent. The pause lets the click that brought them land first.
 addEventListener("focus", () => setTimeout(() => {
   if (document.getElementById("search") && !document.querySelector("dialog[open], .menu[open]")) refresh();
@@ -130,3 +138,4 @@ addEventListener("storage", (event) => event.key === "token" && document.getElem
 
 keepToken();
 arrive();
+takeEarlyKeys();

@@ -1,74 +1,101 @@
 // Going from page to page by fetch, since only a script can present the token.
-import { fields, submit, wake } from "./parts.js";
+import { changed, here, picked, remember } from "./address.js";
+import { fields, offerRetry, submit, wake } from "./parts.js";
 import { wholePage } from "./server.js";
 
-let current;
+const WAYS_OF_READING = ["unfold", "context", "reveal", "find"];
+const search = () => document.getElementById("search");
+const listFields = () => document.getElementById("browser").dataset.fields.split(" ");
+let underWay = null;
+
+/** While it is, the address may already be that of the next page. */
+export const isLeaving = () => underWay !== null;
+
+/** A link within a conversation keeps the way in which it is read. */
+export function follow(address, options) {
+  const isWithin = address.split("?")[0] === location.pathname;
+  return go(isWithin ? changed(address, picked(WAYS_OF_READING)) : address, options);
+}
 
 /** The list beside a conversation keeps its search and its place unless `keepList` is false. */
-export async function go(address, { keepList = true, push = true } = {}) {
-  current?.abort();
-  const { signal } = (current = new AbortController());
-  const page = await wholePage(address, { signal });
-  if (!page || signal.aborted) return;
-  if (push && address !== location.pathname + location.search) history.pushState(null, "", address);
+export async function go(address, { keepList = true, replace = false } = {}) {
+  if (!replace) document.dispatchEvent(new Event("leave"));
+  const page = await fetchPage(address);
+  if (!page) return;
+  if (address !== here()) history[replace ? "replaceState" : "pushState"](null, "", address);
   show(page, keepList);
 }
 
-export function reload(options) {
-  return go(location.pathname + location.search, { ...options, push: false });
+async function fetchPage(address) {
+  underWay?.abort();
+  const { signal } = (underWay = new AbortController());
+  const page = await wholePage(address, { signal });
+  if (signal.aborted) return null;
+  underWay = null;
+  const waiting = document.querySelector("[data-reload]");
+  if (!page && waiting) offerRetry(waiting, reload);
+  return page;
+}
+
+export function reload() {
+  const listsTheSame = search() && String(Object.values(listState())) === String(Object.values(picked(listFields())));
+  return go(here(), { keepList: Boolean(listsTheSame), replace: true });
 }
 
 function show(page, keepList) {
   const isSwappable = (id) => document.getElementById(id) && page.getElementById(id);
-  const hadList = keepList && isSwappable("browser");
-  const id = hadList ? "main" : isSwappable("frame") ? "frame" : null;
+  const id = keepList && isSwappable("browser") ? "main" : isSwappable("frame") ? "frame" : null;
   const focused = document.activeElement?.name;
   if (id) document.getElementById(id).replaceWith(page.getElementById(id));
   else document.body.replaceWith(page.body);
   document.title = page.title;
   document.getElementById("frame")?.classList.remove("shows-list");
-  if (focused) document.querySelector(`#main select[name="${CSS.escape(focused)}"]`)?.focus();
+  if (focused) document.querySelector(`#main .filters [name="${CSS.escape(focused)}"]`)?.focus();
+  rememberList();
   arrive();
 }
 
 export function arrive() {
-  document.dispatchEvent(new Event("arrive"));
   wake();
+  document.dispatchEvent(new Event("arrive"));
   if (document.querySelector("[data-reload]")) reload(); // The server waits a moment before it answers.
 }
 
 /** After a change, here or in an agent. The search, and the place in an open conversation, are kept. */
-export async function refresh() {
-  const search = document.getElementById("search");
-  const scroller = document.getElementById("scroller");
-  if (search && document.getElementById("results").scrollTop === 0) submit(search);
-  if (!scroller) return reload();
-  const page = await wholePage(location.pathname + location.search);
-  if (!page || !scroller.isConnected) return;
+export async function refresh({ isOurChange = false } = {}) {
+  const above = document.getElementById("above");
+  if (search() && (isOurChange || document.getElementById("results").scrollTop === 0)) submit(search());
+  if (isLeaving()) return;
+  if (!above) return reload();
+  const page = await wholePage(here());
+  if (!page || !above.isConnected) return;
   const fresh = page.getElementById("scroller");
-  if (!fresh) return show(page, true);
-  page.querySelector(".strip.news").hidden = fresh.dataset.turns === scroller.dataset.turns;
-  while (scroller.previousSibling) scroller.previousSibling.remove();
-  scroller.before(...page.querySelectorAll("#main > :not(#scroller)"));
+  if (!fresh) return isOurChange ? go("/", { replace: true }) : show(page, true);
+  page.querySelector(".strip.news").hidden = fresh.dataset.turns === document.getElementById("scroller").dataset.turns;
+  above.replaceWith(page.getElementById("above"));
 }
 
-/** A search is a link too. */
-export function rememberSearch(form) {
-  if (location.pathname === "/") history.replaceState(null, "", `/?${fields(form)}`.replace(/\?$/, ""));
+const listState = () => picked(listFields(), fields(search()));
+
+export function rememberList() {
+  if (search() && !isLeaving()) remember(listState());
 }
 
 export function markOpenRow() {
   const turn = new URLSearchParams(location.search).get("turn");
-  for (const row of document.querySelectorAll("#results .row")) {
-    const rowTurn = new URLSearchParams(row.search).get("turn");
-    row.ariaCurrent = row.pathname === location.pathname && (!rowTurn || rowTurn === turn) ? "page" : null;
-  }
+  const rows = [...document.querySelectorAll("#results .row")];
+  const ofPage = rows.filter((row) => row.pathname === location.pathname);
+  const open = ofPage.find((row) => new URLSearchParams(row.search).get("turn") === turn) ?? ofPage[0];
+  for (const row of rows) row.ariaCurrent = row === open ? "page" : null;
 }
 
-export function stepThroughList(step) {
+/** With `thenRead`, the keys that scroll go to the conversation afterwards. */
+export async function stepThroughList(step, { thenRead = false } = {}) {
   const rows = [...document.querySelectorAll("#results .row")];
   const focused = rows.indexOf(document.activeElement);
   const next = rows[(focused >= 0 ? focused : rows.findIndex((row) => row.ariaCurrent)) + step];
-  next?.focus();
-  next?.click();
+  if (!next) return;
+  next.focus();
+  await follow(next.getAttribute("href"));
+  if (thenRead && document.activeElement === next) document.getElementById("scroller")?.focus();
 }

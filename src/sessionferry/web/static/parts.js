@@ -8,11 +8,11 @@ export function wake() {
   for (const marker of document.querySelectorAll("[data-load]:not([aria-busy])")) {
     marker.ariaBusy = "true";
     if ("whenNear" in marker.dataset) loadWhenNear(marker);
-    else replaceWith(marker, marker.dataset.load);
+    else load(marker);
   }
   for (const form of document.querySelectorAll("form[data-at-once]")) {
     delete form.dataset.atOnce;
-    submit(form);
+    form.requestSubmit();
   }
   document.dispatchEvent(new Event("content"));
 }
@@ -22,21 +22,32 @@ function loadWhenNear(marker) {
   const observer = new IntersectionObserver((changes) => {
     if (!changes.at(-1).isIntersecting) return;
     observer.disconnect();
-    replaceWith(marker, marker.dataset.load);
+    load(marker);
   }, { root, rootMargin: "1200px" });
   observer.observe(marker);
 }
 
-/** What follows the element stays where it is on the screen, unless the element itself is being looked at. */
+async function load(marker) {
+  if (!(await replaceWith(marker, marker.dataset.load))) offerRetry(marker, () => load(marker));
+}
+
+/** In place of a spinner that would never end. */
+export function offerRetry(element, again) {
+  element.replaceChildren(document.getElementById("unreachable").content.cloneNode(true));
+  element.querySelector("button").addEventListener("click", again);
+}
+
+/** What follows a spinner stays where it is on the screen. False if nobody answered. */
 export async function replaceWith(element, address) {
   const html = await part(address);
-  if (html === null || !element.isConnected) return;
+  if (html === null || !element.isConnected) return false;
   const scroller = element.closest("#scroller");
   const steady = element.matches(".loading") && element.nextElementSibling && scroller;
   const fromEnd = steady && scroller.scrollHeight - scroller.scrollTop;
   element.outerHTML = html;
+  wake(); // It may unfold what has come.
   if (steady) scroller.scrollTop = scroller.scrollHeight - fromEnd;
-  wake();
+  return true;
 }
 
 /** Only the latest request for a target counts. */
@@ -48,16 +59,17 @@ export async function fill(target, address, options = {}) {
   const html = await part(address, { ...options, signal: controller.signal });
   if (controller.signal.aborted) return;
   target.ariaBusy = null;
-  if (html === null) return;
+  if (html === null) return offerRetry(target, () => fill(target, address, options));
   target.innerHTML = html;
   target.scrollTop = 0;
   target.querySelector("[autofocus]")?.focus();
   wake();
 }
 
-/** A plan that no longer says what the form says must not be confirmed. */
+/** The answer to what the form said before must not be shown, nor its plan confirmed. */
 export function withdraw(form) {
   const target = document.querySelector(form.dataset.into);
+  if (target.contains(form)) return;
   requests.get(target)?.abort();
   if ("live" in form.dataset) target.ariaBusy = "true";
   else {

@@ -42,6 +42,13 @@ export async function part(address, options) {
   return null;
 }
 
+/** A JSON answer, or null. */
+export async function data(address, options) {
+  const response = await request(address, options);
+  if (response?.status === 401) location.reload();
+  return response?.status === 200 ? JSON.parse(await response.content.text()) : null;
+}
+
 let toastTimer;
 
 /** The wordings are in the page, in its language. */

@@ -7,11 +7,12 @@ async function unlock() {
   // An export holds raw transcript text, and a part of a page is no page.
   const isPage = response.headers.get("Content-Type").startsWith("text/html") && /^\s*<!doctype html>/.test(page);
   if (response.status === 401 || !isPage) return;
+  const { onkeydown } = window; // Opening the document drops it.
   document.open();
+  window.onkeydown = onkeydown;
   document.write(page);
   document.close();
 }
 
-document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
 addEventListener("storage", (event) => event.key === "token" && unlock());
 addEventListener("DOMContentLoaded", unlock);

@@ -9,10 +9,11 @@ from unicodedata import east_asian_width
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from sessionferry.find.listing import list_sessions, list_workspaces
+from sessionferry.find.listing import list_sessions
 from sessionferry.find.search import DEFAULT_ROLES, SearchMatch, search
 from sessionferry.find.selection import Filters
 from sessionferry.find.snippets import cut_around, spans
+from sessionferry.web.choices import filter_choices
 from sessionferry.web.context import RequestContext
 
 ROWS_AT_A_TIME = 60
@@ -33,7 +34,7 @@ def start(context: RequestContext) -> Response:
 
 
 def browser(context: RequestContext) -> Response:
-    return context.while_indexing() or context.render("browser.html", workspaces=list_workspaces(context.env))
+    return context.while_indexing() or context.render("browser.html", choices=filter_choices(context))
 
 
 def results(context: RequestContext) -> Response:

@@ -7,12 +7,12 @@ from collections import Counter
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from sessionferry.find.listing import list_workspaces
 from sessionferry.reports.activity import activity
 from sessionferry.reports.evidence.analyze import analyze
 from sessionferry.reports.evidence.audit import audit
 from sessionferry.reports.evidence.results import Artifact
 from sessionferry.web.chart import chart_of
+from sessionferry.web.choices import filter_choices
 from sessionferry.web.context import RequestContext
 
 _USUAL_DAYS = 30
@@ -30,7 +30,7 @@ def evidence(context: RequestContext) -> Response:
     return context.render(
         "evidence.html",
         days=days,
-        workspaces=list_workspaces(env),
+        choices=filter_choices(context),
         chart=chart_of(activity(env, filters, min(days, _MOST_CHARTED_DAYS))),
         evidence=found.evidence,
         artifacts={type: _commonest(named) for type, named in found.evidence.artifacts.items() if named},

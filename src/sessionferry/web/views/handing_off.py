@@ -19,18 +19,19 @@ def form(context: RequestContext) -> Response:
     session = context.conversation().session
     targets = [agent for agent in AGENTS.values() if agent.can_write and agent.name != session.provider]
     installed = [agent.name for agent in targets if agent.store.roots(context.env)]
+    targets.sort(key=lambda agent: agent.name not in installed)
     return context.render("handoff_form.html", session=session, targets=targets, installed=installed)
 
 
 def check(context: RequestContext, is_again: bool = False) -> Response:
-    target, folder = context.text("to"), context.text("cwd")
+    target, folder = context.text("to"), context.text("cwd").strip()
     options = HandoffOptions(
         new=context.flag("new"),
         full=context.flag("full"),
         redact={"mask": True, "carry": False}.get(context.text("secrets")),
         max_tokens=context.count("max_tokens"),
         model=context.text("model").strip() or None,
-        cwd=context.desktop.folder(folder) if folder else None,
+        cwd=context.desktop.folder(folder, context.conversation().session.workspace_path) if folder else None,
     )
     found = check_handoff(context.conversation().source.reference, target, options, env=context.env)
     if found.session_id:  # A private counterpart is neither named nor appended to.
@@ -46,9 +47,10 @@ def check(context: RequestContext, is_again: bool = False) -> Response:
             progress=progress,
         )
 
-    job = (
-        context.desktop.jobs.propose("handoff", work, lambda: check(context, is_again=True)) if found.writable else None
-    )
+    job = None
+    if found.writable:
+        job = context.desktop.jobs.propose("handoff", work, lambda: check(context, is_again=True))
+        job.needs_second_look = found.local_to_cloud
     return context.render("handoff_check.html", check=found, job=job, is_again=is_again)
 
 

@@ -10,7 +10,6 @@ from starlette.responses import Response
 from sessionferry import paths
 from sessionferry.errors import Code, failure
 from sessionferry.find.listing import list_workspaces
-from sessionferry.notices import texts
 from sessionferry.operations.migrate.files import list_files
 from sessionferry.operations.migrate.planning import MigrateOptions, migrate, task_folder_name
 from sessionferry.operations.outcome import Outcome
@@ -19,6 +18,7 @@ from sessionferry.paths import Relocation
 from sessionferry.privacy import Privacy
 from sessionferry.progress import Progress
 from sessionferry.reports.doctor.stranded import stranded_workspaces
+from sessionferry.web.choices import folder_completions
 from sessionferry.web.context import RequestContext
 from sessionferry.web.views.operations import propose
 
@@ -35,13 +35,19 @@ def workspaces(context: RequestContext) -> Response:
     return context.render("workspaces.html", gone=gone, present=present)
 
 
+def folders(context: RequestContext) -> Response:
+    completions = folder_completions(context, context.text("typed"), context.text("beside"))
+    return context.render("folders.html", folders=completions)
+
+
 def rename_form(context: RequestContext) -> Response:
     return context.render("rename_form.html", old=context.desktop.folder(context.text("old")))
 
 
 def rename_plan(context: RequestContext) -> Response:
     def act(dry_run: bool, plan_id: str | None, progress: Progress) -> Outcome:
-        old, new = (context.desktop.folder(context.text(name)) for name in ("old", "new"))
+        old = context.desktop.folder(context.text("old"))
+        new = context.desktop.folder(context.text("new"), beside=old)
         outcome = rename(
             old,
             new,
@@ -61,22 +67,20 @@ def rename_plan(context: RequestContext) -> Response:
 def _without_private_folders(outcome: Outcome, privacy: Privacy) -> Outcome:
     """They move with their parent, but are not named."""
     steps, warnings = (
-        texts([each for each in told if not privacy.reveals(each)])
+        [each for each in told if not privacy.reveals(each)]
         for told in (outcome.notices.steps, outcome.notices.warnings)
     )
-    return replace(outcome, steps=steps, warnings=warnings)
+    return replace(outcome, notices=replace(outcome.notices, steps=steps, warnings=warnings))
 
 
 def migrate_form(context: RequestContext) -> Response:
     session = context.conversation().session
     files = list_files(session.reference, env=context.env).files if os.path.isdir(session.workspace_path) else []
-    known = list_workspaces(context.env) if context.desktop.indexing.ends_within(0) else []
     return context.render(
         "migrate_form.html",
         session=session,
         files=files[:_MOST_FILES],
         unlisted=len(files[_MOST_FILES:]),
-        destinations=[each.path for each in known if each.path != session.workspace_path and os.path.isdir(each.path)],
         task_folder=task_folder_name(session.heading),
     )
 
@@ -90,19 +94,23 @@ def migrate_plan(context: RequestContext) -> Response:
     options = MigrateOptions(
         title=context.text("title").strip() or None,
         files=files,
-        task_dir=context.text("task_dir").strip() if context.text("place") == "task" else None,
+        task_dir=context.text("task_dir").strip() or None,
         overwrite=context.flag("overwrite"),
         copy_memory=context.flag("copy_memory"),
         delete_source=context.flag("delete_source"),
     )
 
     def act(dry_run: bool, plan_id: str | None, progress: Progress) -> Outcome:
-        session, destination = (
-            context.conversation().source.reference,
-            context.desktop.folder(context.text("destination")),
-        )
+        session = context.conversation().session
+        destination = context.desktop.folder(context.text("destination"), beside=session.workspace_path)
         return migrate(
-            session, destination, options, dry_run=dry_run, plan_id=plan_id, env=context.env, progress=progress
+            session.reference,
+            destination,
+            options,
+            dry_run=dry_run,
+            plan_id=plan_id,
+            env=context.env,
+            progress=progress,
         )
 
-    return propose(context, "migrate", act, context.text("agent"))
+    return propose(context, "migrate", act)

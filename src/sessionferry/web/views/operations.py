@@ -1,4 +1,4 @@
-"""Plan, confirm, progress and result, which every change goes through; the log, and undo."""
+"""Plan, confirm, progress and result, which every change goes through."""
 
 from __future__ import annotations
 
@@ -7,43 +7,47 @@ from collections.abc import Callable
 from msgspec import Struct
 from starlette.responses import Response
 
-from sessionferry.engine.journal import operations
-from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
-from sessionferry.find.listing import list_sessions
-from sessionferry.operations import log as operation_log
-from sessionferry.operations.log import LoggedOperation
 from sessionferry.operations.outcome import Outcome
-from sessionferry.operations.undo import undo
-from sessionferry.privacy import Privacy
 from sessionferry.progress import SILENT, Progress
 from sessionferry.web.context import PATIENCE_SECONDS, RequestContext
 from sessionferry.web.jobs import Job
 
 Act = Callable[[bool, str | None, Progress], Outcome]
 """Takes `dry_run` and `plan_id`."""
+_NEED_A_SECOND_LOOK = {"relink_to_home", "relink_into_store", "relink_to_other_project"}
+"""The codes of warnings that a click must not pass by."""
 
 
-class Done(Struct):
-    outcome: Outcome
-    agent: str | None
-    """Whose conversation it made, if it made one."""
-
-
-def propose(context: RequestContext, kind: str, act: Act, agent: str | None = None, is_again: bool = False) -> Response:
+def propose(context: RequestContext, kind: str, act: Act, is_again: bool = False) -> Response:
     """Show the plan, with a button that runs this plan and no other."""
     plan, job = act(True, None, SILENT), None
     if plan.steps and not plan.blocked:
         job = context.desktop.jobs.propose(
             kind,
-            lambda progress: Done(act(False, plan.plan_id, progress), agent),
-            lambda: propose(context, kind, act, agent, is_again=True),
+            lambda progress: Done(
+                act(False, plan.plan_id, progress), context.text("agent"), context.flag("delete_source")
+            ),
+            lambda: propose(context, kind, act, is_again=True),
         )
-    return context.render("plan.html", kind=kind, plan=plan, job=job, is_again=is_again)
+        job.needs_second_look = any(each.code in _NEED_A_SECOND_LOOK for each in plan.notices.warnings)
+    return context.render("plan.html", plan=plan, job=job, is_again=is_again)
+
+
+class Done(Struct):
+    outcome: Outcome
+    agent: str
+    """Whose conversation it made, if it made one."""
+    replaces_original: bool
 
 
 def confirm(context: RequestContext) -> Response:
-    return run_job(context, context.desktop.jobs.named(context.text("job")))
+    job = context.desktop.jobs.named(context.text("job"))
+    if job.needs_second_look and not context.flag("sure"):
+        raise failure(
+            Code.CONFIRMATION_NEEDED, "box_not_ticked", "This needs a second look.", "Tick the box, then confirm."
+        )
+    return run_job(context, job)
 
 
 def run_job(context: RequestContext, job: Job) -> Response:
@@ -63,31 +67,3 @@ def _state(context: RequestContext, job: Job) -> Response:
     if job.error:
         return context.failure(job.error)
     return context.render("done.html" if isinstance(job.result, Done) else "handoff_done.html", job=job)
-
-
-def log(context: RequestContext) -> Response:
-    shown = _shown_operations(context.env)
-    is_indexed = context.desktop.indexing.ends_within(PATIENCE_SECONDS)
-    sessions = list_sessions(limit=0, env=context.env).sessions if shown and is_indexed else []
-    by_reference = {session.reference: session for session in sessions}
-    subjects = [next(filter(None, map(by_reference.get, each.title.split())), None) for each in shown]
-    return context.render("log.html", operations=list(zip(shown, subjects, strict=True)))
-
-
-def undo_plan(context: RequestContext) -> Response:
-    chosen = context.text("operation")
-    if all(each.operation_id != chosen for each in _shown_operations(context.env)):
-        raise failure(
-            Code.NOT_FOUND, "operation_gone", "There is no operation {id!r}.", "Open the log again.", id=chosen
-        )
-
-    def act(dry_run: bool, plan_id: str | None, progress: Progress) -> Outcome:
-        return undo(chosen, dry_run=dry_run, plan_id=plan_id, env=context.env, progress=progress)
-
-    return propose(context, "undo", act)
-
-
-def _shown_operations(env: Environment) -> list[LoggedOperation]:
-    privacy = Privacy(env)
-    private = {each.id for each in operations(env) if privacy and privacy.hides_operation(each)}
-    return [each for each in operation_log.log(env=env).operations if each.operation_id not in private]

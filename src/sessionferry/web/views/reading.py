@@ -9,10 +9,13 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from sessionferry.errors import Code, failure
+from sessionferry.find.masking import shown_session
 from sessionferry.find.transcript import Transcript
 from sessionferry.index.records import Session
+from sessionferry.model import UNNUMBERED
 from sessionferry.operations.handoff.counterpart import counterparts
 from sessionferry.render.exports import FORMATS, exported
+from sessionferry.render.json import encoded
 from sessionferry.web.addresses import address, conversation_address
 from sessionferry.web.context import PATIENCE_SECONDS, RequestContext
 from sessionferry.web.views.browsing import search_terms
@@ -41,18 +44,25 @@ class Reading(Struct):
 
 def conversation(context: RequestContext) -> Response:
     opened = context.conversation()
-    session, page = opened.session, opened.page_of(context.text("turn"))
-    number = opened.page_count - 1 if context.flag("end") else page or 0
+    session, linked = opened.session, opened.page_of(context.text("turn"))
+    if context.flag("end"):
+        first = last = opened.page_count - 1
+    elif (scrolled_to := opened.page_of(context.text("at"))) is not None:
+        first, last = scrolled_to, scrolled_to + 1  # Enough for that turn to stand at the top of the screen.
+    else:
+        first = last = linked or 0
     is_indexed = context.desktop.indexing.ends_within(PATIENCE_SECONDS)
     return context.render(
         "conversation.html",
         opened=opened,
         session=session,
+        tab_title=shown_session(session, redact=True).heading,
         reading=Reading(session, context.flag("reveal")),
-        number=number,
-        entries=opened.page(number),
+        first=first,
+        last=last,
+        entries=opened.pages(first, last),
         terms=search_terms(context.text("q")),
-        turn_is_gone=page is None and bool(context.text("turn")),
+        turn_is_gone=linked is None and bool(context.text("turn")),
         folder_is_gone=session.workspace_path_confidence == "explicit"
         and os.path.isabs(session.workspace_path)
         and not os.path.isdir(session.workspace_path),
@@ -61,13 +71,36 @@ def conversation(context: RequestContext) -> Response:
 
 
 def turns(context: RequestContext) -> Response:
-    opened = context.conversation()
-    reading, number = Reading(opened.session, context.flag("reveal")), context.count("page") or 0
-    if whole := context.text("whole"):
-        number = opened.page_of(whole) or number
+    """A page by its number or by a turn `around` which it lies, or one turn `whole`."""
+    opened, whole = context.conversation(), context.text("whole")
+    reading = Reading(opened.session, context.flag("reveal"))
+    number = opened.page_of(whole or context.text("around")) or context.count("page") or 0
+    if whole:
         reading.most_characters = reading.most_lines = None
-    entries = [each for each in opened.page(number) if whole in ("", each.turn.turn_id)]
-    return context.render("more_turns.html", opened=opened, reading=reading, number=number, entries=entries)
+    entries = [each for each in opened.pages(number, number) if whole in ("", each.turn.turn_id)]
+    return context.render("more_turns.html", opened=opened, reading=reading, first=number, last=number, entries=entries)
+
+
+def find(context: RequestContext) -> Response:
+    """Each turn that shows the phrase with its count, and how many matches come before the turn `from`."""
+    opened, phrase = context.conversation(), context.text("find")
+    found = opened.occurrences(phrase, context.flag("context")) if phrase else {}
+    start = opened.indexes.get(context.text("from"), 0)
+    before = sum(count for turn_id, count in found.items() if opened.indexes.get(turn_id, start) < start)
+    return _json({"turns": list(found.items()), "before": before})
+
+
+def secret(context: RequestContext) -> Response:
+    number = context.count("number") or 0
+    return _json(next(iter(context.conversation().secrets(context.text("turn"))[number:]), None))
+
+
+def _json(value: object) -> Response:
+    return Response(encoded(value), media_type="application/json")
+
+
+def export_form(context: RequestContext) -> Response:
+    return context.render("export_form.html", session=context.conversation().session)
 
 
 def export(context: RequestContext) -> Response:
@@ -83,7 +116,9 @@ def export(context: RequestContext) -> Response:
         )
     source = context.conversation().source
     transcript = Transcript(context.env, source, redact=not context.flag("reveal"))
-    content = b"".join(piece.encode(errors="replace") for piece in exported(transcript, transcript.turns(), format))
+    left_out = {kind.value for kind in UNNUMBERED if not context.flag(kind.value)}
+    wanted = (turn for turn in transcript.turns(raw=True) if turn.kind not in left_out)
+    content = b"".join(piece.encode(errors="replace") for piece in exported(transcript, wanted, format))
     name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{source.agent}-{source.id}")
     headers = {"content-disposition": f'attachment; filename="{name}.{format}"'}
     return Response(content, headers=headers, media_type="application/octet-stream")

@@ -192,7 +192,7 @@ def test_a_folder_field_completes_all_but_private_folders(world, desktop, visit)
     configure(desktop.env, "exclude = ['~/work/stolen']")
     page = visit("/workspaces")
     page.get_by_role("button", name="Rename").click()
-    for typed, offered in [("~/wo", ["~/work"]), ("~/work/sto", ["~/work/Store", "~/work/stock"]), ("stoc", ["stock"])]:
+    for typed, offered in [("~/work/sh", ["~/work/shop"]), ("~/work/sto", ["~/work/Store", "~/work/stock"]), ("stoc", ["stock"])]:
         page.locator("[name=new]").fill(typed)
         page.wait_for_function(
             "all => String([...document.querySelectorAll('#folders option')].map((it) => it.value)) === String(all)",
@@ -206,7 +206,7 @@ def test_a_repair_to_an_unlikely_place_needs_a_second_look(world, home, desktop,
     (home / "reports").rename(home / "papers")
     before = snapshot(home)
     page = visit("/workspaces")
-    page.get_by_role("button", name="Repair").click()
+    page.locator(".item", has_text="~/reports").get_by_role("button", name="Repair").click()
     for typed, doubt in [("~", "is your home"), ("~/.claude", "keeps its history"), ("~/work/shop", "another project")]:
         plan_rename(page, typed)
         expect(page.locator("#step h3")).to_have_text(f"Relink ~/reports to {typed}")
@@ -312,8 +312,7 @@ def test_secrets_are_masked_unless_asked_and_the_warning_is_in_the_pages_languag
 
 
 def test_turns_of_a_local_model_go_to_the_cloud_only_with_a_yes(world, desktop, visit):
-    world.write(".codex/config.toml", 'model_provider = "ollama"\nmodel = "qwen3"\n')
-    copy = world.hand_off(world.start("claude"), "codex")
+    copy = world.hand_off(world.start("claude"), "opencode")  # Whose model is local in this world.
     world.work(copy, "two")
     page = visit(f"/c/{copy.replace(':', '/')}")
     page.keyboard.press("h")

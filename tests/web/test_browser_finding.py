@@ -120,12 +120,12 @@ def test_reload_back_and_a_copied_link_keep_the_search_the_filters_and_the_place
 
 def test_unfolding_keeps_the_place_and_holds_for_turns_that_load_later(home, visit):
     long_conversation(home, 2000)
-    page = visit("/c/claude/long?at=long-1000")
+    page = visit("/c/claude/long?at=long-964")
     expect(page.get_by_text("Question 235.")).to_be_attached()
-    expect_at_top(page, "turn-long-1000")
+    expect_at_top(page, "turn-long-964")
     page.keyboard.press("o")
-    expect(page.get_by_text("Output 250.")).to_be_in_viewport()
-    expect_at_top(page, "turn-long-1000")
+    expect(page.get_by_text("Output 241.")).to_be_in_viewport()
+    expect_at_top(page, "turn-long-964")
     page.locator("#scroller").evaluate("scroller => scroller.scrollTop = scroller.scrollHeight")
     expect(page.get_by_text("Output 275.")).to_be_visible()
     page.keyboard.press("e")

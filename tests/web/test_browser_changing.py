@@ -192,7 +192,11 @@ def test_a_folder_field_completes_all_but_private_folders(world, desktop, visit)
     configure(desktop.env, "exclude = ['~/work/stolen']")
     page = visit("/workspaces")
     page.get_by_role("button", name="Rename").click()
-    for typed, offered in [("~/work/sh", ["~/work/shop"]), ("~/work/sto", ["~/work/Store", "~/work/stock"]), ("stoc", ["stock"])]:
+    for typed, offered in [
+        ("~/work/sh", ["~/work/shop"]),
+        ("~/work/sto", ["~/work/Store", "~/work/stock"]),
+        ("stoc", ["stock"]),
+    ]:
         page.locator("[name=new]").fill(typed)
         page.wait_for_function(
             "all => String([...document.querySelectorAll('#folders option')].map((it) => it.value)) === String(all)",

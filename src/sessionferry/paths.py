@@ -134,6 +134,18 @@ def is_root(path: str) -> bool:
     return len(spelling.parts) <= (2 if spelling.anchor == _SHARE_ANCHOR else 0)
 
 
+def as_launched(path: str) -> str:
+    """As Windows tells a program its folder, whichever spelling a store has. Any other path stays as it is."""
+    return spelled_like(path, "C:\\") if is_windows_path(path) else path
+
+
+def is_foreign(path: str) -> bool:
+    """An absolute path of the other kind of system, which history that was carried here can name."""
+    if os.name == "nt":
+        return path.startswith("/") and not is_windows_path(path) and not os.path.lexists(path)
+    return is_windows_path(path) and not path.startswith("/")
+
+
 def unfit_on_windows(path: str) -> str | None:
     """The first of its names that Windows would alter, refuse, or take for a device."""
     spelling = _parse(path)

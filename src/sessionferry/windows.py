@@ -18,6 +18,7 @@ JUNCTION_TAG = 0xA0000003
 ACCESS_DENIED = 5
 IN_USE = (32, 33)
 """A sharing violation, and a lock on a part of the file."""
+INVALID_NAME = 123
 PRIVILEGE_NOT_HELD = 1314
 
 READ, DELETE, _WRITE = 0x1, 0x10000, 0x40000000

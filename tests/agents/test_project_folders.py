@@ -1,7 +1,7 @@
 """The mover for `projects/SLUG/ID.jsonl`, over every agent that uses it, with the links that people make."""
 
 import json
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import pytest
 
@@ -203,7 +203,9 @@ def test_a_linked_project_folder_gives_only_its_own_to_a_folder_with_history(sho
 
 
 def test_copying_the_history_twice_copies_it_once(shop, home):
-    shop.old = Path({"claude": "/home/dev/work/shop_api", "workbuddy": "/home/dev/code/shop-api"}[shop.agent.name])
+    shop.old = PurePosixPath(
+        {"claude": "/home/dev/work/shop_api", "workbuddy": "/home/dev/code/shop-api"}[shop.agent.name]
+    )
     write(shop.memory(shop.old))
     rename = Rename(relocation=Relocation(str(shop.old), str(shop.new)), folder_now=str(shop.new), keep_source=True)
     first = shop.agent.mover().plan_rename(shop.env, rename)

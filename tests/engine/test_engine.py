@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 import tomllib
 
 import pytest
@@ -17,7 +18,7 @@ def apply(env, *all_steps):
     return apply_changes(env, Changes(steps=list(all_steps)))
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="names descriptors through /proc")
+@pytest.mark.skipif(sys.platform != "linux", reason="names descriptors through /proc")
 def test_every_write_is_durable_and_comes_after_its_receipt(env, home, monkeypatch):
     """A killed process cannot show a missing fsync, so this reads the order of the calls."""
     (home / "old").write_text("abc")

@@ -45,9 +45,9 @@ def test_every_recorded_conversation_of_every_agent_travels(world, env, target):
 def test_title_folder_and_times_travel(world):
     a = world.start("claude", title="退款 rounding")
     copy = world.session(world.hand_off(a, "opencode"))
-    for key in ("title", "workspacePath", "createdAtMs", "updatedAtMs"):
+    for key in ("title", "workspaceKey", "createdAtMs", "updatedAtMs"):
         assert copy[key] == world.session(a)[key]
-    assert copy["copiedFrom"] == a
+    assert (copy["copiedFrom"], copy["workspacePath"]) == (a, world.shop.as_posix())
 
 
 def test_parallel_calls_travel_and_reasoning_and_injected_context_stay(world):

@@ -83,7 +83,7 @@ def test_a_dry_run_and_a_missing_yes_change_nothing(world):
         ("~/.claude", "~/claude", "unsafe_path"),
         ("~/.local/share", "~/share", "unsafe_path"),
         ("~/.claude/projects", "~/projects", "unsafe_path"),
-        ("~/.local/state", "~/state", "unsafe_path"),
+        ("~/AppData/Local" if os.name == "nt" else "~/.local/state", "~/state", "unsafe_path"),
         ("~/.claude.json", "~/other.json", "unsafe_path"),
         ("~/work/shop", "~/.claude.json/shop", "unsafe_path"),
         ("~/work/nothing", "~/work/store", "folder_missing"),
@@ -293,9 +293,7 @@ def test_the_last_few_databases_are_backed_up_whole_and_prune_frees_them(world, 
         sessions("rename", f"~/{number}", f"~/{number + 1}", "--yes")
     backups = sorted((world.home / env.state_dir).rglob("*-opencode.db"))
     assert len(backups) == 3
-    assert str(world.home / "4") in json.dumps(
-        snapshot(backups[-1].parent)[backups[-1].name]["session"], ensure_ascii=False
-    ).replace("\\\\", "\\")
+    assert (world.home / "4").as_posix() in json.dumps(snapshot(backups[-1].parent)[backups[-1].name]["session"])
     assert result("log", "--prune", "1")["backupBytes"] > 3 * backups[0].stat().st_size
     assert result("log", "--prune", "0") | {"folder": ""} == {
         "operations": [],

@@ -38,9 +38,16 @@ def entries(folder: str) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as found:
             return list(found)
-    except (FileNotFoundError, NotADirectoryError):
-        _require_within_reach(folder, os.path.isdir)
+    except OSError as error:
+        _require_no_folder(folder, error)
         return []
+
+
+def _require_no_folder(path: str, error: OSError) -> None:
+    is_absent = isinstance(error, FileNotFoundError | NotADirectoryError)
+    if not (is_absent or windows.error_number(error) == windows.INVALID_NAME):
+        raise error
+    _require_within_reach(path, os.path.isdir)
 
 
 def _require_within_reach(path: str, is_there: Callable[[str], bool]) -> None:
@@ -77,8 +84,8 @@ class Listing(Struct, array_like=True, gc=False):
         """Empty if the folder is absent. One that may not be read raises."""
         try:
             names = os.listdir(folder)
-        except (FileNotFoundError, NotADirectoryError):
-            _require_within_reach(folder, os.path.isdir)
+        except OSError as error:
+            _require_no_folder(folder, error)
             names = []
         wanted = [name for name in names if name.endswith(suffix)]
         paths = list(map((folder + os.sep).__add__, wanted))

@@ -28,6 +28,8 @@ def _lock(descriptor: int) -> bool:
             import fcntl
 
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
+    except OSError as error:
+        if sys.platform == "win32" or isinstance(error, BlockingIOError | PermissionError):  # Its errno varies there.
+            return False
+        raise
     return True

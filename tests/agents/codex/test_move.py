@@ -412,7 +412,7 @@ def test_rows_that_lead_into_the_old_home_are_found_and_mended(env, home, record
         shutil.copytree(recorded, old_home / ".codex")
     (finding,) = program.findings(env)
     assert (finding.code, finding.examples) == ("rollouts_left_behind", RECORDED)
-    assert finding.hint.endswith(f"sessions rename {old_home} {home} --history-only")
+    assert finding.hint.replace("'", "").endswith(f"sessions rename {old_home} {home} --history-only")
     assert plan_rename(env, "/w/unrelated") == Changes()
     rename(env, *((SHOP, NEW) if renamed == "workspace" else (str(old_home), str(home))))
     assert (state(env, registered), program.findings(env)) == (expected, [])

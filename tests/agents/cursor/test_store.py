@@ -26,7 +26,7 @@ from tests.agents.cursor.stores import (
     transcript,
     window,
 )
-from tests.support.homes import restore
+from tests.support.homes import APP_DATA, restore
 
 HELLO = [{"type": 1, "text": "hello"}]
 
@@ -51,7 +51,8 @@ def test_discovery_imports_no_reader():
 )
 def test_the_editor_on_other_systems(home, platform, folder):
     composer(home, HELLO)
-    os.renames(home / ".config", home / folder)
+    os.renames(home / APP_DATA, home / "aside")
+    os.renames(home / "aside", home / folder)
     assert list(sources(Environment(home=str(home), platform=platform))) == ["chat"]
 
 

@@ -181,7 +181,7 @@ def test_a_command_is_known_by_its_template(said, home):
         ".config/opencode/commands/tidy.md": f"{long}\nStatus: !`git status $1`\nFrom $1 to $2",
         ".config/opencode/commands/short.md": "Explain $ARGUMENTS",
     }.items():
-        write_json(home / path, {}).write_text(content)
+        write_json(home / path, {}).write_text(content, newline="")
     write_json(home / "app/opencode.json", {"command": {"plain": {"template": f"Be careful. {long}"}}})
     for stored, typed in [
         (f"Fix the cart.\n{long}\nAgain: the cart", "/team/fix the cart"),

@@ -82,8 +82,8 @@ def test_a_repository_takes_its_conversations_project_and_undo_history_along(env
     rename(env, SHOP, new)
     assert {place(env, name) for name in (FIX, PARENT, CHILD)} == {(SHOP_PROJECT, new, "")}
     assert changed_files(env, FIX) == [f"{new}/app.py"]
-    assert (snapshot_store(env, new) / "config").read_text().endswith(f'\tworktree = "{new}"\n')
-    assert (snapshot_store(env, new) / "objects/info/alternates").read_text() == f"{new}/.git/objects\n"
+    assert (snapshot_store(env, new) / "config").read_text("utf-8").endswith(f'\tworktree = "{new}"\n')
+    assert (snapshot_store(env, new) / "objects/info/alternates").read_text("utf-8") == f"{new}/.git/objects\n"
     changed = {table: set(rows) - set(before[table]) for table, rows in rows_of(home).items()}
     counts = {table: len(rows) for table, rows in changed.items() if rows}
     assert counts == {"session": 3, "project": 1, "project_directory": 1, "part": 1}
@@ -284,7 +284,7 @@ def test_a_migrated_copy_reads_like_its_original(env, home, fixture, session_id)
     before = snapshot(home)
     new_id, operation = migrate(env, session_id, home, title="Moved")
     copy, original = opened(env, new_id), opened(env, session_id)
-    assert (copy.info.title, copy.info.workspace) == ("Moved", str(home))
+    assert (copy.info.title, copy.info.workspace) == ("Moved", home.as_posix())
     assert identities(copy) == identities(original)
     assert outline(copy.context()) == outline(original.context())
     with pytest.raises(SessionsError) as refusal:
@@ -300,7 +300,7 @@ def test_subagents_are_migrated_and_deleted_with_their_parent(env, home, fixture
     add_legacy(env, PARENT)
     new_id, _ = migrate(env, PARENT, home)
     (child,) = {turn.subagent_id for turn in opened(env, new_id).history()} - {None}
-    assert (opened(env, child).info.parent_id, opened(env, child).info.workspace) == (new_id, str(home))
+    assert (opened(env, child).info.parent_id, opened(env, child).info.workspace) == (new_id, home.as_posix())
     before = snapshot(home)
     operation = apply_changes(env, plan_deletion(parts.parts(env, sources(env)[PARENT])), "migrate")
     assert not {PARENT, CHILD} & set(sources(env))

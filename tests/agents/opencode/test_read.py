@@ -220,7 +220,7 @@ def test_spilled_output_is_read_back_from_the_stores_own_folder_only(env, v1):
 def test_the_2x_shell_names_its_spill_in_a_note(env, v2):
     spill = data_folder(env) / "shell/project/sh_1.out"
     spill.parent.mkdir(parents=True)
-    spill.write_text("first\nlast")
+    spill.write_bytes(b"first\nlast")
     shown = text(f"last\n\n[showing lines 2-2 of 2; full output saved to {spill}]")
     state = {"status": "completed", "content": [shown], "metadata": {"truncated": True}}
     add_v2(env, PLAIN_2X, "assistant", 20, content=[{"type": "tool", "id": "c", "name": "shell", "state": state}])

@@ -74,7 +74,7 @@ def test_a_draft_reads_back_and_is_undone(env, home, existing, origin):
     assert essence(conversation.history()) == essence(conversation.context()) == essence(turns_in(draft))
     assert not any(turn.usage or (turn.origin and turn.model) for turn in conversation.history())
     info = conversation.info
-    assert (info.title, info.workspace, info.model) == (draft.title, str(home), MODEL)
+    assert (info.title, info.workspace, info.model) == (draft.title, home.as_posix(), MODEL)
     assert (info.copied_from, info.created_ms) == (draft.copied_from, turns_in(draft)[0].time_ms)
     undo_changes(env, operation)
     assert snapshot(home) == before

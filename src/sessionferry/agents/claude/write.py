@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 
-from sessionferry import paths
 from sessionferry.agents.claude import authors, layout, read, settings, store, tools
 from sessionferry.agents.claude.records import NO_MODEL, ORIGIN_ROW, WORKDIR_KEY, Fields, relocated_row, title_row
 from sessionferry.agents.claude.store import default_root
@@ -120,8 +119,7 @@ class _Chain:
         self.rows: list[Fields] = []
         self.leaf = leaf
         self._env = env
-        # Other agents spell a drive in lower case, which can hide a conversation from Claude Code's picker.
-        self._workspace = paths.spelled_like(workspace, "C:\\") if paths.is_windows_path(workspace) else workspace
+        self._workspace = workspace
         self._session_id = session_id
 
     def add_prompt(self, turn: Turn) -> None:

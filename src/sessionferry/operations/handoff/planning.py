@@ -6,6 +6,7 @@ import os
 
 from msgspec.structs import replace
 
+from sessionferry import paths
 from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Agent
 from sessionferry.agents.kit.locality import is_local
@@ -37,7 +38,8 @@ class Handoff:
         self.decision = self._decide(options)
         counterpart = self.decision.counterpart
         home_of = self.lineage.conversation(Member.of(counterpart)).info if counterpart else self.info
-        self.workspace = home_of.workspace if counterpart else options.cwd or home_of.workspace
+        # WorkBuddy's `c:\` or OpenCode's `C:/` can hide a conversation from another agent's picker.
+        self.workspace = home_of.workspace if counterpart else paths.as_launched(options.cwd or home_of.workspace)
         self._check_workspace()
         self.destination = self._find_destination(counterpart.root if counterpart else options.store)
         self.is_masking_asked = options.redact or (

@@ -83,7 +83,7 @@ def require_sensible(env: Environment, asked: RenameOptions) -> None:
     _require_safe(env, asked.old, asked.new)
     if not asked.history_only:
         _require_movable(asked.old, asked.new, asked.keep_source)
-    elif not os.path.isdir(asked.new) and not (paths.is_windows_path(asked.new) and os.name != "nt"):
+    elif not os.path.isdir(asked.new) and not paths.is_foreign(asked.new):
         hint = "--history-only is for a folder that has moved already. Without it, the folder is moved too."
         raise failure(Code.FOLDER_MISSING, "new_missing", "{path} does not exist.", hint, path=asked.new)
 
@@ -158,7 +158,7 @@ def _require_movable(old: str, new: str, keep_source: bool) -> None:
             "NEW is the folder's whole new path; choose one that is free. If you moved it yourself, add --history-only."
         )
         raise failure(Code.EXISTS, "new_exists", "{path} exists already.", hint, path=new)
-    if not os.path.isabs(new):
+    if paths.is_foreign(new):
         hint = "Give the path as this system spells it."
         raise failure(Code.UNSAFE_PATH, "new_is_foreign", "{path} is a path of another system.", hint, path=new)
     if not os.path.isdir(parent := disk.nearest_existing(os.path.dirname(new))):

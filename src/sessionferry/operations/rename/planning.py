@@ -92,7 +92,7 @@ def _as_recorded(env: Environment, old: str, new: str, history_only: bool) -> Re
 
 def _resolved(env: Environment, path: str) -> str:
     """As agents record it, with links resolved; but the last part is the thing itself."""
-    if paths.is_windows_path(path) and os.name != "nt" and not path.startswith("/"):
+    if paths.is_foreign(path):
         return path.rstrip("\\/")
     folder, name = os.path.split(env.absolute(windows.plain(path)))
     return os.path.join(disk.true_spelling(os.path.realpath(folder)), name)

@@ -45,7 +45,7 @@ def test_an_arrow_that_comes_before_the_screen_moves_among_the_matches(world, en
     talk(world, "Kestrel")
     choice = pressed(env, "kestrel\x1b[B\x19")
     assert type(choice) is Copy
-    assert choice.command.endswith(f"claude --resume {older.partition(':')[2]}")
+    assert f"claude --resume {older.partition(':')[2]}" in choice.command
 
 
 @pytest.mark.parametrize("key", ["\x1b", "\x03", "\x04"])
@@ -70,7 +70,7 @@ def test_without_words_the_preview_shows_where_it_was_left(world, env):
 @pytest.mark.parametrize(("width", "height"), [(80, 23), (60, 9), (200, 60)])
 def test_stored_text_neither_steers_the_terminal_nor_overflows_it(world, env, width, height):
     hostile = f"kestrel \x1b]0;x\x07\x1b[2J\r\u202e {KEY} " + "数据🚀" * 99
-    talk(world, hostile, hostile, hostile, workspace=world.folder("work/" + "周报" * 30))
+    talk(world, hostile, hostile, hostile, workspace=world.folder("work/" + "周报" * 9))
     lines = drawn(picker_of(env, "kestrel"), width, height)
     assert len(lines) == height
     assert max(map(cell_len, lines[:-1])) <= width

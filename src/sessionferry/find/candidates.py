@@ -86,7 +86,7 @@ class Catalogue:
             title=fold(" " + "\n ".join(dict.fromkeys(each.heading for each in members))),
             folder=fold(" " + paths.folder_name(candidate.session.workspace_path)),
             agents=[fold(each.provider) for each in members],
-            ids=[fold(each.session_id) for each in members],
+            ids=fold("".join(f" {each.session_id}" for each in members)),
             prompts=[chunk.key for each in prose for chunk in each.prompts],
             replies=[chunk.key for each in prose for chunk in each.replies],
             is_here=candidate.is_here,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import repeat
 
 from msgspec import Struct
 from stringzilla import contains, count
@@ -17,6 +16,7 @@ _TITLE, _FOLDER, _PROMPTS, _REPLIES = 8, 3, 4, 2
 _ID = 20
 _HERE = 1.15
 _SHORTEST_ID = 6
+_REMEMBERED = 256
 _COUNTED_FROM = 3
 """A shorter word is in nearly every sentence, so how often says nothing and takes long to find out."""
 
@@ -25,12 +25,12 @@ Scores = dict[int, float]
 
 
 class Document(Struct, kw_only=True, gc=False):
-    """All in folded case. The title and the folder start with a space, as any other word does."""
+    """All in folded case. The title, the folder and each id start with a space, as any other word does."""
 
     title: bytes
     folder: bytes
     agents: list[bytes]
-    ids: list[bytes]
+    ids: bytes
     prompts: list[bytes]
     replies: list[bytes]
     is_here: bool
@@ -46,8 +46,7 @@ class Ranking(Struct):
 class Ranker:
     def __init__(self, documents: Sequence[Document]) -> None:
         self._documents = documents
-        # A keystroke changes one word.
-        self._scores = lru_cache(256)(self._scores_of)
+        self._known: dict[bytes, Scores] = {}
         self.vocabulary = Vocabulary(
             text for each in documents for text in (each.title, each.folder, *each.prompts, *each.replies)
         )
@@ -59,8 +58,8 @@ class Ranker:
         exact = {word: self._scores(word) for word in words}
         if totals := _in_all(exact.values()):
             if len(words) > 1:
-                phrase = fold(" ".join(words))
-                totals = {at: total + _score(self._documents[at], phrase) for at, total in totals.items()}
+                phrase = self._in_texts(fold(" ".join(words)))
+                totals = {at: total + phrase.get(at, 0) for at, total in totals.items()}
             return Ranking(self._ordered(totals), words)
         unknown = [word for word in words if not exact[word]]
         # Where every word is somewhere, any one of them may be the slip: `form` for `from`.
@@ -81,9 +80,26 @@ class Ranker:
         totals = _in_all(each_words)
         return Ranking(self._ordered(totals), terms, is_approximate=True) if totals else None
 
-    def _scores_of(self, word: str) -> Scores:
-        scores = map(_score, self._documents, repeat(fold(word)))
-        return {number: score for number, score in enumerate(scores) if score}
+    def _scores(self, word: str) -> Scores:
+        needle = fold(word)
+        scores = dict(self._in_texts(needle))
+        may_be_id = len(needle) >= _SHORTEST_ID
+        for at, document in enumerate(self._documents):
+            if needle in document.agents:
+                scores[at] = scores.get(at, 0) + _FOLDER
+            elif may_be_id and b" " + needle in document.ids:
+                scores[at] = scores.get(at, 0) + _ID
+        return scores
+
+    def _in_texts(self, needle: bytes) -> Scores:
+        """A keystroke mostly lengthens a word, which only those can have that had it so far."""
+        if needle not in self._known:
+            starts = (needle[:length] for length in range(len(needle) - 1, 0, -1))
+            pool = next((self._known[each] for each in starts if each in self._known), range(len(self._documents)))
+            if len(self._known) >= _REMEMBERED:
+                del self._known[next(iter(self._known))]
+            self._known[needle] = {at: score for at in pool if (score := _score(self._documents[at], needle))}
+        return self._known[needle]
 
     def _ordered(self, totals: Scores) -> list[int]:
         return sorted(totals, key=lambda at: (-totals[at] * (_HERE if self._documents[at].is_here else 1), at))
@@ -102,11 +118,6 @@ def _score(document: Document, needle: bytes) -> float:
     for text, most in (document.title, _TITLE), (document.folder, _FOLDER):
         if contains(text, needle):
             score += most if not needle.isascii() or contains(text, b" " + needle) else most / 2
-    if needle in document.agents:
-        score += _FOLDER
-    if len(needle) >= _SHORTEST_ID:
-        for id_ in document.ids:
-            score += _ID * id_.startswith(needle)
     return score
 
 

@@ -41,6 +41,7 @@ def test_a_command_works(home, command):
     (home / "reports").mkdir()
     blanks = {
         "ID": task["sessionId"],
+        "PATH": workspace,
         "TURN": 1,
         "AGENT": "codex",
         "MODEL": "ollama/qwen3",

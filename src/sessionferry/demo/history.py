@@ -15,6 +15,7 @@ from sessionferry.agents import AGENTS
 from sessionferry.agents.writing import Draft, Message, Prompt, Reply, ToolUse, Writer
 from sessionferry.demo.conversations import FILES, GONE, SCRIPTS
 from sessionferry.demo.script import Ask, Do, Say, Script, Summarise
+from sessionferry.demo.spending import add_spending
 from sessionferry.demo.stores import create_stores, write_file
 from sessionferry.engine import execute
 from sessionferry.engine.plan import Plan
@@ -42,6 +43,7 @@ def build(folder: str) -> Environment:
                 _write(seeded, AGENTS[script.agent].writer(), script, start_ms)
             else:
                 _write_cursor_transcript(seeded, script, start_ms)
+    add_spending(env.home)
     os.rmdir(env.absolute(f"~/{GONE}"))
     return env
 

@@ -30,21 +30,23 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
     found = search("retry logic", env=env).matches[0].session_id[:8]
     tour = {
         "Find what was said, in any agent": ["search", "retry logic"],
+        "See which conversation changed a file, and what had been asked": ["blame", "~/work/shop/refunds.py"],
+        "See what it all cost": ["usage", "--by", "model"],
         "Hand that conversation to a local model in OpenCode": ["open", found, "--to", "opencode"],
         "Rename its folder; every agent's history follows": ["rename", "~/work/shop", "~/work/store", "--yes"],
-        "All five agents, in one list": ["list"],
+        "All agents, in one list": ["list"],
     }
     if terminal.wants_json:
         steps = [{"arguments": words, "result": _result(words, env, progress)} for words in tour.values()]
         terminal.json({"ok": True, "home": env.home, "steps": steps})
         return
-    terminal.say(f"An invented history of five agents is in {env.home}; nothing of yours is read or changed.")
+    terminal.say(f"An invented history is in {env.home}; nothing of yours is read or changed.")
     for number, (purpose, words) in enumerate(tour.items(), 1):
         terminal.say(f"\n{number}. {purpose}", "bold", "green")
         terminal.say("$ sessions " + " ".join(f'"{word}"' if " " in word else word for word in words) + "\n", "bold")
         _run(words, env, progress)
-    terminal.say("\nExplore it further, or leave the variable out for your own history:", "bold", "green")
-    for words in (["show", found], ["undo"], ["analyze", "--include-turns", "--days", "30"], ["doctor"], ["ui"]):
+    terminal.say("\nExplore it further, starting with the picker. Without the variable it is your own history:", "bold", "green")
+    for words in ([], ["show", found], ["undo"], ["analyze", "--include-turns", "--days", "30"], ["doctor"], ["ui"]):
         command = [_program(terminal.env), *words]
         terminal.say("  " + shell.command_line(command, shell.dialect(terminal.env), {HOME_VARIABLE: env.home}), "cyan")
 

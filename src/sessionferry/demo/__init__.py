@@ -1,1 +1,1 @@
-"""An invented history of all five agents, to try everything on."""
+"""An invented history of every agent, to try everything on."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from sessionferry.demo.script import Ask, Do, Say, Script, Summarise
 from sessionferry.model import Edit, Read, Shell, ToolCall, ToolKind, Write
 
-SHOP, SITE, REPORTS, GONE = "work/shop", "work/site", "work/周报", "work/prototype"
+SHOP, SITE, API, REPORTS, GONE = "work/shop", "work/site", "work/api", "work/周报", "work/prototype"
 TESTS_FIRST = "Make sure the tests pass before you commit."
 
 CLIENT = """def charge(order):
@@ -30,6 +30,7 @@ FILES = {
     f"{SHOP}/docs/retries.md": RETRY_NOTE,
     f"{SHOP}/refunds.py": "def cents(amount):\n    return round(amount * 100)\n",
     f"{SITE}/styles/nav.css": ".nav { position: sticky; top: 0; z-index: 10; }\n",
+    f"{API}/limits.py": "REQUESTS_PER_MINUTE = 120\n",
     f"{REPORTS}/第51周.md": WEEKLY,
     ".claude/skills/changelog/SKILL.md": "---\nname: changelog\ndescription: Write a changelog entry.\n---\n",
     ".claude/skills/release-notes/SKILL.md": "---\nname: release-notes\ndescription: Draft release notes.\n---\n",
@@ -111,5 +112,10 @@ SCRIPTS = [
     Script("claude", GONE, "Sketch a gift card service", 410, [
         Ask("Sketch a small service for gift cards. What happens on a retry of a redemption?"),
         Say("Keep a ledger, not a balance: a repeated redemption then finds its own entry and changes nothing."),
+    ]),
+    Script("pi", API, "Limit requests per key", 450, [
+        Ask("One partner sends forty requests a second. Limit each API key to 120 a minute."),
+        Do(Write("limits.py", "REQUESTS_PER_MINUTE = 120\n"), "Wrote limits.py"),
+        Say("Beyond that a key now gets 429, with a header that says how long to wait."),
     ]),
 ]  # fmt: skip

@@ -8,6 +8,7 @@ from contextlib import closing
 
 import apsw
 
+_FOLDERS = (".workbuddy/projects", ".pi/agent/sessions")
 _OPENCODE_TABLES = """
     CREATE TABLE project (id TEXT PRIMARY KEY, worktree TEXT, vcs TEXT, sandboxes TEXT, time_created, time_updated);
     CREATE TABLE session (
@@ -53,7 +54,8 @@ def create_stores(home: str) -> None:
     write_file(home, ".claude/settings.json", "{}\n")
     write_file(home, ".codex/config.toml", "")
     write_file(home, ".config/opencode/opencode.json", json.dumps(_OPENCODE_CONFIG, indent=2))
-    os.makedirs(os.path.join(home, ".workbuddy", "projects"))
+    for name in _FOLDERS:
+        os.makedirs(os.path.join(home, *name.split("/")))
     databases = {".local/share/opencode/opencode.db": _OPENCODE_TABLES, ".workbuddy/workbuddy.db": _WORKBUDDY_TABLES}
     for name, tables in databases.items():
         with closing(apsw.Connection(write_file(home, name, ""))) as database:

@@ -30,11 +30,11 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
     found = search("retry logic", env=env).matches[0].session_id[:8]
     tour = {
         "Find what was said, in any agent": ["search", "retry logic"],
-        "See which conversation changed a file, and what had been asked": ["blame", "~/work/shop/refunds.py"],
-        "See what it all cost": ["usage", "--by", "model"],
         "Hand that conversation to a local model in OpenCode": ["open", found, "--to", "opencode"],
         "Rename its folder; every agent's history follows": ["rename", "~/work/shop", "~/work/store", "--yes"],
         "All agents, in one list": ["list"],
+        "See which conversation changed a file, and what had been asked": ["blame", "~/work/store/refunds.py"],
+        "See what it all cost": ["usage", "--by", "model"],
     }
     if terminal.wants_json:
         steps = [{"arguments": words, "result": _result(words, env, progress)} for words in tour.values()]
@@ -45,7 +45,9 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
         terminal.say(f"\n{number}. {purpose}", "bold", "green")
         terminal.say("$ sessions " + " ".join(f'"{word}"' if " " in word else word for word in words) + "\n", "bold")
         _run(words, env, progress)
-    terminal.say("\nExplore it further, starting with the picker. Without the variable it is your own history:", "bold", "green")
+    terminal.say(
+        "\nExplore it further, starting with the picker. Without the variable it is your own history:", "bold", "green"
+    )
     for words in ([], ["show", found], ["undo"], ["analyze", "--include-turns", "--days", "30"], ["doctor"], ["ui"]):
         command = [_program(terminal.env), *words]
         terminal.say("  " + shell.command_line(command, shell.dialect(terminal.env), {HOME_VARIABLE: env.home}), "cyan")

@@ -77,7 +77,7 @@ def test_reports_mask_and_leave_out_what_is_excluded(world, env):
     id = world.start("claude", [say.prompt(f"Use {KEY} " + "长" * 3000), writing], title=KEY).partition(":")[2]
 
     def answers():
-        return json.dumps([call(env, "list"), call(env, "blame", path=str(world.shop))])
+        return json.dumps([call(env, "list", workspace=str(world.shop)), call(env, "blame", path=str(world.shop))])
 
     assert (answers().count(id), KEY in answers()) == (2, False)
     exclude(env, str(world.shop))

@@ -20,6 +20,7 @@ from sessionferry.find.selection import Filters, Selection, limited, with_select
 from sessionferry.index.chunks import fold
 from sessionferry.index.records import Session
 from sessionferry.links import Links, Member
+from sessionferry.notices import Notice
 from sessionferry.progress import SILENT, Progress
 
 
@@ -56,10 +57,11 @@ class Catalogue:
         self._env, self._filters = env, filters
         links, is_here = Links(env), _here_test(env)
 
-        def query(selection: Selection) -> tuple[list[Candidate], int, list[str]]:
-            return list(_candidates(selection, links, is_here)), selection.hidden, selection.warnings
+        def query(selection: Selection) -> tuple[list[Candidate], int, list[Notice]]:
+            return list(_candidates(selection, links, is_here)), selection.hidden, selection.notices
 
-        found, self.hidden, self.warnings = with_selection(env, filters, query, progress)
+        found, self.hidden, self.notices = with_selection(env, filters, query, progress)
+        self.warnings = [each.text for each in self.notices]
         self.all = sorted(found, key=lambda each: not each.is_here)
         self.prose: dict[str, Prose] = {}
         """By reference."""
@@ -109,7 +111,14 @@ def resume_candidates(
     catalogue = Catalogue(env or Environment.current(), filters or Filters(), progress)
     offer = catalogue.offer(words if isinstance(words, str) else " ".join(words))
     sessions = [shown_session(each.session, redact) for each in limited(offer.candidates, limit)]
-    return Candidates(sessions, len(offer.candidates), catalogue.hidden, catalogue.warnings, offer.is_approximate)
+    return Candidates(
+        sessions,
+        len(offer.candidates),
+        catalogue.hidden,
+        catalogue.warnings,
+        catalogue.notices,
+        approximate=offer.is_approximate,
+    )
 
 
 def _candidates(selection: Selection, links: Links, is_here: Callable[[str, str | None], bool]) -> Iterable[Candidate]:

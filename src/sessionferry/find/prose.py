@@ -72,7 +72,7 @@ def _passages(packed: list[Chunk]) -> Iterator[Passage]:
 def load_prose(env: Environment, agents: list[str], references: Collection[str], rewound: bool) -> dict[str, Prose]:
     """By reference. A conversation that has gone meanwhile has none."""
 
-    def query(index: Index, _: list[str]) -> dict[str, Prose]:
+    def query(index: Index, _: object) -> dict[str, Prose]:
         found = {reference: Prose() for reference in references}
         named = ((entry.row, f"{entry.agent}:{entry.id}") for entry in index.entries(agents))
         by_row = {row: found[reference] for row, reference in named if reference in found}

@@ -161,9 +161,7 @@ def _is_asked_for(entry: Entry, filters: Filters) -> bool:
 
 
 def _workspace_test(env: Environment, wanted: str) -> Callable[[str], bool]:
-    folders = (
-        {wanted} if paths.is_windows_path(wanted) else {env.absolute(wanted), os.path.realpath(env.absolute(wanted))}
-    )
+    folders = {wanted} if paths.is_foreign(wanted) else {env.absolute(wanted), os.path.realpath(env.absolute(wanted))}
 
     def is_wanted(path: str) -> bool:
         system = "win32" if paths.is_windows_path(path) else env.platform

@@ -157,7 +157,7 @@ def _places(env: Environment, entry: str) -> Iterator[Place]:
             config=config_path(env),
         )
     for path in _choices(_with_variables(env, entry)):
-        if path.startswith("*") or (paths.is_windows_path(path) and not os.path.isabs(path)):
+        if path.startswith("*") or paths.is_foreign(path):
             yield Place.of(path, ignores_case)
             continue
         if not (path == "~" or path.startswith(("~/", "~" + os.sep)) or os.path.isabs(path)):

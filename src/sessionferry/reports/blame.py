@@ -134,7 +134,7 @@ class _Places:
         self._spellings = cache(self._spell)
         self._is_gone = False
         if typed is not None:
-            path = _tidy(typed) if paths.is_windows_path(typed) else env.absolute(typed)
+            path = _tidy(typed) if paths.is_foreign(typed) else env.absolute(typed)
             self._is_gone = not os.path.lexists(path)
             with suppress(SessionsError):
                 self._repository = Repository(env, path) if os.path.isabs(path) else None

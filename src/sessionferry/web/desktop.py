@@ -67,7 +67,7 @@ class Desktop:
             raise failure(Code.USAGE, "no_folder_given", "No folder was given.", "Type its path; ~ is your home.")
         env = replace(self.env, cwd=os.path.dirname(beside)) if beside and os.path.isabs(beside) else self.env
         path = typed if beside is None else as_meant(env, typed)
-        if not paths.is_windows_path(path) or os.name == "nt":  # Another system's path is kept as it is spelled.
+        if not paths.is_foreign(path):  # Another system's path is kept as it is spelled.
             path = env.absolute(path)
         if self.is_demo and not paths.is_within(os.path.realpath(path), self.env.home):
             raise failure(

@@ -43,6 +43,9 @@ class Renaming:
         self._linked = self._find_linked()
         self._whole = self._find_whole()
         slugs = {os.path.basename(old): os.path.basename(new) for old, new in self._targets.items()}
+        # Records cite a project folder as their own workspace spells it, which may not be as the disk does.
+        for route in self.routes:
+            slugs.setdefault(folders.slug(route.original.workspace), folders.slug(route.workspace))
         self.batch = Batch(self._relocation, {route.original.id: route for route in self.routes}, slugs)
 
     def plan(self, own: Changes | None = None) -> Changes:

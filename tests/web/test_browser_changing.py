@@ -250,7 +250,7 @@ def test_a_move_with_delete_ends_on_the_copy_and_its_undo_says_what_it_does(home
     expect(page.locator(".steps li")).to_have_text(
         [
             "Claude Code: put 1 conversation back as before, in ~/reports",
-            "Claude Code: delete the 1 conversation that this added in ~/archive",
+            "Claude Code: delete 1 conversation that this added in ~/archive",
             "Delete ~/archive/q3.md",
         ]
     )

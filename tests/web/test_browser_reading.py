@@ -2,6 +2,7 @@
 
 import re
 import threading
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -257,3 +258,33 @@ def test_it_follows_the_browsers_language_theme_and_width(home, visit):
     assert page.evaluate("document.getElementById('scroller').scrollWidth") <= 380
     page.get_by_label("全部对话", exact=True).click()
     expect(page.locator(".row")).to_be_visible()
+
+
+def test_usage_is_charted_by_day_and_summed_by_choice(home, visit):
+    for id, days_ago, output_tokens in [("old", 10, 1_000_000), ("new", 0, 250_000)]:
+        when = {"timestamp": (datetime.now(UTC) - timedelta(days_ago)).isoformat()}
+        script = Script(home, id)
+        script.user(f"The {id} one", **when)
+        script.reply("Done", **when)
+        script.rows[-1]["message"]["usage"] = {"input_tokens": 0, "output_tokens": output_tokens}
+        script.save(home)
+    page = visit("/usage")
+    expect(page.locator(".chart .agent")).to_have_text("Claude Code 1.25M")
+    assert [bar.get_attribute("height") for bar in page.locator("rect.hue-0").all()] == ["50.0", "12.5"]
+    page.get_by_label("Conversation", exact=True).check()
+    expect(page.locator(".sums tbody th")).to_have_text(["The old one", "The new one"])
+    page.select_option("[name=days]", "7")
+    expect(page.locator(".sums tfoot")).to_contain_text("250k")
+    page.get_by_role("link", name="The new one").click()
+    expect(page.locator("h1")).to_have_text("The new one")
+
+
+def test_changed_files_lead_to_the_turns_that_changed_them(home, visit):
+    report(home)
+    page = visit("/c/claude/report")
+    page.keyboard.press("d")
+    expect(page.locator(".changed summary")).to_have_text(re.compile(r"q3.md\s*edited · 2×"))
+    page.locator(".changed summary").click()
+    page.get_by_role("link", name="edited").click()
+    expect(page.locator(".sought .added")).to_have_text("# Q3")
+    expect(page.locator(".sought .added")).to_be_in_viewport()

@@ -37,7 +37,7 @@ def _of_histories(touched: list[Touched]) -> Iterator[Notice]:
             template = "{agent}: put {count:conversation} back as before, in {folder}"
             yield notice("undo_changed", template, agent=agent, count=len(changed), folder=min(changed.values()))
         if made:
-            template = "{agent}: delete the {count:conversation} that this added in {folder}"
+            template = "{agent}: delete {count:conversation} that this added in {folder}"
             yield notice("undo_made", template, agent=agent, count=len(made), folder=min(made.values()))
 
 

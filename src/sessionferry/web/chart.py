@@ -1,40 +1,45 @@
-"""The geometry of the activity chart: one stacked bar a day, in a box that is 100 high and 1 wide per day."""
+"""The geometry of a chart: one bar a day, stacked by agent, in a box that is 100 high and 1 wide per day."""
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Mapping
+from datetime import date
+from math import floor, log10
 
 from msgspec import Struct
 
 from sessionferry.agents import AGENTS
-from sessionferry.reports.activity import Day
+
+USUAL_DAYS, MOST_DAYS = 30, 365
 
 
 class Segment(Struct):
     agent: str
-    prompts: int
+    amount: float
     top: float
     height: float
 
 
 class Chart(Struct):
-    bars: list[tuple[Day, list[Segment]]]
-    ceiling: int
-    """The count at the top edge; even, so that the middle line has a whole number too."""
-    totals: Counter[str]
+    bars: list[tuple[date, list[Segment]]]
+    ceiling: float
+    """The amount at the top edge; an even first digit gives the middle line a round number too."""
+    totals: dict[str, float]
+    """Of the agents that have any."""
 
 
-def chart_of(days: list[Day]) -> Chart:
-    busiest = max(day.prompts.total() for day in days)
-    step = 2 if busiest <= 10 else 10
-    ceiling = (busiest // step + 1) * step
-    return Chart([(day, _stack(day, ceiling)) for day in days], ceiling, sum((day.prompts for day in days), Counter()))
+def chart_of(days: Mapping[date, Mapping[str, float]]) -> Chart:
+    highest = max(sum(amounts.values()) for amounts in days.values()) or 1
+    step = 2 * 10 ** floor(log10(highest))
+    ceiling = (highest // step + 1) * step
+    totals = {agent: total for agent in AGENTS if (total := sum(each.get(agent, 0) for each in days.values()))}
+    return Chart([(day, _stack(amounts, ceiling)) for day, amounts in days.items()], ceiling, totals)
 
 
-def _stack(day: Day, ceiling: int) -> list[Segment]:
+def _stack(amounts: Mapping[str, float], ceiling: float) -> list[Segment]:
     segments, top = [], 100.0
-    for agent in filter(day.prompts.get, AGENTS):
-        height = 100 * day.prompts[agent] / ceiling
+    for agent in filter(amounts.get, AGENTS):
+        height = 100 * amounts[agent] / ceiling
         top -= height
-        segments.append(Segment(agent, day.prompts[agent], round(top, 2), round(height, 2)))
+        segments.append(Segment(agent, amounts[agent], round(top, 2), round(height, 2)))
     return segments

@@ -133,4 +133,11 @@ def page_templates(spoken: str) -> jinja2.Environment:
     environment.globals.update(language=spoken, address=address, conversation_address=conversation_address)
     environment.globals["list_fields"] = LIST_FIELDS
     environment.filters.update(folder_name=paths.folder_name, without_flags=language.without_flags)
+    environment.filters.update(compact=_compact, dollars="${:,.2f}".format)
     return environment
+
+
+def _compact(count: float) -> str:
+    """As tokens are counted everywhere, in any language."""
+    units = ((1e9, "B"), (1e6, "M"), (1e3, "k"))
+    return next((f"{count / size:.3g}{unit}" for size, unit in units if count >= size * 0.9995), f"{count:.0f}")

@@ -14,7 +14,7 @@ from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.web.assets import ASSETS, asset
 from sessionferry.web.context import RequestContext
 from sessionferry.web.desktop import Desktop
-from sessionferry.web.views import browsing, evidence, handing_off, log, moving, operations, reading
+from sessionferry.web.views import browsing, evidence, handing_off, log, moving, operations, reading, usage
 
 View = Callable[[RequestContext], Response]
 
@@ -23,12 +23,14 @@ VIEWS: list[tuple[str, str, View]] = [
     ("GET", "/c/{agent}/{id:path}", reading.conversation),
     ("GET", "/workspaces", moving.workspaces),
     ("GET", "/evidence", evidence.evidence),
+    ("GET", "/usage", usage.usage),
     ("GET", "/log", log.log),
     ("GET", "/-/browser", browsing.browser),
     ("GET", "/-/results", browsing.results),
     ("GET", "/-/palette", browsing.palette),
     ("GET", "/-/turns", reading.turns),
     ("GET", "/-/find", reading.find),
+    ("GET", "/-/files", reading.changed_files),
     ("GET", "/-/secret", reading.secret),
     ("GET", "/-/export-form", reading.export_form),
     ("GET", "/-/export", reading.export),

@@ -6,6 +6,7 @@ import { wholePage } from "./server.js";
 const WAYS_OF_READING = ["unfold", "context", "reveal", "find"];
 const search = () => document.getElementById("search");
 const listFields = () => document.getElementById("browser").dataset.fields.split(" ");
+const isWithinPage = (address) => address.split("?")[0] === location.pathname;
 let underWay = null;
 
 /** While it is, the address may already be that of the next page. */
@@ -13,8 +14,7 @@ export const isLeaving = () => underWay !== null;
 
 /** A link within a conversation keeps the way in which it is read. */
 export function follow(address, options) {
-  const isWithin = address.split("?")[0] === location.pathname;
-  return go(isWithin ? changed(address, picked(WAYS_OF_READING)) : address, options);
+  return go(isWithinPage(address) ? changed(address, picked(WAYS_OF_READING)) : address, options);
 }
 
 /** The list beside a conversation keeps its search and its place unless `keepList` is false. */
@@ -22,8 +22,10 @@ export async function go(address, { keepList = true, replace = false } = {}) {
   if (!replace) document.dispatchEvent(new Event("leave"));
   const page = await fetchPage(address);
   if (!page) return;
+  const scrolled = (isWithinPage(address) && document.querySelector(".sheet")?.scrollTop) || 0;
   if (address !== here()) history[replace ? "replaceState" : "pushState"](null, "", address);
   show(page, keepList);
+  document.querySelector(".sheet")?.scrollTo(0, scrolled);
 }
 
 async function fetchPage(address) {
@@ -50,7 +52,7 @@ function show(page, keepList) {
   else document.body.replaceWith(page.body);
   document.title = page.title;
   document.getElementById("frame")?.classList.remove("shows-list");
-  if (focused) document.querySelector(`#main .filters [name="${CSS.escape(focused)}"]`)?.focus();
+  if (focused) document.querySelector(`#main .filters [name="${CSS.escape(focused)}"]:is(select, :checked)`)?.focus();
   rememberList();
   arrive();
 }

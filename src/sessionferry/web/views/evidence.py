@@ -11,19 +11,17 @@ from sessionferry.reports.activity import activity
 from sessionferry.reports.evidence.analyze import analyze
 from sessionferry.reports.evidence.audit import audit
 from sessionferry.reports.evidence.results import Artifact
-from sessionferry.web.chart import chart_of
+from sessionferry.web.chart import MOST_DAYS, USUAL_DAYS, chart_of
 from sessionferry.web.choices import filter_choices
 from sessionferry.web.context import RequestContext
 
-_USUAL_DAYS = 30
-_MOST_CHARTED_DAYS = 365
 _ARTIFACTS_PER_TYPE = 12
 
 
 def evidence(context: RequestContext) -> Response:
     if waiting := context.while_indexing():
         return waiting
-    env, days = context.env, context.count("days") or _USUAL_DAYS
+    env, days = context.env, context.count("days") or USUAL_DAYS
     filters = replace(context.filters(), days=days)
     found = analyze(filters, include_turns=True, extract_only=True, pattern_limit=20, evidence_limit=8, env=env)
     assert found.evidence
@@ -31,7 +29,7 @@ def evidence(context: RequestContext) -> Response:
         "evidence.html",
         days=days,
         choices=filter_choices(context),
-        chart=chart_of(activity(env, filters, min(days, _MOST_CHARTED_DAYS))),
+        chart=chart_of({day.date: day.prompts for day in activity(env, filters, min(days, MOST_DAYS))}),
         evidence=found.evidence,
         artifacts={type: _commonest(named) for type, named in found.evidence.artifacts.items() if named},
         skills=audit(filters, evidence_limit=8, env=env).skills,

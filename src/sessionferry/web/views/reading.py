@@ -10,12 +10,14 @@ from starlette.responses import Response
 
 from sessionferry.errors import Code, failure
 from sessionferry.find.masking import shown_session
+from sessionferry.find.selection import Filters
 from sessionferry.find.transcript import Transcript
 from sessionferry.index.records import Session
 from sessionferry.model import UNNUMBERED
 from sessionferry.operations.handoff.counterpart import counterparts
 from sessionferry.render.exports import FORMATS, exported
 from sessionferry.render.json import encoded
+from sessionferry.reports.blame import Change, blame
 from sessionferry.web.addresses import address, conversation_address
 from sessionferry.web.context import PATIENCE_SECONDS, RequestContext
 from sessionferry.web.views.browsing import search_terms
@@ -97,6 +99,15 @@ def secret(context: RequestContext) -> Response:
 
 def _json(value: object) -> Response:
     return Response(encoded(value), media_type="application/json")
+
+
+def changed_files(context: RequestContext) -> Response:
+    session = context.conversation().session
+    found = blame(None, Filters(provider=session.provider, session_id=session.reference), env=context.env)
+    files: dict[str, list[Change]] = {}
+    for change in reversed(found.changes):
+        files.setdefault(change.path, []).append(change)
+    return context.render("changed_files.html", session=session, files=files, found=found)
 
 
 def export_form(context: RequestContext) -> Response:

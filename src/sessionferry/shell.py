@@ -15,7 +15,7 @@ Dialect = Literal["posix", "fish", "powershell", "cmd"]
 
 _PLAIN = re.compile(r"[A-Za-z0-9_./:+-]+")
 _DIALECTS: dict[str, Dialect] = {"fish": "fish", "pwsh": "powershell", "powershell": "powershell", "cmd": "cmd"}
-_SPECIAL_IN_CMD = r"[&|<>()^%]"
+_SPECIAL_IN_CMD = r'[&|<>()^%"]'
 
 
 def dialect(env: Environment) -> Dialect:
@@ -53,8 +53,8 @@ def quote(word: str, shell: Dialect) -> str:
     if shell == "powershell":
         return _in_powershell_quotes(word)
     if shell == "cmd":
-        # Quotes do not keep a percent sign from naming a variable, and nothing keeps a line break from ending the line.
-        return "^%".join(map(_in_cmd_quotes, re.sub(r"[\r\n]", " ", word).split("%")))
+        quoted = _in_cmd_quotes(re.sub(r"[\r\n]", " ", word))  # Nothing keeps a line break from ending the line.
+        return _with_carets(quoted) if "%" in word else quoted  # Quotes do not keep it from naming a variable.
     if shell == "fish":
         return "'" + re.sub(r"['\\]", r"\\\g<0>", word) + "'"
     return "'" + word.replace("'", "'\\''") + "'"
@@ -98,7 +98,7 @@ def _with_powershell_variables(words: str, variables: Mapping[str, str]) -> str:
 def _with_cmd_variables(words: str, variables: Mapping[str, str]) -> str:
     """In a cmd of its own, to which the person's must pass on all that is outside quotes unchanged."""
     line = "".join(f"set {name}={_with_carets(value)}&& " for name, value in variables.items()) + words
-    return "cmd /d /c " + re.sub(r'("[^"]*")|[^"]+', lambda found: found[1] or _with_carets(found[0]), line)
+    return "cmd /d /c " + re.sub(r'\^.|("[^"]*")|.', lambda found: found[1] or _with_carets(found[0]), line)
 
 
 def _with_carets(text: str) -> str:

@@ -52,7 +52,7 @@ def test_a_command_gets_its_words_folder_and_variables_and_leaves_none_set(home,
 @pytest.mark.parametrize(
     ("word", "quoted"),
     [
-        ("%PATH%", '""^%"PATH"^%""'),
+        ("%PATH%", '^"^%PATH^%^"'),
         ('say "hi" & go', '"say ""hi"" & go"'),
         ("D:\\a b\\", '"D:\\a b\\\\"'),
         ("one\r\ncalc", '"one  calc"'),

@@ -47,7 +47,7 @@ def test_a_hand_off(world, weekly, target):
     source = world.start("claude" if target == "workbuddy" else "workbuddy", "退款", weekly)
     before = snapshot(world.home)
 
-    copy = world.hand_off(source, target, kind="create")
+    copy = world.hand_off(source, target, kind="new")
 
     assert [text for text in world.story(copy) if text in story_of("退款")] == story_of("退款")
     assert world.conversations_in(weekly) == sorted([source, copy])

@@ -188,8 +188,8 @@ def _rewrite(path: str, patches: Patches) -> None:
     before = os.stat(path)
     temporary = disk.temporary_name(path)
     disk.write(temporary, _encoded(path, _patched(path, patches)))
-    disk.take_over_access(path, temporary)
     os.utime(temporary, ns=(before.st_atime_ns, before.st_mtime_ns))
+    disk.take_over_access(path, temporary)
     after = os.stat(path)
     if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
         raise changed(path)

@@ -206,8 +206,9 @@ def test_cmd_runs_the_command_that_is_printed_for_it(world, other_disk):
     folder.mkdir()
     store = world.folder("other store")
     (store / "config.toml").touch()
-    opening = [*SESSIONS, "open", source, "--to", "codex", "--store", store, "--json"]
-    done = json.loads(subprocess.check_output(["cmd", "/d", "/c", *opening]))
+    opening = [*SESSIONS, "open", source, "--to", "codex", "--json"]
+    printed = subprocess.check_output(["cmd", "/d", "/c", *opening], env=os.environ | {"CODEX_HOME": str(store)})
+    done = json.loads(printed)
     world.write("codex.bat", "@echo %* %CODEX_HOME%> ran.txt\r\n")
 
     variables = os.environ | {"PATH": f"{world.home};{os.environ['PATH']}"}

@@ -19,8 +19,8 @@ from sessionferry.picker.state import Picker
 from sessionferry.render.cells import cells
 
 PICTURE = Path(__file__).parent.parent / "docs" / "picker.svg"
-TYPED = "retry"
-COLUMNS, ROWS = 88, 16
+TYPED = "test"
+COLUMNS, ROWS = 88, 17
 _CELL, _LINE, _MARGIN = 8.4, 20, 16
 _CSS = """
 text{font:14px ui-monospace,Menlo,Consolas,"DejaVu Sans Mono",monospace;fill:#d8dee9;white-space:pre}

@@ -75,24 +75,23 @@ class _Session:
     def _bindings(self) -> KeyBindings:
         picker, bindings = self._picker, KeyBindings()
 
-        def bind(keys: str, action: Callable[[], object]) -> None:
+        def bind(keys: str, action: Callable[[], object], when: Condition | bool = True) -> None:
             def handle(_: KeyPressEvent) -> None:
                 action()
 
             for key in keys.split():
-                bindings.add(key, eager=True)(handle)
+                bindings.add(key, filter=when, eager=True)(handle)
 
         bind("up c-p s-tab", partial(self._move, -1))
         bind("down c-n tab", partial(self._move, 1))
         bind("pageup", lambda: self._move(-self._screen.list_height))
         bind("pagedown", lambda: self._move(self._screen.list_height))
         bind("enter c-j", partial(self._soon, picker.enter))
-        bind("c-t", lambda: self._is_picking() and self._soon(picker.choose_target))
-        bind("c-y", lambda: self._is_picking() and self._soon(picker.copy))
+        bind("c-t", partial(self._soon, picker.choose_target), self._is_picking)
+        bind("c-y", partial(self._soon, picker.copy), self._is_picking)
+        bind("y", partial(self._soon, picker.agree), Condition(lambda: picker.stage == "check"))
         bind("escape", self._back)
         bind("c-c c-d c-g", partial(self._end, None))
-
-        bindings.add("y", filter=Condition(lambda: picker.stage == "check"))(lambda _: self._soon(picker.agree))
 
         @bindings.add(Keys.BracketedPaste)
         def paste(event: KeyPressEvent) -> None:
@@ -125,7 +124,11 @@ class _Session:
         if self._idler:
             self._idler.cancel()
         if loop := self.application.loop:
-            self._idler = loop.call_later(_PAUSE_SECONDS, lambda: self._picker.use_pause() and self._idle_soon())
+            self._idler = loop.call_later(_PAUSE_SECONDS, self._idle)
+
+    def _idle(self) -> None:
+        if self._picker.use_pause():
+            self._idle_soon()
 
     def _work(self) -> None:
         picker = self._picker
@@ -148,4 +151,4 @@ class _Session:
 
     def _end(self, choice: Choice | None) -> None:
         if not self.application.is_done:
-            self.application.exit(choice)
+            self.application.exit(result=choice)

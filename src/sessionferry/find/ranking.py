@@ -17,6 +17,9 @@ _ID = 20
 _HERE = 1.15
 _SHORTEST_ID = 6
 _REMEMBERED = 256
+_LOOK_BACK = 32
+_MOST_WORDS = 40
+"""Each is a pass over all text, and of a pasted page its start says enough."""
 _COUNTED_FROM = 3
 """A shorter word is in nearly every sentence, so how often says nothing and takes long to find out."""
 
@@ -54,7 +57,7 @@ class Ranker:
 
     def rank(self, typed: str) -> Ranking:
         """The documents that have every word; if there is none, those that would but for a typo."""
-        words = list(dict.fromkeys(typed.casefold().split()))
+        words = list(dict.fromkeys(typed.casefold().split()))[:_MOST_WORDS]
         exact = {word: self._scores(word) for word in words}
         if totals := _in_all(exact.values()):
             if len(words) > 1:
@@ -94,7 +97,7 @@ class Ranker:
     def _in_texts(self, needle: bytes) -> Scores:
         """A keystroke mostly lengthens a word, which only those can have that had it so far."""
         if needle not in self._known:
-            starts = (needle[:length] for length in range(len(needle) - 1, 0, -1))
+            starts = (needle[:-fewer] for fewer in range(1, min(len(needle), _LOOK_BACK)))
             pool = next((self._known[each] for each in starts if each in self._known), range(len(self._documents)))
             if len(self._known) >= _REMEMBERED:
                 del self._known[next(iter(self._known))]

@@ -82,7 +82,9 @@ def test_terms_match_literally_however_they_are_stored(odd_world, monkeypatch, f
     monkeypatch.setattr(database, "_FEW_CONVERSATIONS", few)
     for term in ODD:
         roles = [role for _, role, _ in found(term, "--role", "all", "--workspace", odd_world.shop)]
-        assert [roles.count(role) for role in ("user", "assistant", "tool")] == [8, 8, 24], term
+        assert [roles.count(role) for role in ("user", "assistant", "tool")] == [
+            len(WRITERS) * each for each in (2, 2, 6)
+        ], term
     assert found("a%b", "--role", "all") == found("1_0", "--role", "all", "--workspace", odd_world.shop) == []
 
 

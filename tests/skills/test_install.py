@@ -10,7 +10,7 @@ from sessionferry.engine import disk
 from sessionferry.operations.skills import install
 from tests.agents.claude.transcripts import chat
 from tests.support.cli import refusal, result, sessions
-from tests.support.homes import snapshot
+from tests.support.homes import restore_absent, snapshot
 
 NAMES = ["session-evidence", "session-handoff", "session-workspace"]
 
@@ -33,6 +33,7 @@ def older_release(skill):
 
 def test_every_installed_agent_gets_them_once_and_undo_takes_them_away(home):
     env = build(home)
+    restore_absent(home, env)
     before = snapshot(home)
     plan = result("skills", "install", "--dry-run", env=env)
     assert snapshot(home) == before

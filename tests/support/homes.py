@@ -8,6 +8,8 @@ from pathlib import Path
 
 import apsw
 
+from sessionferry.agents import AGENTS
+
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 RECORDED_HOME = "/home/dev"
 APP_DATA = {"win32": "AppData/Roaming", "darwin": "Library/Application Support"}.get(sys.platform, ".config")
@@ -30,6 +32,11 @@ def restore(home, *fixtures):
         with closing(apsw.Connection(str(dump.with_suffix("")))) as database:
             database.execute(f"PRAGMA synchronous = OFF; {script}; PRAGMA journal_mode = WAL").fetchall()
         dump.unlink()
+
+
+def restore_absent(home, env):
+    """The recorded homes of the agents that have no store here, as the demo has only some."""
+    restore(home, *(name for name, agent in AGENTS.items() if not agent.store.roots(env)))
 
 
 def query(path, statement, parameters=()):

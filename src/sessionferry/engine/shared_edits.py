@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from sessionferry.engine.steps import AddLine, AddToList, EditSharedFile, RenameKey, ReplaceValue, SharedEdit
 from sessionferry.errors import Code, failure
-from sessionferry.storage import fields
+from sessionferry.storage import fields, jsonc
 from sessionferry.storage.patches import Patch, Patches
 
 _TOML_KEY = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'[^'\n]*')(?=[ \t]*[\].=])""")
@@ -140,7 +140,9 @@ def _replace_values(step: EditSharedFile, edits: Iterable[ReplaceValue], content
     if not by_selector:
         return content
     rewriter = fields.FieldRewriter({selector: _lookup(pairs) for selector, pairs in by_selector.items()})
-    return b"\n".join(map(rewriter.rewrite, content.split(b"\n") if step.syntax == "jsonl" else [content]))
+    if step.syntax == "jsonl":
+        return b"\n".join(map(rewriter.rewrite, content.split(b"\n")))
+    return Patches.of(rewriter.patches(jsonc.without_comments(content))).apply_to(content)
 
 
 def _lookup(pairs: dict[str, str]) -> Callable[[Any], Any]:

@@ -21,7 +21,7 @@ class Keeper(ProjectKeeper):
         return {"store": usual, "flat": store.flat_folder(self.env) or os.path.join(usual, store.SESSIONS, "flat")}
 
     def parent_id(self, source: Source) -> str | None:
-        return None
+        return store.parent_id(source.path)
 
     def open_folders(self, root: str) -> Folders:
         return folders_in(self.env, root)

@@ -18,7 +18,7 @@ from sessionferry.storage.files import entries
 
 
 class Folders(ProjectFolders):
-    """A folder named like a transcript goes with it: extensions keep their subagents there."""
+    """A folder named like a transcript goes with it: an extension keeps its subagents there."""
 
     agent = AGENT
     projects = store.SESSIONS
@@ -28,7 +28,9 @@ class Folders(ProjectFolders):
 
     def look_at(self, path: str) -> Transcript:
         workspace = text_at(header_of(path), "cwd")
-        return Transcript(path, workspace, workspace, prefix=store.time_prefix(os.path.basename(path)))
+        return Transcript(
+            path, workspace, workspace, store.parent_id(path), prefix=store.time_prefix(os.path.basename(path))
+        )
 
     def transcripts_named(self, session_id: str) -> list[str]:
         found = (entry for folder in self.all_folders() for entry in entries(folder))

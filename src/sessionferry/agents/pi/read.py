@@ -17,7 +17,7 @@ from sessionferry.agents.pi import AGENT, store
 from sessionferry.agents.pi.records import ENTRY, Entry, Replacement, header_of, model_name
 from sessionferry.agents.pi.turns import turns_in
 from sessionferry.environment import Environment
-from sessionferry.model import Info, Source, Turn
+from sessionferry.model import Info, Kind, Source, Turn
 from sessionferry.storage import files
 from sessionferry.storage.decoding import BadRecord, Damage
 from sessionferry.storage.jsonl import RecordFile
@@ -28,7 +28,8 @@ Edits = Mapping[str, Replacement | None]
 
 class Transcript(Conversation):
     def __init__(self, source: Source) -> None:
-        self.info, self.damage = Info(), Damage()
+        parent_id = store.parent_id(source.path)
+        self.info, self.damage = Info(parent_id=parent_id, is_subagent=bool(parent_id)), Damage()
         self.last_id: str | None = None
         self._file = RecordFile(source.path, ENTRY, self.damage)
         self._tree = Ancestry()
@@ -113,6 +114,8 @@ class Transcript(Conversation):
                 key, marks = f"{entry.id or place}-{time_ms or 0:x}", iter(entry.marks or ())
                 for number, turn in enumerate(turns):
                     turn.id, turn.time_ms = f"{key}.{number}" if number else key, time_ms
+                    if turn.kind is Kind.USER and self.info.is_subagent:
+                        turn.kind = Kind.DELEGATION
                     yield provenance.restore(turn, next(marks, None))
 
 

@@ -16,6 +16,7 @@ SUFFIX = ".jsonl"
 SESSIONS = "sessions"
 SETTINGS = "settings.json"
 FLAT_VARIABLE = "PI_CODING_AGENT_SESSION_DIR"
+_SUBAGENT = "session.jsonl"
 _TIME = r"\d{4}-\d\d-\d\dT[\d-]{12}Z_"
 
 
@@ -62,6 +63,24 @@ def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
         for name in listing.files:
             if stamped := listing.stamped(name, cache.warn):
                 yield Source(AGENT.name, id_in(name), folder + os.sep + name, root, *stamped)
+        for name in listing.others:
+            if time_prefix(name):
+                yield from _subagents(folder + os.sep + name, root, cache)
+
+
+def _subagents(side_folder: str, root: str, cache: DiscoveryCache) -> Iterator[Source]:
+    """Pi has none of its own. The extension pi-subagents keeps each as `TIME_ID/RUN/run-N/session.jsonl`."""
+    for run in cache.entries(side_folder):
+        for step in cache.entries(run.path):
+            listing = cache.listing(step.path, SUFFIX)
+            if _SUBAGENT in listing.files and (stamped := listing.stamped(_SUBAGENT, cache.warn)):
+                session_id = f"{run.name}-{step.name}-{side_folder[-8:]}"
+                yield Source(AGENT.name, session_id, step.path + os.sep + _SUBAGENT, root, *stamped)
+
+
+def parent_id(path: str) -> str | None:
+    *above, name = path.split(os.sep)
+    return id_in(above[-3]) if name == _SUBAGENT and len(above) > 2 and time_prefix(above[-3]) else None
 
 
 def time_prefix(name: str) -> str:

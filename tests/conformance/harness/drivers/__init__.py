@@ -2,8 +2,9 @@
 
 from .claude import Claude
 from .codex import Codex
+from .copilot import Copilot
 from .opencode import OpenCode1, OpenCode2
 from .pi import Pi
 from .workbuddy import WorkBuddy
 
-DRIVERS = {driver.name: driver for driver in (Claude, Codex, OpenCode1, OpenCode2, WorkBuddy, Pi)}
+DRIVERS = {driver.name: driver for driver in (Claude, Codex, OpenCode1, OpenCode2, WorkBuddy, Pi, Copilot)}

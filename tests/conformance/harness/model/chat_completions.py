@@ -64,7 +64,8 @@ def read_user_message(message):
 
 
 def unwrapped(prompt):
-    """WorkBuddy's engine wraps each prompt as it sends it."""
+    """As they send a prompt, Copilot CLI puts the time ahead of it and WorkBuddy's engine wraps it."""
+    prompt = re.sub(r"\A<current_datetime>[^<]*</current_datetime>\n\n", "", prompt)
     wrapped = re.fullmatch(r"<user_query>(.*)</user_query>", prompt, re.DOTALL)
     return wrapped[1] if wrapped else prompt
 

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from sessionferry.agents import AGENTS
 from sessionferry.cli.commands import COMMANDS
+from sessionferry.demo.conversations import SCRIPTS
 from sessionferry.model import Shell
 from tests.support.cli import refusal, result, sessions
 from tests.support.homes import restore, snapshot
@@ -142,7 +142,7 @@ def test_the_demo_touches_nothing_of_the_persons(home, monkeypatch):
     demo = result("demo")
     found, handed, renamed, listed, blamed, spent = (step["result"] for step in demo["steps"])
     assert (found["total"], handed["plan"]["kind"], renamed["ok"]) == (2, "new", True)
-    assert {each["provider"] for each in listed["sessions"]} == set(AGENTS)
+    assert {each["provider"] for each in listed["sessions"]} == {script.agent for script in SCRIPTS}
     assert (blamed["total"], spent["total"]["costUsd"] > 0) == (1, True)
     monkeypatch.setenv("SESSIONS_HOME", demo["home"])
     sessions("undo", "--yes")

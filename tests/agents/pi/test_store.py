@@ -55,7 +55,8 @@ def test_a_copy_resumes_on_the_persons_model_and_fits_it(world, env):
 def test_a_workspace_with_its_own_session_folder_resumes_by_path(world):
     world.write("work/shop/.pi/settings.json", json.dumps({"sessionDir": ".pi/sessions"}))
     done = result("open", world.start("claude"), "--to", "pi")
-    assert world.path(f"pi:{done['sessionId']}").name in done["resumeCommand"]
+    assert any(".pi/sessions" in warning for warning in done["warnings"])
+    assert world.path(done["sessionId"]).name in result("open", done["sessionId"])["resumeCommand"]
 
 
 def test_a_newer_format_is_read_and_never_written(world):

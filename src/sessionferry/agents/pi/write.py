@@ -43,7 +43,8 @@ def destination(env: Environment, workspace: str, store: str | None, model: str 
         found.warnings.append(
             notice(
                 "pi_own_session_folder",
-                "In this workspace Pi lists only the conversations in {folder}, so it opens this one by its path.",
+                "Here Pi lists only the conversations in {folder}, and does not find this one by its id.",
+                "`sessions open ID` gives a command that opens it by its path.",
                 folder=folder,
             )
         )

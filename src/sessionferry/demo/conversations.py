@@ -118,4 +118,9 @@ SCRIPTS = [
         Do(Write("limits.py", "REQUESTS_PER_MINUTE = 120\n"), "Wrote limits.py"),
         Say("Beyond that a key now gets 429, with a header that says how long to wait."),
     ]),
+    Script("copilot", API, "Run the tests on every pull request", 500, [
+        Ask("Add a workflow that runs the tests on each pull request."),
+        Do(Shell("actionlint"), "No problems found"),
+        Say("It runs on Python 3.11 and 3.13, and caches the dependencies."),
+    ]),
 ]  # fmt: skip

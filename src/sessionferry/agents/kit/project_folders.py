@@ -240,6 +240,18 @@ def subagent_moves_with(parent_id: str) -> SessionsError:
     )
 
 
+def in_two_places(label: str, one: str, other: str) -> SessionsError:
+    return failure(
+        Code.COLLISION,
+        "transcript_in_two_places",
+        "{agent} has one conversation in two places: {one} and {other}",
+        "Move the copy that you do not want out of the projects folder, then try again.",
+        agent=label,
+        one=one,
+        other=other,
+    )
+
+
 def _loosely(name: str) -> str:
     """No disk takes more names for one than a Mac's."""
     return paths.folded(name, "darwin")

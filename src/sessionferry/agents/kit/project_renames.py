@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from sessionferry import paths
 from sessionferry.agents.kit import memory
 from sessionferry.agents.kit.project_copies import Batch, Rewriter, Route, copy_steps, touched_copy
-from sessionferry.agents.kit.project_folders import ProjectFolders, Transcript, files_in, is_same_file
+from sessionferry.agents.kit.project_folders import ProjectFolders, Transcript, files_in, in_two_places, is_same_file
 from sessionferry.agents.moving import Rename
 from sessionferry.engine import disk
 from sessionferry.engine.plan import Changes
@@ -198,15 +198,7 @@ class Renaming:
         if is_same_file(source, path) or (is_taken and may_stay):
             return
         if is_taken:
-            raise failure(
-                Code.COLLISION,
-                "transcript_in_two_places",
-                "{agent} has one conversation in two places: {one} and {other}",
-                "Move the copy that you do not want out of the projects folder, then try again.",
-                agent=self.folders.label,
-                one=source,
-                other=path,
-            )
+            raise in_two_places(self.folders.label, source, path)
         self._taken.add(path)
         if disk.same_disk(os.path.dirname(source), os.path.dirname(path)):
             changes.steps.append(MovePath(source, path))

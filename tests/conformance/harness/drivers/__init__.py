@@ -3,8 +3,12 @@
 from .claude import Claude
 from .codex import Codex
 from .copilot import Copilot
+from .gemini import Gemini
 from .opencode import OpenCode1, OpenCode2
 from .pi import Pi
+from .qwen import Qwen
 from .workbuddy import WorkBuddy
 
-DRIVERS = {driver.name: driver for driver in (Claude, Codex, OpenCode1, OpenCode2, WorkBuddy, Pi, Copilot)}
+DRIVERS = {
+    driver.name: driver for driver in (Claude, Codex, OpenCode1, OpenCode2, WorkBuddy, Pi, Gemini, Qwen, Copilot)
+}

@@ -33,7 +33,7 @@ UNNUMBERED = frozenset({REASONING, INJECTED})
 class Material(StrEnum):
     """Injected text that the work rests on. Each value tells the next model what it is reading."""
 
-    FILE = "a file that the user attached"
+    FILE = "an attached file"
     SELECTION = "what the user was looking at"
     COMMAND = "the text of the user's command"
     SKILL = "the text of a skill that was loaded"
@@ -95,6 +95,8 @@ class Todo(Struct, frozen=True, gc=False):
 
     text: str
     status: Literal["pending", "in_progress", "completed"] = "pending"
+    id: str = ""
+    """Where the agent's calls refer to items by one."""
 
 
 class ToolCall(Struct, frozen=True):
@@ -108,6 +110,8 @@ class ToolCall(Struct, frozen=True):
     """Where it has no actions: the files that it is known to have changed."""
     todos: tuple[Todo, ...] | None = None
     """The whole todo list, if the call sets it."""
+    merges_todos: bool = False
+    """`todos` are only the items that are added or changed. One that keeps its text has none."""
 
     @property
     def files_written(self) -> list[str]:

@@ -9,11 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sessionferry.agents import AGENTS
-from sessionferry.agents.writing import Prompt, Reply
+from sessionferry.agents.writing import Destination, Prompt, Reply
 from sessionferry.find.lookup import locate, open_conversation
 from sessionferry.model import FILLER, Edit, Image, Kind, Read, Shell, ToolCall, ToolKind, Turn, Write
+from sessionferry.operations.handoff.attachments import Attachments
 from sessionferry.operations.handoff.budget import Fitter, Room, tokens_of
-from sessionferry.operations.handoff.messages import Finisher, MessageBuilder, note
+from sessionferry.operations.handoff.messages import Finisher, MessageBuilder
+from sessionferry.operations.handoff.note import Digest
 from sessionferry.operations.handoff.types import Losses, LossKind
 from tests.support.drafts import PIXEL, START_MS, as_call, draft_of
 from tests.support.plans import apply_changes
@@ -79,12 +81,14 @@ def prepared(source, now_ms, tokens=inf, takes_result_images=True):
     for number, turn in enumerate(source):
         turn.origin = f"other:{number}"
     losses = Losses()
-    built = MessageBuilder(losses, lambda: False).build(source)
-    fitter = Fitter(Room(tokens, inf), losses, "other:s", keeps_first=True)
-    fitted = fitter.fit(built)
-    finisher = Finisher(losses, takes_result_images, START_MS, now_ms)
-    start = [] if fitted and isinstance(fitted[0], Prompt) else [note("From elsewhere.")]
-    return [finisher.finish(message) for message in [*start, *fitted]], losses
+    destination = Destination(root="", default_context_tokens=0, takes_result_images=takes_result_images)
+    attachments = Attachments(losses, destination)
+    fitter = Fitter(Room(tokens, inf), losses, Digest(), attachments)
+    fitter.take(MessageBuilder(losses, attachments, lambda: False).build(source))
+    fitter.make_room(Room(0, 0))
+    finisher = Finisher(losses, START_MS, now_ms)
+    note = Prompt(Turn(Kind.INJECTED, "", "From elsewhere.", origin=FILLER))
+    return [finisher.finish(message) for message in [note, *fitter.result()]], losses
 
 
 def flat(messages):

@@ -4,7 +4,7 @@ from itertools import permutations
 import pytest
 
 from sessionferry.model import Shell
-from tests.engine.faults import KILLED, run_with_fault
+from tests.engine.faults import interrupt
 from tests.support.cli import refusal, result, sessions
 from tests.support.homes import snapshot
 from tests.support.world import WRITERS, World, story_of
@@ -226,7 +226,7 @@ def test_an_agent_that_hands_off_its_own_conversation_gets_it_back(world):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_hand_off_made_while_another_is_unfinished_does_not_take_its_link(world, env):
     first, second = world.start("claude", "1"), world.start("claude", "2")
-    assert run_with_fault(["open", first, "--to", "codex"], env, "kill", 30) == KILLED
+    interrupt(["open", first, "--to", "codex"], env)
     assert result("log")["operations"][0]["status"] == "unfinished"
     world.hand_off(second, "opencode")
     world.hand_off(first, "codex", kind="new")

@@ -5,16 +5,13 @@ import pytest
 from sessionferry.agents import AGENTS
 from sessionferry.find.lookup import locate
 from sessionferry.model import Shell, ToolCall
+from tests.handoff.copies import losses
 from tests.support.cli import result, sessions
 from tests.support.drafts import PIXEL
 from tests.support.homes import restore
 from tests.support.world import WRITERS, story_of
 
 SECRET = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
-
-
-def losses(report):
-    return {loss["kind"]: loss["count"] for loss in report["losses"]}
 
 
 def hand_off(world, reference, agent, *options):
@@ -131,7 +128,7 @@ def test_then_the_oldest_turns_go_and_the_model_is_told_how_to_get_them(world):
     assert len(turns) + losses(done)["turn_omitted"] == 400
     assert [turns[0]["text"], turns[-1]["text"]] == ["ask 0", "say 99"]
     assert "left out" not in turns[-2]["text"]
-    assert f"`sessions show {a}`" in sessions("show", done["sessionId"], "--raw").out
+    assert f"`sessions show {a} --max-bytes 2000`" in sessions("show", done["sessionId"], "--raw").out
 
 
 def test_one_huge_prompt_is_cut_to_fit(world):

@@ -77,6 +77,8 @@ class Conversation:
     info: Info
     damage: Damage
     """Complete once a stream has been read to its end."""
+    is_all_context = False
+    """Set it where `context` is known to give all of `history`, and a hand-off reads the conversation only once."""
 
     def history(self) -> Iterator[Turn]:
         """All that was said and not taken back, from the start and across compactions."""

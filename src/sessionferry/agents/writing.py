@@ -99,6 +99,8 @@ class Destination(Struct, kw_only=True):
     max_turns: int | None = None
     """How many turns (each is one record) the agent loads."""
     takes_result_images: bool = True
+    takes_todo_call: bool = True
+    """False for a release that lacks the tool of `Writer.todo_call`."""
     images: ImageLimits = ImageLimits()
     warnings: list[Notice] = []
 
@@ -113,16 +115,16 @@ class Writer(Contract):
     """Each method raises a SessionsError where the write could not work: no store, an unknown schema, no model."""
 
     def destination(self, env: Environment, workspace: str, store: str | None, model: str | None) -> Destination:
-        """`store` and `model` are the person's choices, or a counterpart's `Source.root`.
-
-        A model whose provider the agent would not know is an error here, so that no printed command fails.
-        """
+        """`store` and `model` are the person's choices, or a counterpart's `Source.root`."""
         raise NotImplementedError
+
+    def require_model(self, env: Environment, root: str, workspace: str, model: str) -> None:
+        """Raises NO_MODEL if the agent is certain not to know the person's choice, so that no printed command fails."""
 
     def todo_call(self, todos: list[Todo]) -> ToolCall | None:
         """The agent's own call that sets its todo list, if it has one.
 
-        It ends the draft as a call whose origin is `FILLER`, and is written with its name and input as they are.
+        It comes near the end of the draft with the origin `FILLER`, and is written with its name and input as they are.
         """
         return None
 

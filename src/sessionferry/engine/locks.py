@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from sessionferry.engine import disk
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, failure
+from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.storage.locking import try_lock
 
 _OTHER_OPEN_FILES = 128
@@ -21,9 +21,22 @@ def exclusive(env: Environment) -> Iterator[None]:
     disk.make_folders(env.state_dir)
     with try_lock(os.path.join(env.state_dir, "lock")) as is_ours:
         if not is_ours:
-            hint = "Wait for it to end; `sessions log` shows it."
-            raise failure(Code.BUSY, "other_operation_running", "Another sessions operation is running.", hint)
+            raise _busy()
         yield
+
+
+def other_operation(env: Environment) -> SessionsError | None:
+    """What `exclusive` would raise now, found without making a file."""
+    path = os.path.join(env.state_dir, "lock")
+    if not os.access(path, os.W_OK):
+        return None
+    with try_lock(path) as is_free:
+        return None if is_free else _busy()
+
+
+def _busy() -> SessionsError:
+    hint = "Wait for it to end; `sessions log` shows it."
+    return failure(Code.BUSY, "other_operation_running", "Another sessions operation is running.", hint)
 
 
 @contextmanager

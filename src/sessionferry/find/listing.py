@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 
 from msgspec import Struct
 
 from sessionferry import paths
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, failure
 from sessionferry.find.masking import shown_session
 from sessionferry.find.selection import Filters, Selection, limited, with_selection
 from sessionferry.index.database import Index
 from sessionferry.index.records import Entry, Session
-from sessionferry.model import Source
 from sessionferry.notices import Notice
 from sessionferry.progress import SILENT, Progress
 
@@ -78,24 +75,3 @@ def last_own_turn_ms(index: Index, entry: Entry) -> int:
     """A fresh copy is the newest file, but the work is still where its turns were made."""
     tally = index.details(entry.row).tally
     return (tally and tally.last_own_ms) or (0 if entry.is_copy else entry.updated_ms)
-
-
-def latest_in_folder(env: Environment, progress: Progress) -> Source:
-    """Of the current folder's conversations, the one with the newest turn of its own."""
-    folder = env.absolute(".")
-
-    def query(selection: Selection) -> Source:
-        spellings = {folder, os.path.realpath(folder)}
-        here = [
-            each
-            for each in selection.entries.values()
-            if any(paths.is_same(each.workspace, x, env.platform) for x in spellings)
-        ]
-        if not here:
-            hint = "Give an ID; `sessions list --workspace .` also shows those of subfolders."
-            raise failure(
-                Code.NOT_FOUND, "none_in_folder", "No agent has a conversation in {folder}", hint, folder=folder
-            )
-        return selection.index.details(max(here, key=lambda each: last_own_turn_ms(selection.index, each)).row).source
-
-    return with_selection(env, Filters(workspace=folder), query, progress)

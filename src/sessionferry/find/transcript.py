@@ -30,7 +30,7 @@ from sessionferry.model import (
     Usage,
     Write,
 )
-from sessionferry.notices import Notice
+from sessionferry.notices import Notice, notice, texts
 from sessionferry.redact import Numbering, mask_counted, mask_data
 
 _ROLE_OF_KIND = {
@@ -46,6 +46,7 @@ _ROLE_OF_KIND = {
 ROLES = (*dict.fromkeys(_ROLE_OF_KIND.values()), "all")
 _MASKED_PAST_A_CUT = 1 << 20
 """Far more than any secret's length. The rest of a cut result is not masked, which would copy all of it."""
+_HEADER_BYTES, _HEADING_BYTES = 500, 130
 _NUMBER = r"-?[0-9]{1,18}"
 
 
@@ -164,14 +165,15 @@ class Transcript:
         """In the turns given out so far."""
         self.numbering: Numbering | None = None
         """Set it to have each turn's masks numbered. It then holds the secrets of the turn given out last."""
+        self._page_notices: list[Notice] = []
 
     @property
     def warnings(self) -> list[str]:
-        return self._conversation.damage.notes
+        return [*self._conversation.damage.notes, *texts(self._page_notices)]
 
     @property
     def notices(self) -> list[Notice]:
-        return self._conversation.damage.notices
+        return [*self._conversation.damage.notices, *self._page_notices]
 
     def turns(self, raw: bool = False, start: int = 0, stop: int | None = None) -> Iterator[ExportedTurn]:
         """From turn index `start` up to `stop`. With `raw`, also the reasoning and injected context ahead of each."""
@@ -190,6 +192,7 @@ class Transcript:
         raw: bool = False,
         include_rewound: bool = False,
         max_tool_chars: int = 0,
+        max_bytes: int = 0,
     ) -> Iterator[ExportedTurn]:
         """`turn` is an index, an id or a range `A..B`. A choice that cannot be met fails before the first turn."""
         roles = _known_roles(roles)
@@ -199,7 +202,27 @@ class Transcript:
             placed = self._between(max(0, found.start - context), found.stop + context, include_rewound)
         else:
             placed = self._around_rewound(str(turn), context)
-        return (self._cut(each, max_tool_chars) for each in _wanted(placed, roles, raw))
+        turns = (self._cut(each, max_tool_chars) for each in _wanted(placed, roles, raw))
+        return self._page(turns, max_bytes, raw) if max_bytes else turns
+
+    def _page(self, turns: Iterator[ExportedTurn], max_bytes: int, raw: bool) -> Iterator[ExportedTurn]:
+        """The first turns, for a reader with a small context. One that would not fit any page is cut."""
+        room = whole = max(max_bytes - _HEADER_BYTES, 2 * _HEADING_BYTES)
+        for turn in turns:
+            stored = (turn.raw_text if raw else turn.text).encode(errors="replace")
+            name = turn.turn_id if turn.turn_index is None else turn.turn_index
+            if len(stored) + _HEADING_BYTES > room:
+                if room < whole:
+                    self._page_notices.append(
+                        notice("page_full", "The page is full. The next starts with --turn {turn}..", turn=name)
+                    )
+                    return
+                start = stored[: room - _HEADING_BYTES].decode(errors="ignore")
+                turn = replace(turn, text=start, raw_text=start)
+                template = "Turn {turn} is cut to fit the page. --turn {turn} alone prints it whole."
+                self._page_notices.append(notice("page_cut", template, turn=name))
+            room -= len(stored) + _HEADING_BYTES
+            yield turn
 
     def outline(self, raw: bool = False) -> Iterator[Turn]:
         """The numbered turns, or with `raw` all, quickly and unmasked: for their kinds and ids, not for showing."""
@@ -392,15 +415,20 @@ def export(
     roles: Collection[str] = (),
     raw: bool = False,
     include_rewound: bool = False,
+    max_bytes: int = 0,
     redact: bool = True,
     env: Environment | None = None,
 ) -> Export:
     """A whole conversation, or only `turn` with `context` turns on each side, and only `roles` of those.
 
     `turn` is an index, an id, or a range such as "2..5" or "-3..", which includes both ends. Negative indexes count
-    from the end. `raw` adds reasoning and injected text.
+    from the end. `raw` adds reasoning and injected text. With `max_bytes`, the turns stop at about so much text.
     """
     env = env or Environment.current()
     transcript = Transcript(env, locate(env, session), redact)
-    turns = list(transcript.select(turn, context=context, roles=roles, raw=raw, include_rewound=include_rewound))
+    turns = list(
+        transcript.select(
+            turn, context=context, roles=roles, raw=raw, include_rewound=include_rewound, max_bytes=max_bytes
+        )
+    )
     return Export(transcript.session, turns, transcript.masked, transcript.warnings)

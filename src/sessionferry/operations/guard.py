@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 POLL_SECONDS = 1.0
 PASSING = (Code.AGENT_RUNNING, Code.STORE_LOCKED, Code.IN_USE)
-"""What `--wait` waits out."""
+"""What `--wait` waits out, besides another operation."""
 
 
 class Guard:
@@ -41,7 +41,7 @@ class Guard:
                     finally:
                         execute.tidy(self._env)
             except SessionsError as error:
-                if not wait or error.code not in PASSING:
+                if not wait or not (error.code in PASSING or error.notice.code == "other_operation_running"):
                     raise
                 if error.message != announced:
                     holders = "".join(f" Quit {each.command} (pid {each.pid})." for each in error.holders)

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 import msgspec
 
 from sessionferry import paths, shell
-from sessionferry.engine import execute, preflight
+from sessionferry.engine import execute, locks, preflight
 from sessionferry.engine.journal import Journal, Operation, operations
 from sessionferry.engine.plan import Plan, Touched, fingerprint
 from sessionferry.environment import Environment
@@ -65,6 +65,8 @@ def unfinished_plan_id(request: Request) -> str | None:
 
 def predict(env: Environment, plan: Plan) -> Blocked | None:
     """What would stop the plan, found without changing anything."""
+    if busy := locks.other_operation(env):
+        return Blocked.by(busy)
     try:
         if plan.changes.steps:
             _require_no_overlap(env, plan)

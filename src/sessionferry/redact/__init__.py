@@ -59,6 +59,12 @@ def start_of(text: str, length: int) -> str:
     return text if len(text) <= length else text[:length].rstrip(_WORD_CHARACTERS)
 
 
+def end_of(text: str, length: int) -> str:
+    """Likewise. Nothing is left if it reaches into a secret, since one of several lines is known only by its first."""
+    end = text if len(text) <= length else text[len(text) - length :].lstrip(_WORD_CHARACTERS)
+    return end if mask(text[-length - _OVERLAP :]).endswith(end) else ""
+
+
 def without_colours(text: str) -> str:
     """Also without the code for clearing the rest of a line, which grep puts after each colour."""
     return re.sub(r"\x1b\[[0-9;:]*[mK]", "", text)

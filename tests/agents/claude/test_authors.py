@@ -42,7 +42,7 @@ def element(pattern):
 
 def as_table(entries):
     rows = [
-        f"| {what} | {form} | {', '.join(f'`{mark.strip()}`' for mark in marks)} |" for what, form, marks in entries
+        f"| {what} | {form} | {', '.join(f'`{mark.strip()}`' for mark in marks)} |" for what, form, marks, _ in entries
     ]
     return "\n".join(["| What | Form | Marks |", "|---|---|---|", *rows])
 

@@ -17,8 +17,8 @@ RECORDED = sorted((FIXTURES / "claude/.claude/projects").rglob("*.jsonl"))
 
 
 def turns_of(conversation):
-    """Without usage, which is not final while a reply is being written."""
-    return [replace(turn, usage=None) for turn in conversation.history()]
+    """Without usage, which is not final while a reply is being written, and `material`, which may need earlier rows."""
+    return [replace(turn, usage=None, material=None) for turn in conversation.history()]
 
 
 def check_views(conversation, turns):

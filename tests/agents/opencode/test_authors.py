@@ -150,7 +150,8 @@ def test_each_form_gives_the_persons_share(said):
     for name, samples in SAMPLES.items():
         for stored, typed in samples:
             expected = (Kind.USER, typed, stored) if typed else (Kind.INJECTED, stored, None)
-            assert said(stored, synthetic=name in flagged) == [expected]
+            body = [(Kind.INJECTED, stored, None)] * bool(typed and typed.startswith("/"))
+            assert said(stored, synthetic=name in flagged) == [expected, *body]
 
 
 def test_notices_without_a_flag(said):
@@ -189,7 +190,7 @@ def test_a_command_is_known_by_its_template(said, home):
         (f"Be careful. {long}", "/plain"),
         (f"Be careful. {long}\n\nand quick", "/plain and quick"),
     ]:
-        assert said(stored) == [(Kind.USER, typed, stored)]
+        assert said(stored) == [(Kind.USER, typed, stored), (Kind.INJECTED, stored, None)]
     assert said(f"Explain {long}") == [(Kind.USER, f"Explain {long}", None)]
 
 

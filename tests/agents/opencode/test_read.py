@@ -6,7 +6,7 @@ import pytest
 
 from sessionferry.agents.opencode import read
 from sessionferry.errors import Code, SessionsError
-from sessionferry.model import Edit, Image, Kind, Read, Shell, ToolKind, Usage, Write
+from sessionferry.model import Edit, Image, Kind, Material, Read, Shell, ToolKind, Usage, Write
 from sessionferry.storage import sqlite
 from tests.support.homes import restore
 
@@ -75,11 +75,10 @@ def test_attachments_are_not_the_persons_words(env, either):
     turns = list(opened(env, NOTES).history())
     (prompt,) = [turn for turn in turns if turn.kind is Kind.USER]
     assert prompt.text == "请看附件，把待办事项写进 计划.md，然后验证 ✅"
-    assert {(image.media_type, image.base64[:5]) for image in prompt.images} == {
-        ("image/png", "iVBOR"),
-        ("text/plain", ""),
+    assert ("image/png", "iVBOR", "dot.png") in {
+        (each.media_type, each.base64[:5], each.name) for each in prompt.images
     }
-    assert any("买牛奶" in turn.text for turn in turns if turn.kind is Kind.INJECTED)
+    assert any("买牛奶" in turn.text for turn in turns if turn.material is Material.FILE)
     assert [turn.text[:14] for turn in turns if turn.failed] == ["File not found"]
 
 
@@ -202,7 +201,7 @@ def test_skills_typed_and_loaded(env, v1):
         tool("bash", {"command": "rm /s/gone/SKILL.md"}),
     ]
     add_v1(env, FIX, "assistant", calls, LATER_MS + 2)
-    turns = last_turns(env, FIX, 10)
+    turns = [turn for turn in last_turns(env, FIX, 12) if not turn.material]
     assert [turn.skill for turn in turns[:6]] == ["review", "audit", "deploy", "lint", "test", None]
     assert [turn.text for turn in turns[:2]] == ["/review the diff", "/audit"]
 

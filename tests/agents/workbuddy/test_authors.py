@@ -47,7 +47,8 @@ def asking():
 
 def read_as(env, root, text, **more):
     save(root, "s", [message("a", None, "user", text, **more)])
-    (turn,) = opened(env, "s").history()
+    turn, *beside = opened(env, "s").history()
+    assert all(each.material and each.text != turn.text for each in beside)
     return turn.kind.value, turn.text
 
 

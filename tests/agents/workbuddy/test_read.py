@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from sessionferry.agents.workbuddy import read
-from sessionferry.model import Edit, Kind, Read, Shell, Usage, Write
+from sessionferry.model import Edit, Kind, Material, Read, Shell, Usage, Write
 from sessionferry.storage import jsonl
 
 from .support import (
@@ -106,7 +106,8 @@ def test_the_apps_envelope_and_automatic_compaction(env, root):
 )
 def test_only_typed_text_is_the_users(env, root, text, data, expected):
     save(root, "s", [message("a", None, "user", text, providerData=data)])
-    assert said(opened(env, "s").history()) == [("user", expected) if expected else ("injected", text)]
+    turns = [turn for turn in opened(env, "s").history() if turn.material is not Material.COMMAND]
+    assert said(turns) == [("user", expected) if expected else ("injected", text)]
 
 
 def test_skills_are_named(env, root):

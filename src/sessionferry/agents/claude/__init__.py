@@ -8,5 +8,6 @@ AGENT = Agent(
     package=__name__,
     parser_version=4,
     tested_versions=("2.1.358",),
+    conversation_variables=("CLAUDE_CODE_SESSION_ID",),
     session_keys=("entrypoint", "agentType"),
 )

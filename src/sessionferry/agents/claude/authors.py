@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from sessionferry.agents.claude.records import CONTENT, MEDIA_TYPES, Block, Origin, Outcome, Row, as_blocks, texts_of
 from sessionferry.agents.kit.prompts import Typed, Wrappers, command_in, inside
-from sessionferry.model import COMPACTION, DELEGATION, INJECTED, USER, Kind, Turn
+from sessionferry.model import COMPACTION, DELEGATION, INJECTED, USER, Kind, Material, Turn
 from sessionferry.storage.decoding import ANY, list_at, table_at, text_at
 
 Form = Literal[
@@ -26,6 +26,7 @@ class Entry(NamedTuple):
     what: str
     form: Form
     marks: tuple[str, ...]
+    material: Material | None = None
 
 
 _SUMMARY = "This session is being continued from a previous conversation"
@@ -52,11 +53,17 @@ NOT_TYPED = (
     Entry(
         "Remarks on commands", "opening", (_CAVEAT, "Unknown slash command: ", "Unknown skill: ", "Unknown command: /")
     ),
-    Entry("What an editor or a browser shows", "element", ("ide_[a-z_]+", r"terminal(?=\sname=)", r"browser(?=\stab)")),
+    Entry(
+        "What an editor or a browser shows",
+        "element",
+        ("ide_[a-z_]+", r"terminal(?=\sname=)", r"browser(?=\stab)"),
+        Material.SELECTION,
+    ),
     Entry(
         "What an app attaches",
         "element",
         ("browser_instruction", "artifact-[a-z]+-context", "preview-annotation-context", "[a-z-]+-selected-element"),
+        Material.SELECTION,
     ),
     Entry("Output of hooks", "element", ("[a-z-]+-hook",)),
     Entry(
@@ -70,18 +77,21 @@ NOT_TYPED = (
             "TaskCompleted hook feedback:",
             "A session-scoped Stop hook is now active",
         ),
+        Material.REPORT,
     ),
     Entry(
         "Background work",
         "leading element",
         ("task-notification", "bash-notification", "agent-notification", "remote-review[a-z-]*", "forked-skill-launch"),
+        Material.REPORT,
     ),
     Entry("The same, in 2.1.45 to 2.1.50", "queue entry", (_TASK_NOTICE,)),
-    Entry("Teammates", "element", ("teammate-message",)),
+    Entry("Teammates", "element", ("teammate-message",), Material.REPORT),
     Entry(
         "Other agents and sessions",
         "leading element",
         ("agent-message", "cross-session-message", "coordinator-task", "fork-boilerplate", r"relay(?=\sfrom=)"),
+        Material.REPORT,
     ),
     Entry(
         "The same, announced",
@@ -94,16 +104,19 @@ NOT_TYPED = (
             "Activity in the bound conversation",
             "[Cross-session ",
         ),
+        Material.REPORT,
     ),
     Entry(
         "Timers, channels and servers",
         "leading element",
         ("tick", "wake", r"channel(?=\ssource=)", "webhook-payload", "mcp-[a-z]+-update", "non-user-message"),
+        Material.REPORT,
     ),
     Entry(
         "The same, announced",
         "opening",
         ("[SYSTEM NOTIFICATION - NOT USER INPUT]", "[MESSAGE FROM NON-USER SOURCE", "[SCHEDULED TASK - "),
+        Material.REPORT,
     ),
     Entry(
         "Interruptions and retries",

@@ -56,6 +56,11 @@ def endpoint(env: Environment, root: str, workspace: str, model: str | None) -> 
     return Endpoint(name, "anthropic", settings.variable(env, root, workspace, "ANTHROPIC_BASE_URL") or "")
 
 
+def instruction_names(env: Environment, root: str, workspace: str) -> list[str]:
+    """2.1.358 reads the last only where it finds none of the others."""
+    return ["CLAUDE.md", os.path.join(".claude", "CLAUDE.md"), "CLAUDE.local.md", "AGENTS.md"]
+
+
 def version(env: Environment) -> str | None:
     """The one that last wrote. The agent is not asked, since starting it can delete old transcripts."""
     for source in sorted(_conversations(env), key=_mtime, reverse=True)[:_TRANSCRIPTS_TO_TRY]:

@@ -32,10 +32,10 @@ from sessionferry.agents.claude.tree import (
 )
 from sessionferry.agents.claude.turns import TurnMaker, unsaid, usage_in
 from sessionferry.agents.interface import Conversation
-from sessionferry.agents.kit import skimming
+from sessionferry.agents.kit import skimming, task_files
 from sessionferry.agents.kit.times import parse_ms
 from sessionferry.environment import Environment
-from sessionferry.model import Info, Source, Turn
+from sessionferry.model import Info, Source, Todo, Turn
 from sessionferry.storage.decoding import Damage, Decoder
 from sessionferry.storage.files import stamp
 from sessionferry.storage.jsonl import Cursor, Position, RecordFile, lines
@@ -125,6 +125,7 @@ class Transcript(Conversation):
         context = self._since_compaction(branch)
         is_whole = context is branch and len(branch) == len(nodes)
         self._context = self._history if is_whole else self._rows(context)
+        self.is_all_context = self._context.offsets == self._history.offsets
 
     def history(self) -> Iterator[Turn]:
         return self._turns(self._history)
@@ -134,6 +135,9 @@ class Transcript(Conversation):
 
     def rewound(self) -> Iterator[Turn]:
         return self._turns(self._rewound)
+
+    def todos(self) -> list[Todo] | None:
+        return task_files.read(self._source.root, self._source.id)
 
     def skim(self) -> Iterator[Turn | int]:
         maker, rows = TurnMaker(self._source.path, self.info.is_subagent, is_skimming=True), self._history

@@ -37,6 +37,7 @@ class Block(Struct, gc=False):
     content: Raw = _NOTHING
     is_error: bool | None = None
     source: Raw = _NOTHING
+    title: Any = None
 
 
 Content = str | list[Block] | None
@@ -73,6 +74,12 @@ class Attachment(Struct, gc=False):
     command_mode: Any = field(default=None, name="commandMode")
     is_meta: Any = field(default=None, name="isMeta")
     origin: Origin | str | None = None
+    filename: Any = None
+    path: Any = None
+    uri: Any = None
+    content: Raw = _NOTHING
+    skills: Raw = _NOTHING
+    plan_content: Raw = field(default=_NOTHING, name="planContent")
 
 
 class Outcome(Struct, gc=False, rename="camel"):
@@ -104,6 +111,7 @@ class Row(Struct, gc=False, kw_only=True, rename="camel"):
     git_branch: Any = None
     logical_parent_uuid: str | None = None
     is_meta: bool | None = None
+    source_tool_use_id: Any = field(default=None, name="sourceToolUseID")
     is_compact_summary: bool | None = None
     is_api_error_message: bool | None = None
     origin: Origin | str | None = None

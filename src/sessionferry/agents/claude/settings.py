@@ -15,12 +15,13 @@ from sessionferry.engine.steps import AddLine, EditSharedFile, RenameKey, Replac
 from sessionferry.environment import Environment
 from sessionferry.notices import notice
 from sessionferry.paths import Relocation
-from sessionferry.storage.decoding import ANY, Damage, Decoder, dig, list_at, table_at, text_at
+from sessionferry.storage.decoding import ANY, Damage, Decoder, dig, list_at, number_at, table_at, text_at
 from sessionferry.storage.fields import FieldRewriter
 from sessionferry.storage.jsonl import lines
 
 LONG_CONTEXT = "[1m]"
 """Follows a model's name to ask for its larger window."""
+USUAL_WINDOW, _LONG_WINDOW = 200_000, 1_000_000
 _ALIASES = ("opus", "sonnet", "haiku")
 _UNDECIDED = ("", "default", "opusplan")
 _PROMPTS_RECALLED = 100
@@ -52,6 +53,22 @@ def model(env: Environment, root: str, workspace: str, chosen: str | None) -> st
     names = {variable(env, root, workspace, f"ANTHROPIC_DEFAULT_{family.upper()}_MODEL") for family in families}
     name = names.pop() if len(names) == 1 else None
     return name + wanted.removeprefix(alias) if name else wanted
+
+
+def context_window(env: Environment, root: str, workspace: str, chosen: str | None) -> int | None:
+    """In tokens, where the settings give another than the usual one."""
+
+    def number(name: str) -> int:
+        value = (variable(env, root, workspace, name) or "").strip()
+        return int(value) if value.isascii() and value.isdigit() and len(value) < 10 else 0
+
+    is_long = model(env, root, workspace, chosen).endswith(LONG_CONTEXT) and not number(
+        "CLAUDE_CODE_DISABLE_1M_CONTEXT"
+    )
+    window = number("CLAUDE_CODE_MAX_CONTEXT_TOKENS") or (_LONG_WINDOW if is_long else None)
+    configured = (number_at(ANY.read_or(path), "autoCompactWindow") for path in _by_rank(root, workspace))
+    compacts_at = number("CLAUDE_CODE_AUTO_COMPACT_WINDOW") or next(filter(None, configured), 0)
+    return compacts_at if 0 < compacts_at < (window or USUAL_WINDOW) else window
 
 
 def _by_rank(root: str, workspace: str) -> list[str]:

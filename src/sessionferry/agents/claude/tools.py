@@ -10,6 +10,7 @@ import re
 from msgspec.structs import replace
 
 from sessionferry.agents.claude.records import Block, Fields
+from sessionferry.agents.kit import task_files
 from sessionferry.agents.kit.tools import Tool, ToolTable, change_folder
 from sessionferry.model import Edit, Read, Shell, ToolCall, ToolKind, Write
 from sessionferry.storage.decoding import ANY
@@ -28,6 +29,7 @@ TOOLS = ToolTable(
     Tool("WebFetch WebSearch", ToolKind.WEB),
     Tool("Skill SlashCommand", ToolKind.SKILL, skill="skill command"),
     Tool("Agent Task", ToolKind.SUBAGENT),
+    *task_files.TOOLS,
 )
 
 _MAX_NAME_LENGTH = 64

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from sessionferry.agents.claude import authors, spills, tools
+from sessionferry.agents.claude import authors, material, spills, tools
 from sessionferry.agents.claude.outline import Queued
 from sessionferry.agents.claude.records import (
     CONTENT,
@@ -34,7 +34,7 @@ from sessionferry.model import (
     Turn,
     Usage,
 )
-from sessionferry.storage.decoding import Decoder, number_at
+from sessionferry.storage.decoding import Decoder, number_at, text_at
 
 _RESUME_FILLER = "No response requested."
 _UUID_LENGTH = 36
@@ -60,6 +60,8 @@ class TurnMaker:
         self._transcript = transcript
         self._is_subagent = is_subagent
         self._is_skimming = is_skimming
+        self._follows_command = False
+        """The last prompt or call invoked a command or a skill."""
 
     def of_row(self, row: Row) -> list[Turn]:
         """Of a row's blocks, one that gives no turn still has its number in the ids."""
@@ -72,6 +74,8 @@ class TurnMaker:
                 turn.id, turn.time_ms, turn.model = f"{row_id}.{position}" if position else row_id, time_ms, model
                 if row.is_sidechain and not self._is_subagent:
                     turn.is_local = True
+                if turn.kind is not INJECTED and turn.kind is not TOOL_RESULT:
+                    self._follows_command = turn.skill is not None and not turn.is_local
                 turns.append(provenance.restore(turn, row.mark) if row.mark else turn)
         return turns
 
@@ -91,19 +95,26 @@ class TurnMaker:
         return None
 
     def _message(self, row: Row) -> Sequence[Turn | None]:
-        """Results come first, then the text beside them, then what the person typed into them."""
+        """Results come first, then the text beside them, what the person typed into them, and last any material."""
         blocks = authors.blocks_in_users_seat(row)
         if not blocks:
+            if row.attachment and (attached := material.in_attachment(row.attachment)):
+                return [attached]
             text = "\n\n".join(part.content for part in _RENDERED.decode_or(row.rendered, []))
             return [Turn(INJECTED, "", text)] if row.type == "attachment" and text.strip() and not row.mark else []
         results = [self._result(block, row) for block in blocks if block.type == "tool_result"]
         turns = [turn for turn, _ in results]
+        beside: list[Turn] = []
         if len(results) < len(blocks) and (
             said := authors.turns_in(row, blocks, self._is_subagent or bool(row.is_sidechain))
         ):
             said[0].images = () if self._is_skimming else _images(blocks)
             turns += said if row.mark or row.type != "user" else _with_shell_escape(said[0], row) + said[1:]
-        return turns + [Turn(USER, "", words) for _, typed in results for words in typed]
+            if said[0].kind is INJECTED and not row.mark:
+                said[0].material = material.kind_of(said[0].text, row, self._follows_command)
+            elif not (self._is_skimming or row.mark):
+                beside += material.beside(said[0], blocks)
+        return turns + [Turn(USER, "", words) for _, typed in results for words in typed] + beside
 
     def _result(self, block: Block, row: Row) -> tuple[Turn, list[str]]:
         """The result, and the words that the person typed into it."""
@@ -116,7 +127,10 @@ class TurnMaker:
         if content is None and bytes(block.content) not in (b"", b"null"):
             content = bytes(block.content).decode(errors="replace")
         if isinstance(content, list):
-            turn.images, content = _images(content), "\n".join(texts_of(content))
+            turn.images, content = (
+                _images(content),
+                "\n".join([*texts_of(content), *filter(None, map(material.plain_document, content))]),
+            )
         turn.text = recorded = content or ""
         if not row.mark:
             turn.text = spills.whole_output(self._transcript, recorded) or authors.WRAPPERS.strip_trailing(recorded)
@@ -158,9 +172,9 @@ def _short_id(row: Row) -> str:
 
 
 def _images(blocks: list[Block]) -> tuple[Image, ...]:
-    return tuple(_image(block) for block in blocks if block.type in MEDIA_TYPES)
+    return tuple(_image(block) for block in blocks if block.type in MEDIA_TYPES and not material.plain_document(block))
 
 
 def _image(block: Block) -> Image:
     media = _MEDIA.decode_or(block.source, _Media())
-    return Image(media.media_type, media.data if block.type == "image" else "")
+    return Image(media.media_type, media.data if block.type == "image" else "", text_at(block.title))

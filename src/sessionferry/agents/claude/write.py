@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
-from sessionferry.agents.claude import authors, layout, read, settings, store, tools
+from sessionferry.agents.claude import authors, layout, program, read, settings, store, tools
 from sessionferry.agents.claude.records import NO_MODEL, ORIGIN_ROW, WORKDIR_KEY, Fields, relocated_row, title_row
 from sessionferry.agents.claude.store import default_root
-from sessionferry.agents.kit import provenance
+from sessionferry.agents.kit import provenance, task_files
 from sessionferry.agents.kit.times import iso
 from sessionferry.agents.writing import Destination, Draft, Prompt, Reply, Written, room_in
 from sessionferry.engine.plan import Changes, Touched
@@ -19,8 +19,9 @@ from sessionferry.notices import notice
 from sessionferry.storage.jsonl import encode_lines, line_break_after
 
 _LAST_PROMPT_LENGTH = 200
-_USUAL_CONTEXT_TOKENS = room_in(200_000)
-_LONG_CONTEXT_TOKENS = room_in(1_000_000)
+_USUAL_CONTEXT_TOKENS = room_in(settings.USUAL_WINDOW)
+_RESERVED_TOKENS = 40_000
+"""2.1.358 compacts once fewer than 33,000 tokens of the window are free, and its own prompt takes some too."""
 
 
 def destination(env: Environment, workspace: str, store: str | None, model: str | None) -> Destination:
@@ -33,13 +34,28 @@ def destination(env: Environment, workspace: str, store: str | None, model: str 
             "Run `claude` once, or name its folder with --store or CLAUDE_CONFIG_DIR.",
             root=root,
         )
-    expected = settings.model(env, root, workspace, model)
     return Destination(
         root=root,
         model=model,
-        context_tokens=_LONG_CONTEXT_TOKENS if expected.endswith(settings.LONG_CONTEXT) else None,
+        context_tokens=_room_for(settings.context_window(env, root, workspace, model)),
         default_context_tokens=_USUAL_CONTEXT_TOKENS,
     )
+
+
+def _room_for(window: int | None) -> int | None:
+    return window and min(room_in(window), max(window - _RESERVED_TOKENS, window // 4))
+
+
+def require_model(env: Environment, root: str, workspace: str, model: str) -> None:
+    endpoint = program.endpoint(env, root, workspace, model)
+    if "/" in model.removeprefix("anthropic/") and endpoint.provider == "anthropic" and not endpoint.url:
+        raise failure(
+            Code.NO_MODEL,
+            "claude_foreign_model",
+            "Claude Code would ask Anthropic for {model}, which is no model of theirs.",
+            "Check the name, or set ANTHROPIC_BASE_URL to a server that has it.",
+            model=model,
+        )
 
 
 def plan_new(env: Environment, destination: Destination, draft: Draft) -> Written:
@@ -52,7 +68,7 @@ def plan_new(env: Environment, destination: Destination, draft: Draft) -> Writte
     if draft.title.strip():
         records.append(title_row(session_id, draft.title))
     changes = Changes(
-        steps=[CreateFile(path, encode_lines(records))],
+        steps=[*task_files.plan(destination.root, session_id, draft.todos), CreateFile(path, encode_lines(records))],
         touched=[
             Touched(agent=store.NAME, root=destination.root, id=session_id, workspace=draft.workspace, is_new=True)
         ],
@@ -76,7 +92,7 @@ def plan_append(env: Environment, destination: Destination, target: Source, draf
     records = _rows(env, draft, target.id, leaf) + _restated(transcript, target.id)
     content = line_break_after(target.path, size) + encode_lines(records)
     changes = Changes(
-        steps=[AppendToFile(target.path, size, content)],
+        steps=[AppendToFile(target.path, size, content), *task_files.plan(target.root, target.id, draft.todos)],
         touched=[Touched(agent=store.NAME, root=target.root, id=target.id, workspace=transcript.info.workspace)],
         summary=[notice("claude_append", "Claude Code: add to {path}", path=target.path)],
     )

@@ -8,6 +8,7 @@ AGENT = Agent(
     package=__name__,
     parser_version=4,
     tested_versions=("0.177.3",),
+    conversation_variables=("CODEX_SESSION_ID", "CODEX_THREAD_ID"),
     session_keys=(
         "threadId",
         "rolloutPath",

@@ -8,6 +8,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
+from difflib import get_close_matches
 from typing import Any
 
 from sessionferry import paths
@@ -18,13 +19,14 @@ from sessionferry.engine.shared_edits import edited
 from sessionferry.engine.steps import EditSharedFile, PatchFile, RenameKey, Step
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, failure
-from sessionferry.storage.decoding import number_at, table_at, text_at
+from sessionferry.storage.decoding import list_at, number_at, table_at, text_at
 from sessionferry.storage.files import entries
 from sessionferry.storage.patches import Patch, Patches
 
 VENDOR = "openai"
 _LOCAL_PROVIDERS = ("ollama", "lmstudio", "oss")
 _BUILT_IN_PROVIDERS = (VENDOR, "amazon-bedrock", *_LOCAL_PROVIDERS)
+_COMPACTS_AT = "model_auto_compact_token_limit"
 
 _PROSE = ("prompt", "name", "description", "instructions", "developer_instructions", "compact_prompt")
 """Keys whose text is the person's own, even where it starts with a path."""
@@ -68,9 +70,13 @@ class Config:
         if self._trusts(workspace):
             own = read_toml(os.path.join(workspace, ".codex", store.CONFIG))
             # Codex does not let a repository choose where requests go.
-            self._overlay({key: own[key] for key in ("model", "model_context_window") if key in own})
+            self._overlay({key: own[key] for key in ("model", "model_context_window", _COMPACTS_AT) if key in own})
         self.provider = text_at(self._values, "model_provider") or VENDOR
         self.context_tokens = max(number_at(self._values, "model_context_window"), 0)
+        self.compacts_at = max(number_at(self._values, _COMPACTS_AT), 0)
+        self.instruction_names = ["AGENTS.override.md", "AGENTS.md"]
+        self.instruction_names += filter(None, map(text_at, list_at(self._values, "project_doc_fallback_filenames")))
+        self.providers = [*dict.fromkeys([*_BUILT_IN_PROVIDERS, *table_at(self._values, "model_providers")])]
 
     def _overlay(self, layer: Table) -> None:
         providers = table_at(self._values, "model_providers") | table_at(layer, "model_providers")
@@ -84,9 +90,17 @@ class Config:
     def split(self, model: str | None) -> tuple[str, str]:
         """The provider and the name in `[PROVIDER/]MODEL`. A name may have slashes too, as `qwen/qwen3` has."""
         provider, _, name = (model or "").partition("/")
-        if name and (provider in _BUILT_IN_PROVIDERS or provider in table_at(self._values, "model_providers")):
+        if name and provider in self.providers:
             return provider, name
         return self.provider, model or text_at(self._values, "model")
+
+    def may_serve(self, model: str) -> bool:
+        """OpenAI has no model with a slash in its name. Elsewhere only a provider that is misspelled gives it away."""
+        start, slash, _ = model.partition("/")
+        if not slash or start in self.providers:
+            return True
+        is_vendor = self.provider == VENDOR and not text_at(self._values, "openai_base_url")
+        return not (is_vendor or get_close_matches(start, self.providers, cutoff=0.85))
 
     def endpoint(self, env: Environment, model: str | None) -> Endpoint:
         provider, name = self.split(model)

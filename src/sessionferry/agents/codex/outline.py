@@ -60,6 +60,8 @@ class Outline:
         self.progress = progress
         self.revises_earlier_turns = False
         """Whether turns from before the bookmark have changed or gone."""
+        self.has_other_context = header.is_subagent
+        """Whether the model may get more or less than the history."""
         self._header = header
         self._damage = damage
         self._prompt_kind = DELEGATION if header.is_subagent else USER
@@ -336,7 +338,7 @@ class Outline:
         reply, usage = progress.last_reply, progress.spare_usage
         if reply and summary[-reply.length :].startswith(reply.head) and self._revise(reply):
             usage, self._script_index = self.entries.pop(reply.index).usage, None
-        progress.unpaired, progress.last_reply = [], None
+        progress.unpaired, progress.last_reply, self.has_other_context = [], None, True
         self._append_output(COMPACTION, "s").usage = usage
         progress.unbilled = None
 

@@ -117,6 +117,13 @@ def endpoint(env: Environment, root: str, workspace: str, model: str | None) -> 
         return Endpoint()
 
 
+def instruction_names(env: Environment, root: str, workspace: str) -> list[str]:
+    try:
+        return Config(root, workspace).instruction_names
+    except SessionsError:
+        return ["AGENTS.md"]
+
+
 def version(env: Environment) -> str | None:
     """From the newest rollout that Codex itself started. Running `codex --version` would write into its home."""
     found = store.rollouts(store.home(env)).values()

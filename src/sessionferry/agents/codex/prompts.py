@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from sessionferry.agents.codex.records import PAYLOADS, TEXT, Part, Payload, joined, parts_of
-from sessionferry.agents.kit.prompts import Wrappers, command_in, inside
-from sessionferry.model import DELEGATION, INJECTED, USER, Kind
+from sessionferry.agents.kit.prompts import Materials, Wrappers, command_in, inside
+from sessionferry.model import DELEGATION, INJECTED, USER, Kind, Material
 from sessionferry.storage.decoding import ANY, list_at, table_at, text_at
 
 SUMMARY_OPENING = "Another language model started"
@@ -70,6 +70,14 @@ IMPORTED_OPENINGS = ("This session is being continued", "[Request interrupted by
 
 _FRAGMENTS = Wrappers(" ".join(FRAGMENT_TAGS), starts=FRAGMENT_OPENINGS)
 _IMPORTED = Wrappers(" ".join(IMPORTED_TAGS), trailing_tags="system-reminder", starts=IMPORTED_OPENINGS)
+MATERIALS = Materials(
+    {
+        Material.SKILL: "skill",
+        Material.OUTPUT: "bash-stdout bash-stderr",
+        Material.REPORT: "subagent_notification agent_message_board_notification user_action hook_prompt heartbeat"
+        " task-notification teammate-message",
+    }
+)
 _NOT_TYPED_LABELS = ("user.goal", "user.goal.omitted")
 _REQUEST_HEADING = re.compile(r"^## My request(?: for Codex)?:", re.MULTILINE)
 _ANY_SECTION = re.compile(r"\n##? [A-Z][^\n]*:$|\{", re.MULTILINE)
@@ -135,15 +143,29 @@ def share_of(text: str, is_imported: bool = False) -> Share:
         command = command_in(text)
         typed = command.text if command else _IMPORTED.strip(text)
         return Share(USER, typed) if typed else Share(INJECTED, text)
-    context = ""
+    context, text = _context_and_request(text)
+    if (envelope := _envelope_of(text)) is not None:
+        return ENVELOPES[envelope](text)
+    return Share(USER, _with_comments(text, context) if context else text)
+
+
+def _context_and_request(text: str) -> tuple[str, str]:
     # The app's sections change often, so one that is not listed counts too if it starts as they do.
     if (_ANY_SECTION.match(text) or text.lstrip().startswith((*APP_SECTIONS, "## My request"))) and (
         heading := _REQUEST_HEADING.search(text)
     ):
-        context, text = text[: heading.start()], text[heading.end() :].strip()
-    if (envelope := _envelope_of(text)) is not None:
-        return ENVELOPES[envelope](text)
-    return Share(USER, _with_comments(text, context) if context else text)
+        return text[: heading.start()], text[heading.end() :].strip()
+    return "", text
+
+
+def material_beside(prompt: str, raw: str) -> tuple[Material, str] | None:
+    """What the model got with a prompt, in the same message."""
+    if shell_escape(raw):
+        return (Material.OUTPUT, output) if (output := inside("result", raw)) else None
+    if prompt == "/init":
+        return Material.COMMAND, raw
+    context = _context_and_request(raw)[0].strip()
+    return (Material.SELECTION, context) if context else None
 
 
 def _envelope_of(text: str) -> str | None:

@@ -37,7 +37,19 @@ from sessionferry.agents.interface import Conversation
 from sessionferry.agents.kit import provenance, skimming
 from sessionferry.agents.kit.times import parse_ms
 from sessionferry.environment import Environment
-from sessionferry.model import ASSISTANT, COMPACTION, REASONING, TOOL_CALL, TOOL_RESULT, UNNUMBERED, Info, Source, Turn
+from sessionferry.model import (
+    ASSISTANT,
+    COMPACTION,
+    INJECTED,
+    REASONING,
+    TOOL_CALL,
+    TOOL_RESULT,
+    UNNUMBERED,
+    Info,
+    Material,
+    Source,
+    Turn,
+)
 from sessionferry.storage import files
 from sessionferry.storage.decoding import Damage, text_at, valid_unicode
 from sessionferry.storage.jsonl import Position, RecordFile
@@ -172,6 +184,7 @@ class Thread(Conversation):
         self._progress, self._entries = outline.progress, outline.entries
         self._undone = sorted(_own(outline.undone), key=lambda entry: (entry.segment, entry.offset))
         self.info = self._describe()
+        self.is_all_context = not outline.has_other_context
 
     def _describe(self) -> Info:
         header, progress, facts = self._header, self._progress, self._facts
@@ -318,7 +331,7 @@ class _TurnReader:
         self._cursors = [(file.cursor(), file.cursor(), file.cursor()) for file in rollouts]
 
     def turns_of(self, entry: Entry) -> tuple[Turn, ...]:
-        """One, or none if there is nothing to show."""
+        """One, and any material that came with it. None if there is nothing to show."""
         own, of_calls, of_results = self._cursors[entry.segment]
         items: Iterable[Item] = ()
         if entry.items:  # They are read only if need be.
@@ -362,11 +375,23 @@ class _TurnReader:
             if not self._text_only:
                 turn.raw_text = raw if raw != text else None
                 turn.images = images_in(content) if isinstance(content, list) else ()
+                if record.mark is None and entry.kind is not ASSISTANT:
+                    return _with_material(turn, payload)
         return (turn if record.mark is None else provenance.restore(turn, record.mark),)
 
     def close(self) -> None:
         for cursor in chain.from_iterable(self._cursors):
             cursor.close()
+
+
+def _with_material(turn: Turn, payload: Payload) -> tuple[Turn, ...]:
+    if turn.kind is INJECTED:
+        turn.material = Material.REPORT if payload.type == "agent_message" else prompts.MATERIALS.of(turn.text)
+    elif turn.kind in PROMPT_KINDS and turn.raw_text:
+        raw = turn.raw_text if turn.text.startswith("!") else prompts.typed_text(payload, shown=True) or turn.raw_text
+        if found := prompts.material_beside(turn.text, raw):
+            return turn, Turn(INJECTED, f"{turn.id}.1", found[1], turn.time_ms, material=found[0])
+    return (turn,)
 
 
 def _read_text(path: str) -> str:

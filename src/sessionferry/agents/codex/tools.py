@@ -75,6 +75,7 @@ TOOLS = ToolTable(
     Tool("grep_files list_dir", ToolKind.SEARCH),
     Tool("web_search_call", ToolKind.WEB),
     Tool("spawn_agent", ToolKind.SUBAGENT),
+    Tool("update_plan", ToolKind.OTHER, todos="plan", todo="step"),
 )
 
 

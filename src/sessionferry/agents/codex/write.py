@@ -15,17 +15,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sessionferry import paths
-from sessionferry.agents.codex import database, store, tools
+from sessionferry.agents.codex import database, tools
 from sessionferry.agents.codex.config import VENDOR, Config
 from sessionferry.agents.codex.records import ACTION_KEY, ORIGINATOR, read_header
+from sessionferry.agents.codex.store import AGENT, home, is_archived, lock_path, rollout_path
 from sessionferry.agents.kit import patch_text, provenance, sql
 from sessionferry.agents.kit.times import iso
-from sessionferry.agents.writing import Destination, Draft, Prompt, Reply, ToolUse, Written, room_in
+from sessionferry.agents.writing import Destination, Draft, ImageLimits, Prompt, Reply, ToolUse, Written, room_in
 from sessionferry.engine.plan import Changes, Touched
 from sessionferry.engine.steps import AppendToFile, CopyFile, CreateFile, RemovePath, RowChange, Step
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
-from sessionferry.model import Action, Edit, Image, Kind, Read, Shell, Source, ToolCall, Turn, Write
+from sessionferry.model import Action, Edit, Image, Kind, Read, Shell, Source, Todo, ToolCall, Turn, Write
 from sessionferry.notices import notice
 from sessionferry.storage.decoding import Damage, Decoder
 from sessionferry.storage.jsonl import encode_lines, lines
@@ -36,6 +37,8 @@ Json = dict[str, Any]
 _NO_TIME = {"secs": 0, "nanos": 0}
 _VENDOR_CONTEXT_TOKENS = 258_400
 _OTHER_CONTEXT_TOKENS = 128_000
+_VENDOR_IMAGES = ImageLimits(count=400, pixels=6000, bytes_each=20 << 20, bytes_in_all=32 << 20)
+"""OpenAI takes 500 images and 50 MB in a request, and scales images itself."""
 
 
 class _Numbered(Struct, gc=False):
@@ -45,8 +48,8 @@ class _Numbered(Struct, gc=False):
 _NUMBERED: Decoder[_Numbered] = Decoder(_Numbered)
 
 
-def destination(env: Environment, workspace: str, chosen_store: str | None, model: str | None) -> Destination:
-    root = env.absolute(chosen_store) if chosen_store else store.home(env)
+def destination(env: Environment, workspace: str, store: str | None, model: str | None) -> Destination:
+    root = env.absolute(store) if store else home(env)
     if not os.path.isdir(root):
         hint = "Start Codex once, or set CODEX_HOME to its folder."
         raise failure(
@@ -58,9 +61,11 @@ def destination(env: Environment, workspace: str, chosen_store: str | None, mode
     found = Destination(
         root=root,
         model=f"{provider}/{name}" if name else None,
-        context_tokens=room_in(config.context_tokens) or None,
+        context_tokens=min(filter(None, [room_in(config.context_tokens), room_in(config.compacts_at)]), default=None),
         default_context_tokens=room_in(_VENDOR_CONTEXT_TOKENS if provider == VENDOR else _OTHER_CONTEXT_TOKENS),
     )
+    if provider == VENDOR:
+        found.images = _VENDOR_IMAGES
     if provider != config.provider:
         found.warnings.append(
             notice(
@@ -77,10 +82,29 @@ def _as_started_in(env: Environment, workspace: str) -> Environment:
     return replace(env, cwd=workspace)
 
 
+def todo_call(todos: list[Todo]) -> ToolCall:
+    """Codex keeps a plan nowhere but in this call."""
+    return ToolCall("update_plan", {"plan": [{"step": each.text, "status": each.status} for each in todos]})
+
+
+def require_model(env: Environment, root: str, workspace: str, model: str) -> None:
+    config = Config(root, workspace)
+    if not config.may_serve(model):
+        raise failure(
+            Code.NO_MODEL,
+            "codex_unknown_provider",
+            "Codex has no provider {provider} for the model {model}.",
+            "Its providers are {known}. Others go under `model_providers` in config.toml.",
+            provider=model.partition("/")[0],
+            model=model,
+            known=config.providers,
+        )
+
+
 def plan_new(env: Environment, destination: Destination, draft: Draft) -> Written:
     root, thread_id, created = destination.root, env.new_uuid(), _first_time(draft)
     started = datetime.fromtimestamp(created / 1000).strftime("%Y-%m-%dT%H-%M-%S")  # Codex names files in local time.
-    path = store.rollout_path(root, started, thread_id, thread_id)
+    path = rollout_path(root, started, thread_id, thread_id)
     header = {
         "id": thread_id,
         "cwd": draft.workspace,
@@ -99,7 +123,7 @@ def plan_new(env: Environment, destination: Destination, draft: Draft) -> Writte
     )
     changes = Changes(
         steps=steps + database.index_name(env, root, {thread_id: draft.title}),
-        touched=[Touched(agent=store.AGENT, root=root, id=thread_id, workspace=draft.workspace, is_new=True)],
+        touched=[Touched(agent=AGENT, root=root, id=thread_id, workspace=draft.workspace, is_new=True)],
         summary=[notice("codex_create", "Codex: create the thread {id}", id=thread_id)],
     )
     return Written(id=thread_id, path=path, changes=changes)
@@ -115,7 +139,7 @@ def _thread_row(draft: Draft) -> Row:
 
 
 def plan_append(env: Environment, destination: Destination, target: Source, draft: Draft) -> Written:
-    if store.is_archived(target.path):
+    if is_archived(target.path):
         hint = "Run `codex unarchive {id}` first, or add --new."
         raise failure(
             Code.UNSUPPORTED,
@@ -130,8 +154,8 @@ def plan_append(env: Environment, destination: Destination, target: Source, draf
     content = b"\n" * is_torn + encode_lines(encoder.records())
     path = target.path.removesuffix(".zst")
     changes = Changes(
-        touched=[Touched(agent=store.AGENT, root=target.root, id=target.id, workspace=draft.workspace)],
-        locks=[store.lock_path(target.root, target.id)],
+        touched=[Touched(agent=AGENT, root=target.root, id=target.id, workspace=draft.workspace)],
+        locks=[lock_path(target.root, target.id)],
         summary=[notice("codex_append", "Codex: add to the thread {id}", id=target.id)],
     )
     if path == target.path:
@@ -177,6 +201,7 @@ class _Encoder:
         self._is_paginated = first_ordinal is not None
         self._records: list[Json] = []
         self._task_id: str | None = None
+        self._has_drawn = False
         self._time_ms = _first_time(draft)
         self._timestamp = iso(self._time_ms)
 
@@ -194,9 +219,14 @@ class _Encoder:
         return self._records
 
     def _prompt(self, turn: Turn) -> None:
-        self._end_task()
-        self._start_task(turn)
+        """Like Codex's own injected text, ours is for the model only, and belongs to the task that is under way."""
+        if self._task_id is None or (self._has_drawn and turn.kind is not Kind.INJECTED):
+            self._end_task()
+            self._start_task(turn)
         self._said(turn, {"type": "message", "role": "user", "content": _input_parts(turn.text, turn.images)})
+        if turn.kind is Kind.INJECTED:
+            return
+        self._has_drawn = True
         urls = [_data_url(image) for image in turn.images]
         if self._is_paginated:
             text = [{"type": "text", "text": turn.text}] if turn.text else []
@@ -207,6 +237,7 @@ class _Encoder:
     def _reply(self, reply: Reply) -> None:
         if self._task_id is None:
             self._start_task(next(reply.turns()))
+        self._has_drawn = True
         if turn := reply.text:
             part = {"type": "output_text", "text": turn.text}
             self._said(turn, {"type": "message", "role": "assistant", "content": [part]})

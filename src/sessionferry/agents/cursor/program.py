@@ -15,6 +15,7 @@ from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.agents.program import Finding, Resume
 from sessionferry.environment import Environment
 from sessionferry.model import Source
+from sessionferry.storage.files import entries
 
 
 def resume(env: Environment, source: Source, model: str | None) -> Resume | None:
@@ -33,6 +34,12 @@ def version(env: Environment) -> str | None:
     program = shutil.which("cursor-agent", path=env.variables.get("PATH", ""))
     found = re.search(r"[\\/]versions[\\/]([^\\/]+)[\\/]", os.path.realpath(program)) if program else None
     return found[1] if found else None
+
+
+def instruction_names(env: Environment, root: str, workspace: str) -> list[str]:
+    rules = os.path.join(".cursor", "rules")
+    named = sorted(each.name for each in entries(os.path.join(workspace, rules)) if each.name.endswith((".mdc", ".md")))
+    return ["AGENTS.md", "CLAUDE.md", ".cursorrules", *(os.path.join(rules, name) for name in named)]
 
 
 def skill_folders(env: Environment, workspace: str | None) -> list[str]:

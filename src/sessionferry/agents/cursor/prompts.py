@@ -8,8 +8,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
+from sessionferry.agents.kit.prompts import Materials
 from sessionferry.agents.kit.times import parse_ms
-from sessionferry.model import Image, Kind, Turn
+from sessionferry.model import Image, Kind, Material, Turn
 
 UNSEEN_ATTACHMENT = Image("application/octet-stream", "")
 
@@ -32,6 +35,15 @@ ANSWERS = "User questions responses:"
 
 _MOVED = "…"
 """Stands in a result for typed words, which are a turn of their own."""
+_MATERIALS = Materials(
+    {
+        Material.FILE: "attached_files",
+        Material.SELECTION: "code_selection terminal_selection",
+        Material.SKILL: "manually_attached_skills",
+        Material.COMMAND: "cursor_commands",
+        Material.REPORT: "system_notification task_notification agent_notification",
+    }
+)
 _SNAKE_CASE = r"[a-z]{1,30}(?:_[a-z]{1,30}){1,6}"
 _OPENING_TAG = re.compile(rf"<({'|'.join(CONTEXT_TAGS)}|{_SNAKE_CASE})(?: [^<>]{{0,400}})?>")
 _ANSWER = re.compile(
@@ -39,7 +51,7 @@ _ANSWER = re.compile(
     r"((?s:.*?))(?=\nQuestion [^:\n]+: |\Z)",
     re.MULTILINE,
 )
-_ATTACHMENT = re.compile(r"^\[(?:Image|File: [^\n]{1,300})\]$", re.MULTILINE)
+_ATTACHMENT = re.compile(r"^\[(?:Image|File: ([^\n]{1,300}))\]$", re.MULTILINE)
 _TIMESTAMP = re.compile(
     r"<timestamp>\w+, (\w{3})\w* (\d\d?), (\d{4}),? (\d\d?):(\d\d)\s([AP])M(?: \(UTC(?:([+-])(\d\d?)(?::(\d\d))?)?\))?"
 )
@@ -62,7 +74,7 @@ def wrapped_prompt(raw: str, images: tuple[Image, ...] = ()) -> Turn:
     query, loose, context = _split(raw)
     if query is None and "user_info" in context:
         return Turn(Kind.INJECTED, "", raw.strip())
-    images = images or tuple(UNSEEN_ATTACHMENT for _ in _ATTACHMENT.finditer(loose))
+    images = images or tuple(replace(UNSEEN_ATTACHMENT, name=name) for name in _ATTACHMENT.findall(loose))
     skill = _ATTACHED_SKILL.search(context.get("manually_attached_skills", "") + context.get("cursor_commands", ""))
     text = (loose if query is None else query).strip() or (f"/{skill[1]}" if skill else "")
     turn = typed_prompt(text, _time(context.get("timestamp", "")), images)
@@ -75,7 +87,7 @@ def wrapped_prompt(raw: str, images: tuple[Image, ...] = ()) -> Turn:
 
 
 def by_author(turn: Turn) -> Iterator[Turn]:
-    """Disown what a button sent, and give typed answers turns of their own.
+    """Disown what a button sent, and give typed answers and material turns of their own.
 
     This comes after the turns have their ids, which hand-offs cite and which count on from each apparent prompt.
     """
@@ -84,11 +96,15 @@ def by_author(turn: Turn) -> Iterator[Turn]:
     elif turn.kind is Kind.USER and turn.text.startswith(BUTTONS):
         turn.kind = Kind.INJECTED
     answers = []
+    if turn.kind is Kind.INJECTED and not turn.raw_text:
+        turn.material = _MATERIALS.of(turn.text)
     if turn.kind is Kind.TOOL_RESULT and turn.text.startswith(ANSWERS):
         answers = [words.strip() for _, words in _ANSWER.findall(turn.text) if words.strip() not in ("", _MOVED)]
         turn.text = _ANSWER.sub(lambda line: line[1] + _MOVED * bool(line[2].strip()), turn.text)
     yield turn
     yield from (Turn(Kind.USER, f"{turn.id}-{at}", words, turn.time_ms) for at, words in enumerate(answers, 1))
+    if turn.raw_text:
+        yield from (replace(each, id=f"{turn.id}-m{at}") for at, each in enumerate(_MATERIALS.beside(turn), 1))
 
 
 def plan_heading(turn: Turn) -> str:

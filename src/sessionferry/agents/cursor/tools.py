@@ -67,6 +67,7 @@ TOOLS = ToolTable(
     Tool("Glob LS file_search glob_file_search list_dir list_dir_v2", ToolKind.SEARCH),
     Tool("WebSearch WebFetch web_search web_fetch", ToolKind.WEB),
     Tool("Task task_v2 Subagent", ToolKind.SUBAGENT),
+    Tool("TodoWrite todo_write", ToolKind.OTHER, todos="todos", todo="content", todo_id="id", merges="merge"),
     ignores_case=True,
 )
 

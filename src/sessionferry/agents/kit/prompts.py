@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
+
+from sessionferry.model import INJECTED, Material, Turn
 
 
 class Typed(NamedTuple):
@@ -47,6 +50,34 @@ class Wrappers:
                 break
             text = text[:start].rstrip("\n")
         return text
+
+
+class Materials:
+    """The elements of an agent's whose text is about the task. Each value holds patterns for tags, with spaces."""
+
+    def __init__(self, tags: Mapping[Material, str]) -> None:
+        self._kinds = list(tags)
+        either = "|".join(f"(?P<k{at}>{_either(each)})" for at, each in enumerate(tags.values()))
+        self._opening = re.compile(rf"<({either})(?:\s[^<>]*)?>")
+
+    def of(self, text: str) -> Material | None:
+        """What a text that the agent injected is, by the element that it opens with."""
+        opening = self._opening.match(text.lstrip()) if "<" in text else None
+        return self._kind(opening) if opening else None
+
+    def beside(self, prompt: Turn) -> Iterator[Turn]:
+        """A turn, without an id, for each such element among the wrappers that were taken off a prompt."""
+        text, position = prompt.raw_text or "", 0
+        while opening := self._opening.search(text, position):
+            if (end := text.find(closing := f"</{opening[1]}>", opening.end())) < 0:
+                return
+            position = end + len(closing)
+            element = text[opening.start() : position]
+            if text[opening.end() : end].strip() not in ("", prompt.text) and element not in prompt.text:
+                yield Turn(INJECTED, "", element, prompt.time_ms, material=self._kind(opening))
+
+    def _kind(self, opening: re.Match[str]) -> Material:
+        return next(kind for at, kind in enumerate(self._kinds) if opening[f"k{at}"])
 
 
 def _either(patterns: str) -> str:

@@ -21,14 +21,14 @@ KIND_OF_ACTION: dict[type[Action], ToolKind] = {
     Move: ToolKind.EDIT,
 }
 _SKILL_FILE = SKILL_FILE.encode()
-_NOT_TEXT: dict[str, type] = {"first_line": int, "line_count": int, "replace_all": bool, "todos": list}
+_NOT_TEXT: dict[str, type] = {"first_line": int, "line_count": int, "replace_all": bool, "todos": list, "merges": bool}
 
 
-def todo(text: str, status: object) -> Todo:
+def todo(text: str, status: object, known_as: str = "") -> Todo:
     """`status` is in any agent's spelling."""
     if status in ("completed", "done", "cancelled", "canceled", "deleted"):
-        return Todo(text, "completed")
-    return Todo(text, "in_progress" if status in ("in_progress", "in-progress") else "pending")
+        return Todo(text, "completed", known_as)
+    return Todo(text, "in_progress" if status in ("in_progress", "in-progress") else "pending", known_as)
 
 
 class Tool:
@@ -42,7 +42,9 @@ class Tool:
     a list whose items give one action apiece. `parse` finds the actions where keys are not enough, and `changes` the
     files that a call changed where it has no actions.
 
-    A tool that sets the whole todo list names the key of that list as `todos`, and its items' text as `todo`.
+    A tool that sets the whole todo list names the key of that list as `todos`, and its items' text as `todo`. One
+    that adds or changes a single item has no `todos`. `todo_id` is an item's id, and `merges` the flag by which a list
+    holds only changes.
     """
 
     def __init__(
@@ -62,8 +64,9 @@ class Tool:
         self.each, self._parse, self._changes = each, parse, changes
 
     def call(self, name: str, given: Input) -> ToolCall:
-        if "todos" in self.keys:
-            return ToolCall(name, given, self.kind, todos=self._todos(given))
+        if "todo" in self.keys:
+            merges = "todos" not in self.keys or bool(self.value("merges", given))
+            return ToolCall(name, given, self.kind, todos=self._todos(given), merges_todos=merges)
         actions = self._actions(given)
         if actions or self.kind not in (ToolKind.WRITE, ToolKind.EDIT):
             return ToolCall(name, given, self.kind, actions)
@@ -79,10 +82,16 @@ class Tool:
         return None
 
     def _todos(self, given: Input) -> tuple[Todo, ...] | None:
-        if (items := self.value("todos", given)) is None:
+        items = self.value("todos", given) if "todos" in self.keys else [given]
+        if items is None:
             return None
-        texts = ((self.value("todo", item), item.get("status")) for item in items if isinstance(item, dict))
-        return tuple(todo(text, status) for text, status in texts if text)
+        found = []
+        for item in (each for each in items if isinstance(each, dict)):
+            text, known_as = self.value("todo", item) or "", self.value("todo_id", item) or ""
+            # A change that leaves the status out, as one of the owner does, has nothing to tell.
+            if (known_as and "status" in item) or (text and ("todos" in self.keys or not known_as)):
+                found.append(todo(text, item.get("status"), known_as))
+        return tuple(found)
 
     def _actions(self, given: Input) -> tuple[Action, ...]:
         if self._parse:

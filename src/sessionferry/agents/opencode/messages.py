@@ -105,11 +105,15 @@ def _v2_message(record: MessageV2) -> Message | None:
             skills = record.skills or []
             is_scheduled = bool(record.metadata and record.metadata.schedule)
             parts = [Part("text", text=record.text, metadata=record.metadata, synthetic=is_scheduled)]
-            parts += [Part("text", text=skill.text, synthetic=True) for skill in skills]
-            parts += [Part("file", mime=file.mime, uri=file.uri, data=file.data) for file in record.files or []]
+            parts += [Part("text", text=skill.text, synthetic=True, tool="skill") for skill in skills]
+            parts += [
+                Part("file", mime=file.mime, uri=file.uri, data=file.data, name=file.name)
+                for file in record.files or []
+            ]
             return Message("user", record.id, time_ms, parts, skill=skills[0].name if skills else None)
         case "synthetic" | "system" | "skill":
-            return Message("user", record.id, time_ms, [Part("text", text=record.text, synthetic=True)])
+            part = Part("text", text=record.text, synthetic=True, metadata=record.metadata, tool=record.type)
+            return Message("user", record.id, time_ms, [part])
         case "assistant":
             for part in record.content or []:
                 part.metadata = record.metadata or part.native

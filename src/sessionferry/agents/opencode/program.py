@@ -26,7 +26,7 @@ from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.model import Source
 from sessionferry.paths import is_within
 from sessionferry.storage import files, sqlite
-from sessionferry.storage.decoding import text_at
+from sessionferry.storage.decoding import list_at, text_at
 from sessionferry.storage.sqlite import Database
 
 _START_TIME_SLACK_MS = 2000
@@ -117,6 +117,17 @@ def endpoint(env: Environment, root: str, workspace: str, model: str | None) -> 
     except SessionsError:  # Doubt means cloud.
         return Endpoint()
     return settings.endpoint(config, model) if model else Endpoint()
+
+
+def instruction_names(env: Environment, root: str, workspace: str) -> list[str]:
+    """1.x falls back on the other two, and 2.x does not."""
+    names = ["AGENTS.md"]
+    with suppress(SessionsError):
+        names += filter(None, map(text_at, list_at(settings.load(env, workspace), "instructions")))
+        if os.path.isfile(root) and layout_in_use(env, root) is V1:
+            switches = (env.variables.get(f"OPENCODE_DISABLE_CLAUDE_CODE{end}", "") for end in ("", "_PROMPT"))
+            names += ["CONTEXT.md"] + ["CLAUDE.md"] * all(each.lower() not in ("1", "true") for each in switches)
+    return names
 
 
 def layout_in_use(env: Environment, path: str) -> Layout:

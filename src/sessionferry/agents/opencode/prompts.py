@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
+from base64 import b64decode
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from html import unescape
 from typing import NamedTuple
 
 from sessionferry.agents.kit import provenance
-from sessionferry.agents.kit.prompts import Typed, Wrappers
+from sessionferry.agents.kit.prompts import Materials, Typed, Wrappers
 from sessionferry.agents.opencode import commands
 from sessionferry.agents.opencode.messages import Message
 from sessionferry.agents.opencode.records import Part, ToolState
-from sessionferry.model import Image, Info, Kind, Turn
+from sessionferry.model import Image, Info, Kind, Material, Turn
 from sessionferry.paths import folder_name
 from sessionferry.storage.decoding import ANY, list_at, text_at
 
@@ -97,8 +99,16 @@ FLAGGED_FORMS = (
 )
 """These hold typed text although OpenCode flags them `synthetic`, like all else that it adds as a part of its own."""
 
+_REPORTS = Materials({Material.REPORT: "task subagent shell image pty_exited"})
+_BACKGROUND_REPORT = re.compile(r"(?:<system-reminder>\s*)?\[(?:ALL )?BACKGROUND TASKS? [A-Z]")
+_SELECTION = "<system-reminder>Note: The user "
+_FILE_OPENINGS = ("Called the Read tool with", "Reading MCP resource:")
+_TEXT_TYPES = ("text/", "application/x-directory")
+
 _MOST_LAYERS = 8
-_LOST_ATTACHMENT = re.compile(r"(?:\n\n|\A)\[Attachment unavailable after migration: [^\n]*\((?P<mime>[^()\n]*)\)\]")
+_LOST_ATTACHMENT = re.compile(
+    r"(?:\n\n|\A)\[Attachment unavailable after migration: ([^\n]*?) ?\((?P<mime>[^()\n]*)\)\]"
+)
 _FEEDBACK = re.compile(
     r"(?:Error: )?The user rejected permission to use this specific tool call with the following feedback: (.*)", re.S
 )
@@ -115,22 +125,35 @@ class PromptReader:
     def turns(self, key: str, message: Message, as_sent: bool) -> Iterator[Turn]:
         """The prompt if there is one, and then each part that the person had no share in."""
         kind = Kind.DELEGATION if self._info.is_subagent else Kind.USER
-        images = tuple(image_of(part) for part in message.parts if part.type == "file")
-        turn = Turn(kind, key, time_ms=message.time_ms, images=images, skill=message.skill)
+        files = [part for part in message.parts if part.type == "file"]
+        turn = Turn(kind, key, time_ms=message.time_ms, images=tuple(map(image_of, files)), skill=message.skill)
         marks = next((part.metadata for part in message.parts if part.metadata and part.metadata.sessionferry), None)
         typed, stored, injected = [], [], []
         for at, part in enumerate(message.parts):
             text = (part.prompt if part.type == "subtask" else part.text) or ""
             # A hand-off's text stands as it is, whatever it looks like.
-            share = Typed(text if _is_plain(part) else "") if marks else self._share_of(part, text)
+            share = (
+                Typed(text if _is_plain(part) or (part.metadata is marks and not part.ignored) else "")
+                if marks
+                else self._share_of(part, text)
+            )
             if not marks and _is_plain(part):
-                turn.images += tuple(Image(mime, "") for mime in _LOST_ATTACHMENT.findall(text))
+                turn.images += tuple(Image(mime, "", name) for name, mime in _LOST_ATTACHMENT.findall(text))
             if share.text:
                 typed.append(share.text)
                 stored.append(text)
                 turn.skill = share.skill or turn.skill
+                if share.skill and share.text != text:
+                    injected.append(
+                        Turn(Kind.INJECTED, f"{key}.b{at}", text, message.time_ms, material=Material.COMMAND)
+                    )
             elif part.type == "text" and text.strip() and not (part.ignored and as_sent):
-                injected.append(Turn(Kind.INJECTED, f"{key}.i{at}", text, message.time_ms))
+                material = _material(part, text, message.parts[:at])
+                injected.append(Turn(Kind.INJECTED, f"{key}.i{at}", text, message.time_ms, material=material))
+            elif content := _text_in(part):
+                injected.append(Turn(Kind.INJECTED, f"{key}.i{at}", content, message.time_ms, material=Material.FILE))
+        if typed and any(each.material is Material.FILE for each in injected):  # Those files are there as text.
+            turn.images = tuple(each for each in turn.images if not each.media_type.startswith(_TEXT_TYPES))
         turn.text = "\n\n".join(typed)
         turn.raw_text = "\n\n".join(stored) if stored != typed else None
         if marks:
@@ -169,6 +192,32 @@ class PromptReader:
     @cached_property
     def _templates(self) -> list[commands.Template]:
         return commands.templates(self._personal_folders, self._info.workspace)
+
+
+def _material(part: Part, text: str, earlier: list[Part]) -> Material | None:
+    """An attached file is a part that announces it, and then parts with what was read."""
+    if part.ignored:
+        return None
+    if part.tool == "skill":
+        return Material.SKILL
+    if text.startswith(_SELECTION):
+        return Material.SELECTION
+    announcing = next((each for each in reversed([*earlier, part]) if not _may_be_content(each)), part)
+    if announcing.synthetic and (announcing.text or "").startswith(_FILE_OPENINGS):
+        return Material.FILE
+    return Material.REPORT if _BACKGROUND_REPORT.match(text) else _REPORTS.of(text)
+
+
+def _may_be_content(part: Part) -> bool:
+    return bool(part.synthetic and part.text and not part.text.startswith((*_FILE_OPENINGS, "<system-reminder>")))
+
+
+def _text_in(part: Part) -> str:
+    """2.x keeps an attached text file in the message."""
+    if part.type == "file" and text_at(part.data) and (part.mime or "").startswith(_TEXT_TYPES):
+        with suppress(ValueError):
+            return f"{part.name or ''}\n{b64decode(part.data).decode(errors='replace')}".strip()
+    return ""
 
 
 def _in_form(text: str, forms: tuple[Form, ...]) -> Typed | None:
@@ -233,4 +282,4 @@ def image_of(part: Part) -> Image:
     mime, url = part.mime or "application/octet-stream", part.url or part.uri or ""
     header, _, inline = url.partition(",")
     data = inline if header.startswith("data:") and header.endswith(";base64") else text_at(part.data)
-    return Image(mime, data if mime.startswith("image/") else "")
+    return Image(mime, data if mime.startswith("image/") else "", text_at(part.filename) or part.name or "")

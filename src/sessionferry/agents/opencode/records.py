@@ -68,12 +68,14 @@ class Part(Struct, gc=False, omit_defaults=True):
     """What the upgrade makes of `metadata`."""
 
     tool: str | None = None
+    """On text that 2.x injected: what did, such as `skill`."""
     name: str | None = None
     callID: str | None = None
     state: ToolState | None = None
     time: Times | None = None
 
     mime: str | None = None
+    filename: Any = None
     url: str | None = None
     uri: str | None = None
     data: Any = None
@@ -224,6 +226,7 @@ def _tools(shell: str, path: str) -> ToolTable:
         Tool("webfetch websearch", ToolKind.WEB),
         Tool("skill", ToolKind.SKILL, skill="name id"),
         Tool("task subagent", ToolKind.SUBAGENT),
+        Tool("todowrite", ToolKind.OTHER, todos="todos", todo="content"),
     )
 
 

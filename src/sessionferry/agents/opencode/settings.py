@@ -13,13 +13,13 @@ from msgspec import Raw
 from sessionferry.agents.kit.locality import Endpoint, is_local
 from sessionferry.agents.opencode import records, store
 from sessionferry.agents.opencode.projects import folders_up_to_repository
-from sessionferry.agents.opencode.schema import Layout
+from sessionferry.agents.opencode.schema import V1, Layout
 from sessionferry.agents.opencode.stored import last_model, session_of
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.notices import Notice, notice
 from sessionferry.storage import jsonc, sqlite
-from sessionferry.storage.decoding import ANY, Decoder, dig, list_at, number_at, text_at
+from sessionferry.storage.decoding import ANY, Decoder, dig, list_at, number_at, table_at, text_at
 
 Config = dict[str, Any]
 
@@ -30,6 +30,14 @@ _MOST_OUTPUT_TOKENS = 32_000
 """OpenCode keeps this much free for the answer, unless the model's own limit is lower."""
 _OWN_PROMPT_TOKENS = 12_000
 """Its system prompt and tool definitions, and a next prompt."""
+_USUAL_PROVIDERS = (
+    "opencode", "anthropic", "openai", "google", "google-vertex", "amazon-bedrock", "azure", "github-copilot",
+    "openrouter", "vercel", "xai", "mistral", "groq", "cerebras", "deepseek", "moonshotai", "zai", "alibaba",
+    "lmstudio",
+)  # fmt: skip
+"""Of the catalogue that is built in, for when none is cached."""
+_FOUND = ("ollama", "vllm")
+"""2.x looks for these by itself."""
 _CATALOGUE: Decoder[dict[str, Raw]] = Decoder(dict[str, Raw])
 
 
@@ -97,7 +105,7 @@ def default_model(env: Environment, config: Config, path: str, layout: Layout) -
                 model=model,
             )
             return model, [guess]
-    if (model := _newest_native_model(path, layout)) and _is_enabled(config, model):
+    if (model := next(iter(_native_models(path, layout)), None)) and _is_enabled(config, model):
         guess = notice(
             "opencode_model_last_used",
             "The model {model} is a guess: it is that of OpenCode's newest conversation.",
@@ -124,15 +132,60 @@ def _is_enabled(config: Config, model: str) -> bool:
     return not is_left_out and not (isinstance(disabled, list) and provider in disabled)
 
 
-def _newest_native_model(path: str, layout: Layout) -> str | None:
+def require_available(env: Environment, config: Config, path: str, layout: Layout, model: str) -> None:
+    """OpenCode has the providers of its configuration and of its catalogue, and plugins may add more."""
+    provider, name = split_model(model)
+    configured = [*table_at(config, "provider"), *table_at(config, "providers")]
+    is_listed = provider in _USUAL_PROVIDERS or provider in _catalogue(env) or (layout is not V1 and provider in _FOUND)
+    if not _is_enabled(config, model) or not (provider in configured or is_listed or _has_run(path, layout, provider)):
+        raise failure(
+            Code.NO_MODEL,
+            "opencode_unknown_provider",
+            "OpenCode has no provider {provider} for the model {model}.",
+            "`opencode models` lists what it has; a provider of your own goes into opencode.json.",
+            provider=provider,
+            model=model,
+        )
+    offered = table_at(_provider_settings(config, provider), "models")
+    if offered and name not in offered and not (is_listed or config.get("plugin") or config.get("plugins")):
+        raise failure(
+            Code.NO_MODEL,
+            "opencode_unknown_model",
+            "OpenCode's provider {provider} has no model {model}.",
+            "It has {known}. Others go under its `models` in opencode.json.",
+            provider=provider,
+            model=name,
+            known=list(offered),
+        )
+
+
+def _has_run(path: str, layout: Layout, provider: str) -> bool:
+    return any(split_model(model)[0] == provider for model in _native_models(path, layout))
+
+
+def takes_images(config: Config, model: str) -> bool:
+    """Unless its settings say otherwise."""
+    provider, name = split_model(model)
+    inputs = list_at(_provider_settings(config, provider), "models", name, "modalities", "input")
+    return not inputs or "image" in inputs
+
+
+def _catalogue(env: Environment) -> dict[str, Raw]:
+    found: dict[str, Raw] = _CATALOGUE.read_or(os.path.join(store.cache_folder(env), "models.json"), {})
+    return found
+
+
+def _native_models(path: str, layout: Layout) -> list[str]:
+    """Those that its recent conversations ran on, newest first."""
+    found = []
     with sqlite.reading(path) as database:
         newest = "parent_id IS NULL ORDER BY time_updated DESC LIMIT 50"
         for row in sqlite.select(database, layout.sessions, newest, only=("id", "metadata", "model")):
             session = session_of(row)
             is_ours = session.origin and session.origin.lineage == session.id
             if not is_ours and (model := last_model(database, layout, session.id) or session.model):
-                return model
-    return None
+                found.append(model)
+    return found
 
 
 def endpoint(config: Config, model: str) -> Endpoint:
@@ -156,8 +209,7 @@ def room_for_history(env: Environment, config: Config, model: str) -> int | None
     provider, name = split_model(model)
     limit = dig(_provider_settings(config, provider), "models", name, "limit")
     if not number_at(limit, "context") and not is_local(endpoint(config, model)):
-        catalogue = os.path.join(store.cache_folder(env), "models.json")
-        limit = dig(ANY.decode_or(_CATALOGUE.read_or(catalogue, {}).get(provider)), "models", name, "limit")
+        limit = dig(ANY.decode_or(_catalogue(env).get(provider)), "models", name, "limit")
     context = number_at(limit, "context")
     if context <= 0:
         return None

@@ -21,12 +21,12 @@ from sessionferry.agents.opencode.read import OpenCodeConversation
 from sessionferry.agents.opencode.records import TOOLS, TOOLS_V2, Origin, encode
 from sessionferry.agents.opencode.schema import V1, Ids, Layout
 from sessionferry.agents.opencode.stored import InDatabase
-from sessionferry.agents.writing import Destination, Draft, Message, Prompt, Reply, ToolUse, Written
+from sessionferry.agents.writing import Destination, Draft, ImageLimits, Message, Prompt, Reply, ToolUse, Written
 from sessionferry.engine.plan import Changes, Touched
 from sessionferry.engine.steps import InsertRow, RowChange, UpdateRow
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
-from sessionferry.model import UNNUMBERED, Edit, Image, Shell, Source, ToolCall, Turn, Write
+from sessionferry.model import FILLER, INJECTED, UNNUMBERED, Edit, Image, Shell, Source, Todo, ToolCall, Turn, Write
 from sessionferry.notices import Notice, notice
 from sessionferry.storage import sqlite
 from sessionferry.storage.decoding import number_at, text_at
@@ -40,6 +40,8 @@ _DEFAULT_LOCAL_CONTEXT_TOKENS = 16_000
 """What a window of 32,000 tokens leaves for history."""
 # Any more tokens, and the agent may compact the conversation as soon as it is resumed.
 _NO_USAGE: Json = {"cost": 0, "tokens": {"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}}}
+_TODO_KEY = ("session_id", "position")
+_TODO_COLUMNS = {*_TODO_KEY, "content", "status", "priority", "time_created", "time_updated"}
 # The terminal draws these from their input and metadata, and shows a call of another shape as still running.
 _SPECIALLY_DRAWN = frozenset(
     {"bash", "shell", "read", "write", "edit", "apply_patch", "patch", "todowrite", "question"}
@@ -81,6 +83,8 @@ def destination(env: Environment, workspace: str, store: str | None, model: str 
             model=model,
             context_tokens=settings.room_for_history(env, config, model),
             default_context_tokens=_DEFAULT_LOCAL_CONTEXT_TOKENS if is_local else _DEFAULT_CONTEXT_TOKENS,
+            images=ImageLimits() if settings.takes_images(config, model) else ImageLimits(count=0),
+            takes_todo_call=layout is V1,
             warnings=[*guesses],
         )
     if layout is V1:  # It resumes on the model that the conversation names, and never on a default.
@@ -88,7 +92,13 @@ def destination(env: Environment, workspace: str, store: str | None, model: str 
         raise failure(Code.NO_MODEL, "opencode_no_model", "OpenCode has no model to resume the copy on.", hint)
     hint = "Choose with `--model`."
     warning = notice("opencode_picks_model", "OpenCode's configuration names no model, so it will pick one.", hint)
-    return Destination(root=path, default_context_tokens=_DEFAULT_CONTEXT_TOKENS, warnings=[warning])
+    return Destination(
+        root=path, default_context_tokens=_DEFAULT_CONTEXT_TOKENS, takes_todo_call=False, warnings=[warning]
+    )
+
+
+def require_model(env: Environment, root: str, workspace: str, model: str) -> None:
+    settings.require_available(env, settings.load(env, workspace), root, layout_in_use(env, root), model)
 
 
 def _checked(model: str) -> str:
@@ -118,6 +128,29 @@ def _last_written_ns(path: str) -> int:
     return max((status.st_mtime_ns for status in existing if status.st_size), default=0)
 
 
+def todo_call(todos: list[Todo]) -> ToolCall:
+    items = [{"content": each.text, "status": each.status, "priority": "medium"} for each in todos]
+    return ToolCall("todowrite", {"todos": items})
+
+
+def _todo_rows(path: str, layout: Layout, session_id: str, todos: list[Todo] | None, now_ms: int) -> list[RowChange]:
+    """The list that 1.x shows beside the conversation. 2.x has none."""
+    if todos is None or layout is not V1:
+        return []
+    with sqlite.reading(path) as database:
+        if set(sqlite.columns(database, "todo")) != _TODO_COLUMNS:
+            return []
+        stored = {row["position"]: row for row in sql.rows_with(database, "todo", "session_id", [session_id])}
+    rows: list[RowChange] = []
+    for position, item in enumerate(todo_call(todos).input["todos"]):
+        if old := stored.pop(position, None):
+            rows += sql.updates("todo", old, _TODO_KEY, item)
+        else:
+            times = {"time_created": now_ms, "time_updated": now_ms}
+            rows.append(InsertRow("todo", {"session_id": session_id, "position": position}, item | times, watched=()))
+    return rows + [sql.deletion("todo", row, _TODO_KEY) for row in stored.values()]
+
+
 def plan_new(env: Environment, destination: Destination, draft: Draft) -> Written:
     path, ids, now_ms = destination.root, Ids(env), env.now_ms()
     layout = layout_in_use(env, path)
@@ -140,6 +173,7 @@ def plan_new(env: Environment, destination: Destination, draft: Draft) -> Writte
         session = sql.known_columns(database, layout.sessions, session)
     rows: list[RowChange] = [project.row(now_ms), InsertRow(layout.sessions, {"id": target.id}, session, watched=())]
     rows += _message_rows(layout, target, draft, stored_seq=None)
+    rows += _todo_rows(path, layout, target.id, draft.todos, now_ms)
     summary = notice("opencode_add", 'OpenCode: add the conversation "{title}"', title=draft.title)
     return _written(path, target, rows, summary, is_new=True)
 
@@ -164,6 +198,7 @@ def plan_append(env: Environment, destination: Destination, target: Source, draf
     if destination.model:
         new["model"] = _model_column(destination)
     rows = _message_rows(layout, place, draft, stored_seq)
+    rows += _todo_rows(path, layout, target.id, draft.todos, env.now_ms())
     rows += sql.updates(layout.sessions, row, ["id"], new)
     summary = notice(
         "opencode_append", "OpenCode: add {count:message} to {id}", count=len(draft.messages), id=target.id
@@ -267,6 +302,8 @@ def _v1_rows(target: Target, messages: list[Message]) -> Iterator[InsertRow]:
 def _v1_prompt_parts(turn: Turn) -> list[Json]:
     # Without words the part only carries the mark, and the model is not sent it.
     words = _v1_text(turn) | ({} if turn.text.strip() else {"ignored": True})
+    if turn.kind is INJECTED:  # The model gets it, and the screen does not.
+        words["synthetic"] = True
     return [words, *map(_v1_file, turn.images)]
 
 
@@ -297,6 +334,8 @@ def _v1_tool(target: Target, use: ToolUse, message_id: str) -> Json:
     call, result = _call(use), use.result
     name, given = _name_and_input(call, TOOLS)
     metadata = _tool_metadata(use)
+    if use.call.origin == FILLER:  # Our own `todo_call`, which the terminal draws from its metadata.
+        name, metadata = call.name, metadata | given
     match call.actions:
         case (Shell(),):
             metadata["output"] = result.text  # The terminal draws only this copy.
@@ -318,7 +357,12 @@ def _v1_tool(target: Target, use: ToolUse, message_id: str) -> Json:
 def _v2_rows(target: Target, messages: list[Message]) -> Iterator[InsertRow]:
     for message in messages:
         time_ms = target.time_of(message)
-        if isinstance(message, Prompt):
+        if isinstance(message, Prompt) and message.turn.kind is INJECTED and not message.turn.images:
+            kind, data = (
+                "synthetic",
+                {"time": {"created": time_ms}, "text": message.turn.text} | _text_metadata(message.turn),
+            )
+        elif isinstance(message, Prompt):
             kind, data = "user", _v2_prompt(message.turn, time_ms)
         else:
             kind, data = "assistant", _v2_reply(target, message, time_ms)

@@ -8,4 +8,5 @@ AGENT = Agent(
     package=__name__,
     parser_version=3,
     tested_versions=("2.163.0",),
+    conversation_variables=("CODEBUDDY_SESSION_ID",),
 )

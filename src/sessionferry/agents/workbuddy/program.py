@@ -104,6 +104,10 @@ def resume(env: Environment, source: Source, model: str | None) -> Resume | None
     return Resume(arguments, {} if finds_it else {STANDALONE.variable: source.root})
 
 
+def instruction_names(env: Environment, root: str, workspace: str) -> list[str]:
+    return ["CODEBUDDY.md", os.path.join(".codebuddy", "CODEBUDDY.md"), "AGENTS.md"]
+
+
 def version(env: Environment) -> str | None:
     """The newest that a pid file names. The engine is not asked: started bare, it deletes old transcripts."""
     named = (text_at(session.version) for root in store.roots(env) for session in pid_files.announced(root))

@@ -6,11 +6,12 @@ The lists come from the engine's program (2.163.0), and are the tables in docs/a
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
-from sessionferry.agents.kit.prompts import Typed, Wrappers, command_in, inside
+from sessionferry.agents.kit.prompts import Materials, Typed, Wrappers, command_in, inside
 from sessionferry.agents.workbuddy.records import Block, Record, text_of
-from sessionferry.model import Kind, Turn
+from sessionferry.model import Kind, Material, Turn
 from sessionferry.storage.decoding import list_at, text_at
 
 CONTEXT_TAGS = {
@@ -40,6 +41,20 @@ TYPED_IN = {
 
 _CONTEXT = Wrappers(" ".join(CONTEXT_TAGS.values()), trailing_tags="system-reminder")
 _NOTICES = Wrappers(closing_tags=" ".join(NOTICE_TAGS.values()))
+_MATERIALS = Materials(
+    {
+        Material.FILE: "attached_files tdrive_attachments",
+        Material.SELECTION: "message-reference todo-reference",
+        Material.SKILL: "skill-preloaded manually_attached_skills",
+        Material.OUTPUT: "bash-stdout bash-stderr",
+        Material.REPORT: " ".join([*NOTICE_TAGS.values(), "teammate-message"]),
+    }
+)
+_FILE_HINT = re.compile(
+    r'\s*<system-reminder data-role="tool-hint">\s*((?:Called|Result of calling) the .*)</system-reminder>', re.DOTALL
+)
+_FILE_ADVICE = "\nWhenever you read a file, you should consider"
+_COMMAND_TAGS = re.compile(r"\A(?:\s*<(command-[a-z]+)>.*?</\1>)+", re.DOTALL)
 _QUERY = re.compile(r"<user_query(?:\s[^<>]*)?>")
 _MESSENGER = re.compile(r'<channel source="[^"]*(?:wechat|wecom|telegram|discord)[^>]*>(.*)</channel>\s*', re.DOTALL)
 _SUMMARY = re.compile(r'\s*<(?:cb_summary|conversation_history_summary|system-reminder data-role="compact-summary")')
@@ -60,8 +75,27 @@ def message_turn(record: Record, blocks: list[Block]) -> Turn:
             turn.kind = Kind.ASSISTANT
     elif record.role == "user" and not record.is_internal and (typed := _typed_in(record, blocks)):
         turn.kind, turn.text, turn.skill, turn.is_local = Kind.USER, typed.text, typed.skill, typed.is_local
+    if turn.kind is Kind.INJECTED:
+        turn.material = Material.REPORT if record.data.teammate_message else _MATERIALS.of(stored)
     turn.raw_text = stored if turn.text != stored else None
     return turn
+
+
+def material_beside(prompt: Turn, blocks: list[Block]) -> Iterator[Turn]:
+    """What the engine or the app put into a prompt's record: attached files, and a command's text. Without ids."""
+    hints = [
+        hint[1].rpartition(_FILE_ADVICE)[0] or hint[1]
+        for block in blocks
+        if (hint := _FILE_HINT.match(block.text or ""))
+    ]
+    if hints:
+        yield Turn(Kind.INJECTED, "", "\n".join(map(str.strip, hints)), prompt.time_ms, material=Material.FILE)
+    for block in blocks if prompt.skill and not prompt.is_local else ():
+        text = block.text or ""
+        is_expanded = block.as_typed != text or text.startswith("<command-")
+        if is_expanded and (body := _COMMAND_TAGS.sub("", text).strip()):
+            yield Turn(Kind.INJECTED, "", body, prompt.time_ms, material=Material.COMMAND)
+    yield from _MATERIALS.beside(prompt)
 
 
 def _is_summary(record: Record, text: str) -> bool:

@@ -10,15 +10,16 @@ import msgspec
 from msgspec import Struct
 
 from sessionferry.agents.interface import Conversation
+from sessionferry.agents.kit import task_files
 from sessionferry.agents.kit.times import parse_ms
 from sessionferry.agents.workbuddy import layout
 from sessionferry.agents.workbuddy.chain import Chain, Tip
-from sessionferry.agents.workbuddy.prompts import unwrapped
-from sessionferry.agents.workbuddy.records import CHAINED, RECORD, Record
+from sessionferry.agents.workbuddy.prompts import material_beside, unwrapped
+from sessionferry.agents.workbuddy.records import CHAINED, RECORD, Record, blocks_of
 from sessionferry.agents.workbuddy.store import NAME, SUFFIX, Task
 from sessionferry.agents.workbuddy.turns import turn_of, with_answers
 from sessionferry.environment import Environment
-from sessionferry.model import Info, Kind, Source, Turn
+from sessionferry.model import Info, Kind, Source, Todo, Turn
 from sessionferry.storage import files
 from sessionferry.storage.decoding import ANY, BadRecord, Damage, text_at
 from sessionferry.storage.jsonl import Position, RecordFile, first_lines
@@ -86,6 +87,9 @@ class Transcript(Conversation):
     def rewound(self) -> Iterator[Turn]:
         return self._turns(sorted(self.chain.rewound()))
 
+    def todos(self) -> list[Todo] | None:
+        return task_files.read(self._source.root, self._source.id)
+
     def bookmark(self) -> bytes | None:
         position = self._file.position()
         return msgspec.json.encode(_Bookmark(position, self._header, self.chain.tip)) if position else None
@@ -102,6 +106,10 @@ class Transcript(Conversation):
                 yield from with_answers(turn, self._header.questions[turn.call_id])
             elif turn:
                 yield turn
+            if turn and turn.raw_text and turn.kind in (Kind.USER, Kind.DELEGATION):
+                for number, material in enumerate(material_beside(turn, blocks_of(record.content)), 1):
+                    material.id = f"{turn.id}-m{number}"
+                    yield material
 
 
 def open(source: Source) -> Transcript:

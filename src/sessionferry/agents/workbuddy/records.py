@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, field
 
-from sessionferry.agents.kit import provenance
+from sessionferry.agents.kit import provenance, task_files
 from sessionferry.agents.kit.tools import Tool, ToolTable
 from sessionferry.agents.workbuddy import layout
 from sessionferry.environment import Environment
@@ -31,6 +31,7 @@ TOOLS = ToolTable(
     Tool("WebFetch WebSearch", ToolKind.WEB),
     Tool("Skill SlashCommand", ToolKind.SKILL, skill="skill command"),
     Tool("Agent Task", ToolKind.SUBAGENT),
+    *task_files.TOOLS,
 )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from sessionferry.agents.kit import provenance
+from sessionferry.agents.kit import provenance, task_files
 from sessionferry.agents.workbuddy import layout, read
 from sessionferry.agents.workbuddy.editions import DATABASE, edition_of
 from sessionferry.agents.workbuddy.records import COPIED_FROM, TOOLS, title_record
@@ -20,7 +20,7 @@ from sessionferry.engine.plan import Changes, Touched
 from sessionferry.engine.steps import AppendToFile, CreateFile, Step
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
-from sessionferry.model import Image, Source, Turn
+from sessionferry.model import INJECTED, Image, Source, Turn
 from sessionferry.notices import notice
 from sessionferry.storage import files
 from sessionferry.storage.jsonl import encode_lines, line_break_after
@@ -85,8 +85,9 @@ def plan_new(env: Environment, destination: Destination, draft: Draft) -> Writte
         encoded.records.append(title_record(env, session_id, workspace, draft.title))
     path = layout.transcript_path(destination.root, workspace, session_id)
     transcript = CreateFile(path, encode_lines(encoded.records))
+    todos = task_files.plan(destination.root, session_id, draft.todos)
     changes = Changes(
-        steps=[*encoded.blobs.values(), transcript, *_rows(env, destination, session_id, workspace, draft)],
+        steps=[*encoded.blobs.values(), *todos, transcript, *_rows(env, destination, session_id, workspace, draft)],
         touched=[Touched(agent=NAME, root=destination.root, id=session_id, workspace=workspace, is_new=True)],
         summary=[notice("workbuddy_create", "{app}: create a conversation in {folder}", app=app, folder=workspace)],
     )
@@ -98,8 +99,9 @@ def plan_append(env: Environment, destination: Destination, target: Source, draf
     workspace, app = existing.info.workspace or draft.workspace, edition_of(env, target.root).label
     encoded = _Encoded(env, target.root, target.id, workspace, existing.chain.tip.id, draft)
     addition = AppendToFile(target.path, size, line_break_after(target.path, size) + encode_lines(encoded.records))
+    todos = task_files.plan(target.root, target.id, draft.todos)
     changes = Changes(
-        steps=[*encoded.blobs.values(), addition, *_rows(env, destination, target.id, workspace, draft)],
+        steps=[*encoded.blobs.values(), addition, *todos, *_rows(env, destination, target.id, workspace, draft)],
         touched=[Touched(agent=NAME, root=target.root, id=target.id, workspace=workspace)],
         summary=[notice("workbuddy_append", "{app}: add the missing turns to {id}", app=app, id=target.id)],
     )
@@ -141,7 +143,8 @@ class _Encoded:
     def _add_prompt(self, turn: Turn) -> None:
         content: list[Json] = [{"type": "input_text", "text": turn.text}] if turn.text else []
         content += [{"type": "input_image", "image": self._blob(image)} for image in turn.images]
-        self._add(turn, "message", {"startsNewUserRequest": True}, role="user", content=content)
+        flag = "isMeta" if turn.kind is INJECTED else "startsNewUserRequest"
+        self._add(turn, "message", {flag: True}, role="user", content=content)
 
     def _add_reply(self, reply: Reply) -> None:
         step = {"messageId": self._env.random_bytes(16).hex()}

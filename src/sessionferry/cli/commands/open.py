@@ -23,7 +23,12 @@ EXAMPLES = (
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("id", nargs="?", metavar="ID", help=f"{options.ID_HELP} (default: this folder's latest)")
+    add(
+        "id",
+        nargs="?",
+        metavar="ID",
+        help=f"{options.ID_HELP} (default: the calling agent's own, else this folder's latest)",
+    )
     add("--to", choices=list(AGENTS), metavar="AGENT", help="the agent to go on in (default: its own)")
     add("--check", action="store_true", help="say what would be written and lost, and change nothing")
     add("--launch", action="store_true", help="then start the agent there")

@@ -33,6 +33,8 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--role", action="append", choices=ROLES, metavar="ROLE", help=role_help)
     cut_help = f"cut tool text after N characters (default {_TOOL_CHARACTERS}, and no cut in JSON; 0: never)"
     parser.add_argument("--max-tool-chars", type=options.count, metavar="N", help=cut_help)
+    page_help = "stop at about N bytes of text, and say where to go on"
+    parser.add_argument("--max-bytes", type=options.count, default=0, metavar="N", help=page_help)
     parser.add_argument("--raw", action="store_true", help="keep wrappers, injected context and reasoning")
     parser.add_argument("--include-rewound", action="store_true", help="also turns that were rewound or undone")
     options.add_format(parser, ("md", "json"))
@@ -54,6 +56,7 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
         raw=arguments.raw,
         include_rewound=arguments.include_rewound,
         max_tool_chars=limit,
+        max_bytes=arguments.max_bytes,
     )
     if terminal.is_screen and not terminal.wants_json:
         terminal.page(_painted(terminal, transcript.session, turns, arguments.raw))

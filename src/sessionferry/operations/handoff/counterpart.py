@@ -35,7 +35,7 @@ def decide(lineage: Lineage, source: Member, agent: str, options: HandoffOptions
     """`root` is the store that the person chose, if any."""
     if options.new:
         return Decision(kind="new")
-    for route in lineage.links.routes(source, agent):
+    for route in _own_copies(lineage, source) if agent == source.agent else lineage.links.routes(source, agent):
         counterpart = lineage.source(route.member)
         if counterpart and root not in (None, counterpart.root):
             continue
@@ -47,6 +47,12 @@ def decide(lineage: Lineage, source: Member, agent: str, options: HandoffOptions
             return _anew(route, reason)
         return _compare(lineage, source, route, counterpart)
     return Decision(kind="new")
+
+
+def _own_copies(lineage: Lineage, source: Member) -> list[Route]:
+    """Those that were made of it in its own agent, by an import or for another folder; newest first."""
+    made = (link for link in lineage.links.of(source) if link.source == source and link.target.agent == source.agent)
+    return [Route(link.target, [link]) for link in made][::-1]
 
 
 def _anew(route: Route, reason: Notice) -> Decision:

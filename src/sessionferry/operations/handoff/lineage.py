@@ -15,8 +15,10 @@ from sessionferry.errors import SessionsError
 from sessionferry.find.lookup import open_conversation
 from sessionferry.index.access import all_sources
 from sessionferry.links import Link, Links, Member
-from sessionferry.model import FILLER, UNNUMBERED, Kind, Source, Turn
+from sessionferry.model import FILLER, INJECTED, UNNUMBERED, Kind, Source, Turn
+from sessionferry.operations.handoff.todos import TodoList
 
+_NOT_TYPED = "[Not typed by the user: "
 _ENDING_TURNS = 200
 """More than the calls and results of one step, which a hand-off may postpone."""
 
@@ -32,12 +34,24 @@ class Place(Struct, frozen=True, gc=False):
     index: int
 
 
-class Ending(Struct):
-    """How far a conversation has come."""
+class Ending:
+    """How far a conversation has come, in far less memory than its places take."""
 
-    real_turns: int
-    identities: deque[str]
-    """Of the last few real turns."""
+    def __init__(self, agent: str) -> None:
+        self.identities: deque[str] = deque(maxlen=_ENDING_TURNS)
+        """Of the last few real turns."""
+        self.material: set[str] = set()
+        """The identities of all of it."""
+        self.todos = TodoList()
+        self._agent = agent
+
+    def take(self, turn: Turn) -> None:
+        if turn.is_real:
+            self.identities.append(turn.identity(self._agent))
+        elif is_material(turn):
+            self.material.add(turn.identity(self._agent))
+        if turn.call_id and not turn.is_local:
+            self.todos.take(turn)
 
 
 class Lineage:
@@ -48,6 +62,7 @@ class Lineage:
         self._sources: dict[Member, Source | None] = {Member.of(source): source}
         self._conversations: dict[Member, Conversation] = {}
         self._places: dict[Member, list[Place]] = {}
+        self._endings: dict[Member, Ending] = {}
         self._stories: dict[tuple[Member, float], list[Place]] = {}
 
     def source(self, member: Member) -> Source | None:
@@ -68,21 +83,19 @@ class Lineage:
     def places(self, member: Member) -> list[Place]:
         """The conversation's own history."""
         if member not in self._places:
-            turns = (turn for turn in self.conversation(member).history() if turn.kind not in UNNUMBERED)
-            self._places[member] = [
-                Place(turn.identity(member.agent), turn.is_real, turn.is_real and turn.kind is Kind.USER, member, index)
-                for index, turn in enumerate(turns)
-            ]
+            places: list[Place] = []
+            ending = Ending(member.agent)
+            for turn in self.conversation(member).history():
+                ending.take(turn)
+                if turn.kind not in UNNUMBERED:
+                    is_prompt = turn.is_real and turn.kind is Kind.USER
+                    places.append(Place(turn.identity(member.agent), turn.is_real, is_prompt, member, len(places)))
+            self._places[member], self._endings[member] = places, ending
         return self._places[member]
 
     def ending(self, member: Member) -> Ending:
-        """All that a new copy needs to know, in far less memory than `places` takes."""
-        ending = Ending(0, deque(maxlen=_ENDING_TURNS))
-        for turn in self.conversation(member).history():
-            if turn.is_real:
-                ending.real_turns += 1
-                ending.identities.append(turn.identity(member.agent))
-        return ending
+        self.places(member)
+        return self._endings[member]
 
     def held(self, member: Member) -> set[str]:
         """What it has, with the marks up to which it was given everything that it was meant to get."""
@@ -137,16 +150,25 @@ class Lineage:
         for holder, run in groupby(places, lambda place: place.holder):
             wanted = {place.index for place in run}
             index, last = 0, max(wanted)
+            end = last + 1 if last + 1 == len(self.places(holder)) else last  # What follows the very last goes with it.
             for turn in self.conversation(holder).history():
-                if index in wanted:
+                if index in wanted or (index > last and turn.kind in UNNUMBERED):
                     yield as_copy(turn, holder.agent)
                 index += turn.kind not in UNNUMBERED
-                if index > last:
+                if index > end:
                     break
 
 
 def as_copy(turn: Turn, agent: str) -> Turn:
+    """Material says in its text what it is, since not every agent has a seat for it but the user's."""
+    if turn.material and not turn.text.startswith(_NOT_TYPED):
+        return replace(turn, origin=turn.identity(agent), text=f"{_NOT_TYPED}{turn.material}]\n{turn.text}")
     return replace(turn, origin=turn.identity(agent))
+
+
+def is_material(turn: Turn) -> bool:
+    """Injected text that is about the task, or a hand-off's copy of such."""
+    return turn.kind is INJECTED and (turn.material is not None or turn.text.startswith(_NOT_TYPED))
 
 
 def last_position(places: Sequence[Place], identities: set[str] | set[str | None]) -> int:

@@ -18,21 +18,20 @@ from sessionferry.model import (
     REASONING,
     TOOL_CALL,
     TOOL_RESULT,
+    USER,
     Delete,
-    Image,
     Move,
     ToolCall,
     Turn,
 )
+from sessionferry.operations.handoff.attachments import Attachments
+from sessionferry.operations.handoff.lineage import is_material
 from sessionferry.operations.handoff.types import Losses, LossKind
 
 NO_RESULT = "[sessionferry: no result was recorded for this call.]"
 NO_OUTPUT = "(no output)"
-NO_IMAGE = "[sessionferry: an attachment here could not be carried over.]"
 SAME_RESULT = "[sessionferry: part of the same patch as the call before.]"
 
-_IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
-_MAX_IMAGE_BASE64 = 5 << 20  # The Anthropic API's limit, the lowest.
 _MAX_CALLS_IN_REPLY = 32
 _LOOK_AHEAD = 200
 """Messages to hold back while a call waits for its result."""
@@ -42,17 +41,14 @@ _PLAIN_NAMES: dict[type, str] = {Delete: "delete_file", Move: "move_file"}
 _UNANSWERED = Turn(TOOL_RESULT, "")
 
 
-def note(text: str) -> Prompt:
-    return Prompt(Turn(INJECTED, "", text, origin=FILLER))
-
-
 class MessageBuilder:
     """Pairs calls with results and drops what cannot travel. Turns come in with their identity as `origin`."""
 
-    def __init__(self, losses: Losses, is_source_live: Callable[[], bool]) -> None:
+    def __init__(self, losses: Losses, attachments: Attachments, is_source_live: Callable[[], bool]) -> None:
         self.postponed: set[str | None] = set()
         """Identities of a step that the source agent is still in."""
         self._losses = losses
+        self._attachments = attachments
         self._is_source_live = is_source_live
         self._queue: deque[Message] = deque()
         self._waiting: dict[str, list[ToolUse]] = {}
@@ -69,19 +65,21 @@ class MessageBuilder:
     def _take(self, turn: Turn) -> None:
         if turn.kind is REASONING:
             self._losses[LossKind.REASONING] += 1
-        elif turn.kind is INJECTED and turn.origin != FILLER:
+        elif turn.kind is INJECTED and not is_material(turn):
             self._losses[LossKind.INJECTED] += 1
         elif turn.is_local:
-            self._losses[LossKind.AGENT_COMMAND] += 1
+            self._losses[LossKind.AGENT_COMMAND if turn.kind is USER else LossKind.OFF_BRANCH] += 1
         elif turn.kind is TOOL_CALL:
             self._take_call(turn)
-        elif turn.kind is TOOL_RESULT:
+        else:
+            self._take_words(self._attachments.screened(turn) if turn.images else turn)
+
+    def _take_words(self, turn: Turn) -> None:
+        if turn.kind is TOOL_RESULT:
             self._take_result(turn)
         elif turn.kind is ASSISTANT and turn.text.strip():
             self._open = Reply(turn)
             self._queue.append(self._open)
-        elif turn.kind is ASSISTANT:
-            self._losses[LossKind.IMAGE] += len(turn.images)
         elif turn.text.strip() or turn.images:
             self._open = None
             self._queue.append(Prompt(turn))
@@ -99,7 +97,7 @@ class MessageBuilder:
     def _take_result(self, turn: Turn) -> None:
         waiting = self._waiting.get(turn.call_id)
         if not waiting:
-            self._losses[LossKind.ORPHAN_RESULT] += turn.origin != FILLER
+            self._losses[LossKind.ORPHAN_RESULT] += 1
             return
         waiting.pop(0).result = turn
         if not waiting:
@@ -130,11 +128,10 @@ def _is_answered(message: Message) -> bool:
 
 
 class Finisher:
-    """Makes the messages that do travel legal: ids, names, images, times, and one action to a call."""
+    """Makes the messages that do travel legal: ids, names, times, and one action to a call."""
 
-    def __init__(self, losses: Losses, takes_result_images: bool, first_ms: int, now_ms: int) -> None:
+    def __init__(self, losses: Losses, first_ms: int, now_ms: int) -> None:
         self._losses = losses
-        self._takes_result_images = takes_result_images
         self._latest_ms = now_ms - 1
         self._time_ms = min(first_ms, self._latest_ms)
         self._calls = 0
@@ -142,42 +139,35 @@ class Finisher:
     def finish(self, message: Message) -> Message:
         finished: Message
         if isinstance(message, Prompt):
-            finished = Prompt(self._plain(message.turn, takes_images=True))
+            finished = Prompt(_plain(message.turn))
         else:
-            text = message.text and self._plain(message.text, takes_images=False)
+            text = message.text and _plain(message.text)
             finished = Reply(text, [part for use in message.uses for part in self._uses(use)])
         for turn in finished.turns():
             self._time_ms = turn.time_ms = min(max(turn.time_ms or 0, self._time_ms), self._latest_ms)
         return finished
 
-    def _plain(self, turn: Turn, takes_images: bool) -> Turn:
-        images = tuple(image for image in turn.images if takes_images and _can_travel(image))
-        text = turn.text if turn.text.strip() else ""
-        if len(images) < len(turn.images):
-            self._losses[LossKind.IMAGE] += len(turn.images) - len(images)
-            text = text or NO_IMAGE
-        return replace(turn, text=text, raw_text=None, images=images, skill=None, subagent_id=None, usage=None)
-
     def _uses(self, use: ToolUse) -> Iterator[ToolUse]:
         call = use.call.call or ToolCall("tool", {})
-        self._losses[LossKind.MISSING_RESULT] += use.result.origin == FILLER
+        self._losses[LossKind.MISSING_RESULT] += use.result.origin == FILLER and use.call.origin != FILLER
         self._losses[LossKind.SUBAGENT] += bool(use.call.subagent_id or use.result.subagent_id)
         self._losses[LossKind.TOOL_OPTIONS] += _has_more_than_its_action(call)
-        result = self._plain(use.result, self._takes_result_images)
+        result = _plain(use.result)
         # The parts of a split patch share its identity, so they count as the one turn that they were.
         for number, part in enumerate(_parts(call)):
             self._calls += 1
             call_id = "call_" + hashlib.sha256(f"{use.call.origin} {self._calls}".encode()).hexdigest()[:24]
             yield ToolUse(
-                replace(self._plain(use.call, takes_images=False), call=part, call_id=call_id, text=""),
+                replace(_plain(use.call), call=part, call_id=call_id, text=""),
                 replace(result, call_id=call_id, text=SAME_RESULT, images=())
                 if number
                 else replace(result, call_id=call_id, text=result.text or NO_OUTPUT),
             )
 
 
-def _can_travel(image: Image) -> bool:
-    return image.media_type in _IMAGE_TYPES and 0 < len(image.base64) <= _MAX_IMAGE_BASE64
+def _plain(turn: Turn) -> Turn:
+    text = turn.text if turn.text.strip() else ""
+    return replace(turn, text=text, raw_text=None, skill=None, subagent_id=None, usage=None)
 
 
 def _parts(call: ToolCall) -> list[ToolCall]:

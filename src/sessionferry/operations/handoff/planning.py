@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -13,13 +15,16 @@ from sessionferry.agents.kit.locality import is_local
 from sessionferry.agents.writing import Destination, Draft, Written
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, failure
+from sessionferry.index.access import all_sources
 from sessionferry.links import Member
 from sessionferry.model import Kind, Source
 from sessionferry.operations.handoff.counterpart import Decision, decide
 from sessionferry.operations.handoff.lineage import Lineage
-from sessionferry.operations.handoff.payload import build_payload
+from sessionferry.operations.handoff.note import instruction_files_unread
+from sessionferry.operations.handoff.payload import Packer
 from sessionferry.operations.handoff.types import HandoffOptions
 from sessionferry.redact import mask
+from sessionferry.storage.files import entries
 
 _UNKNOWN_DESTINATION = Destination(root="", default_context_tokens=100_000)
 _TITLE_CHARACTERS = 80
@@ -34,6 +39,9 @@ class Handoff:
         self.lineage = Lineage(env, source)
         self.info = self.lineage.conversation(self.member).info
         self.obstacle: SessionsError | None = None
+        stored = [each for each in all_sources(env, [source.agent]) if each.id == source.id]
+        self.is_stored = any(each.path == source.path for each in stored)
+        """False for a transcript outside any store, which its agent cannot resume as it is."""
 
         self.decision = self._decide(options)
         counterpart = self.decision.counterpart
@@ -50,7 +58,19 @@ class Handoff:
             redact=self.is_masking_asked or (options.redact is None and not self.is_target_local()),
             full=options.full or bool(counterpart and self.decision.links and self.decision.links[-1].full),
         )
-        self.payload = build_payload(env, self.lineage, source, self.decision, self.destination, self.options)
+        self.instruction_files = self._instruction_files()
+        self.payload = Packer(
+            env=env,
+            lineage=self.lineage,
+            source=source,
+            source_name=source.reference if self.is_stored and len(stored) == 1 else source.path,
+            target=target,
+            decision=self.decision,
+            destination=self.destination,
+            workspace=self.workspace,
+            instruction_files=self.instruction_files,
+            options=self.options,
+        ).pack()
         if not self.payload.carried and counterpart:
             self.decision.kind = "resume"
             self.payload.load([])
@@ -61,8 +81,10 @@ class Handoff:
         self.written = self._encode()
 
     def _decide(self, options: HandoffOptions) -> Decision:
-        if self.target.name == self.source.agent and not options.wants_a_copy:
+        if self.target.name == self.source.agent and self.is_stored and not options.wants_a_copy:
             return Decision(kind="resume", counterpart=self.source)
+        if self.target.name == self.source.agent and self.is_stored and not options.cwd:
+            return Decision(kind="new")
         root = None
         if options.store:
             root = self.target.writer().destination(self.env, self.info.workspace, options.store, options.model).root
@@ -83,13 +105,36 @@ class Handoff:
             return _UNKNOWN_DESTINATION
         writer = self.target.writer()
         try:
-            return writer.destination(self.env, self.workspace, store, self.asked.model)
+            destination = writer.destination(self.env, self.workspace, store, self.asked.model)
         except SessionsError as error:
             if error.code is Code.USAGE:
                 raise
-            if self.decision.kind != "resume":
+            if self.decision.kind != "resume" or (self.asked.model and error.code is Code.NO_MODEL):
                 self.obstacle = self.obstacle or error
             return _UNKNOWN_DESTINATION
+        try:
+            if self.asked.model:
+                writer.require_model(self.env, destination.root, self.workspace, self.asked.model)
+        except SessionsError as error:
+            self.obstacle = self.obstacle or error
+        return destination
+
+    def _instruction_files(self) -> list[str]:
+        """Those of the project that the target would not read."""
+        if self.target.name == self.source.agent or self.obstacle:
+            return []
+
+        def known_names() -> Iterator[str]:
+            # Loading every agent's program takes a while, so it needs a file whose name looks the part.
+            looks_so = any(re.fullmatch(r"(?!README)[A-Z]+\.md", each.name) for each in entries(self.workspace))
+            for agent in AGENTS.values() if looks_so else [AGENTS[self.source.agent]]:
+                root = (
+                    self.source.root if agent.name == self.source.agent else next(iter(agent.store.roots(self.env)), "")
+                )
+                yield from agent.program().instruction_names(self.env, root, self.workspace)
+
+        read = self.target.program().instruction_names(self.env, self.destination.root, self.workspace)
+        return instruction_files_unread(self.workspace, read, known_names())
 
     def _encode(self) -> Written | None:
         if self.obstacle or self.decision.kind == "resume":
@@ -100,6 +145,7 @@ class Handoff:
             workspace=self.workspace,
             copied_from=self.source.reference,
             estimated_tokens=self.payload.estimated_tokens,
+            todos=self.payload.todos,
         )
         try:
             if self.decision.counterpart:

@@ -57,7 +57,12 @@ def with_way_round(handoff: Handoff, error: SessionsError) -> SessionsError:
 def _report(handoff: Handoff) -> dict[str, Any]:
     payload, written = handoff.payload, handoff.written
     to_cloud = handoff.sends_local_turns_to_cloud()
-    notes = [*handoff.decision.notes, *_budget_notes(handoff), *(written.changes.next_steps if written else [])]
+    notes = [
+        *handoff.decision.notes,
+        *_budget_notes(handoff),
+        *_instruction_notes(handoff),
+        *(written.changes.next_steps if written else []),
+    ]
     notices = HandoffNotices(distinct(notes), distinct(_warnings(handoff, to_cloud)))
     return {
         "ok": True,
@@ -93,6 +98,16 @@ def _secrets_in_counterpart(handoff: Handoff) -> int:
     """It may have been made for a local model."""
     member = Member.of(handoff.decision.counterpart) if handoff.decision.counterpart else None
     return sum(link.secrets_carried or 0 for link in handoff.lineage.links.all if link.target == member)
+
+
+def _instruction_notes(handoff: Handoff) -> Iterator[Notice]:
+    if handoff.instruction_files and handoff.written:
+        yield notice(
+            "instructions_unread",
+            "{agent} does not read the project's instructions in {files}, so the copy tells its model to.",
+            agent=handoff.target.label,
+            files=handoff.instruction_files,
+        )
 
 
 def _budget_notes(handoff: Handoff) -> Iterator[Notice]:

@@ -16,7 +16,6 @@ from sessionferry.engine.journal import Journal
 from sessionferry.engine.plan import Changes, Plan
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, failure
-from sessionferry.find.listing import latest_in_folder
 from sessionferry.find.lookup import locate
 from sessionferry.links import Link, Member
 from sessionferry.model import UNNUMBERED, Kind, Turn
@@ -25,6 +24,7 @@ from sessionferry.operations.copies import WrittenConversation, numbered_turns
 from sessionferry.operations.exclusions import keep_private
 from sessionferry.operations.handoff.planning import Handoff
 from sessionferry.operations.handoff.reporting import check_of, result_of, with_way_round
+from sessionferry.operations.handoff.source import current_conversation
 from sessionferry.operations.handoff.types import HandoffCheck, HandoffOptions, HandoffResult, LossKind
 from sessionferry.operations.outcome import Blocked
 from sessionferry.operations.run import Request, predict, request_key, require_agreed, run, unfinished_plan_id
@@ -47,7 +47,8 @@ def check_handoff(
     if handoff.obstacle:
         return check_of(handoff, Blocked.by(handoff.obstacle), None)
     plan = plan_of(handoff, request.key)
-    return check_of(handoff, predict(handoff.env, plan), unfinished_plan_id(request) or plan.id)
+    blocked = predict(handoff.env, plan) if to or plan.changes.steps else None
+    return check_of(handoff, blocked, unfinished_plan_id(request) or plan.id)
 
 
 def hand_off(
@@ -61,18 +62,20 @@ def hand_off(
     env: Environment | None = None,
     progress: Progress = SILENT,
 ) -> HandoffResult:
-    """Give a conversation (default: the current folder's latest) to the agent `to`, and say how to resume it.
+    """Give a conversation to the agent `to`, and say how to resume it.
 
-    Without `to`, it only says how to resume it where it is. `wait` waits for a running agent instead of failing.
+    Without `session`, it takes the calling agent's own, or else the latest of the current folder or a parent.
+    Without `to`, it only says how to resume it where it is; a transcript outside any store is imported first.
+    `wait` waits for a running agent or another operation instead of failing.
     With `local_to_cloud=False`, it raises `confirmation_needed` where a local model's turns would go to a cloud model.
     """
     request = _Request(env or Environment.current(), session, to, options, progress, local_to_cloud)
     operation_id = None
     try:
-        if to:
+        if to or (plan := request.plan()).changes.steps:
             operation_id = run(request, plan_id, wait, progress).operation_id
         else:  # There is nothing to write, so no other operation is in the way.
-            require_agreed(request.plan().id, plan_id)
+            require_agreed(plan.id, plan_id)
     except SessionsError as error:
         raise with_way_round(request.latest, error) if request.latest else error from None
     if operation_id and request.verified:
@@ -95,7 +98,7 @@ class _Request(Request):
         if options.max_tokens is not None and options.max_tokens < 0:
             hint = "Give a number of tokens, or 0 for all."
             raise failure(Code.USAGE, "negative_budget", "--max-tokens cannot be negative.", hint)
-        if to is None and options.wants_a_copy:
+        if to is None and options.wants_a_copy and not options.cwd:
             template = "These options shape a copy, and none was asked for."
             raise failure(Code.USAGE, "options_need_target", template, "Add --to AGENT.")
         self.env, self._local_to_cloud = env, local_to_cloud
@@ -105,7 +108,7 @@ class _Request(Request):
             store=options.store and env.absolute(options.store),
         )
         target = agent_named(to) if to is not None else None
-        self._source = latest_in_folder(env, progress) if session is None else locate(env, session)
+        self._source = current_conversation(env, progress) if session is None else locate(env, session)
         self._target = target or AGENTS[self._source.agent]
         self.key = request_key("open", self._source.reference, self._target.name, self._options.as_asked())
         self.latest: Handoff | None = None
@@ -170,13 +173,14 @@ def plan_of(handoff: Handoff, request: str) -> Plan:
         changes.steps.append(handoff.lineage.links.step(_link(handoff)))
     place = (counterpart and counterpart.id, handoff.destination.root, handoff.workspace, handoff.model)
     content = [(turn.origin, zlib.crc32(turn.body.encode(errors="replace"))) for turn in handoff.payload.turns]
+    source = handoff.source.reference if handoff.is_stored else handoff.source.path
     return Plan(
         kind="handoff",
         request=request,
         title=notice(
             "handoff_title", "Hand off {id} to {agent}", id=handoff.source.reference, agent=handoff.target.label
         ),
-        command=["open", handoff.source.reference, "--to", handoff.target.name, *handoff.asked.as_arguments()],
+        command=["open", source, "--to", handoff.target.name, *handoff.asked.as_arguments()],
         changes=changes,
         details=HandoffDetails(result, _expectation(handoff)) if handoff.written else None,
         basis=(result.plan, result.local_to_cloud, place, content),

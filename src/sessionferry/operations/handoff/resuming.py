@@ -66,7 +66,10 @@ def launch(result: HandoffResult, *, env: Environment | None = None) -> int:
     """Start the agent on a hand-off's conversation, in place of this process. On Windows it returns the exit status."""
     env = env or Environment.current()
     resume = resumption_after(env, result)
-    variables = {**env.variables, **resume.variables, "PWD": resume.cwd}
+    # The new agent's commands must not take the conversation that launched it for their own.
+    stale = {name for agent in AGENTS.values() for name in agent.conversation_variables}
+    inherited = {name: value for name, value in env.variables.items() if name not in stale}
+    variables = {**inherited, **resume.variables, "PWD": resume.cwd}
     program = shutil.which(resume.arguments[0], path=variables.get("PATH"))
     if program is None:
         raise failure(

@@ -1,0 +1,98 @@
+"""`open` takes the conversation that is meant, and what it prints works."""
+
+import shutil
+import threading
+
+import pytest
+
+from sessionferry.agents import AGENTS
+from sessionferry.engine import locks
+from tests.support.cli import refusal, result
+from tests.support.world import WRITERS, story_of
+
+VARIABLES = [(name, variable) for name in WRITERS for variable in AGENTS[name].conversation_variables]
+
+
+@pytest.mark.parametrize(("agent", "variable"), VARIABLES)
+def test_inside_an_agent_it_takes_that_agents_own_conversation(world, monkeypatch, agent, variable):
+    own, newer = world.start(agent, "1"), world.start(agent, "2")
+    monkeypatch.chdir(world.shop)
+    assert result("open")["source"] == newer
+    monkeypatch.setenv(variable, own.partition(":")[2])
+    assert result("open")["source"] == own
+    assert result("open", newer)["source"] == newer
+    monkeypatch.setenv(variable, "never-stored")
+    assert refusal("open") == "not_found"
+
+
+def test_an_agent_inside_another_takes_the_inner_one(world, monkeypatch):
+    outer, inner = world.start("claude"), world.start("codex")
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", outer.partition(":")[2])
+    monkeypatch.setenv("CODEX_SESSION_ID", inner.partition(":")[2])
+    assert result("open")["source"] == inner
+
+
+def test_outside_it_takes_the_nearest_folder_that_has_any(world, monkeypatch):
+    near = world.start("claude")
+    world.start("codex", workspace=world.home / "work")
+    world.start("codex", workspace=world.folder("work/shop/api/deeper/still"))
+    monkeypatch.chdir(world.shop / "api/deeper")
+    assert result("open")["source"] == near
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "workbuddy"])
+@pytest.mark.parametrize("names_target", [True, False])
+def test_a_transcript_outside_any_store_is_imported_once(world, agent, names_target):
+    original = world.start(agent)
+    backup = shutil.copy(world.path(original), world.folder("backup"))
+    world.delete(original)
+    arguments = ("open", backup, *["--to", agent] * names_target)
+    assert result(*arguments, "--check")["plan"]["kind"] == "new"
+    done = result(*arguments)
+    assert world.conversations_in(world.shop) == [copy := f"{agent}:{done['sessionId']}"]
+    assert (world.story(copy), done["sessionId"] in done["command"]) == (story_of("one"), True)
+    again = result(*arguments)
+    assert (again["plan"]["kind"], again["sessionId"]) == ("resume", done["sessionId"])
+    result("undo", "--yes")
+    assert world.conversations_in(world.shop) == []
+
+
+@pytest.mark.parametrize("agent", WRITERS)
+def test_with_its_folder_gone_cwd_is_taken_as_hinted(world, agent):
+    a = world.start(agent, workspace=world.folder("gone"))
+    (world.home / "gone").rmdir()
+    assert "--cwd" in result("open", a, status=1)["hint"]
+    done = result("open", a, "--cwd", world.shop)
+    assert (done["provider"], done["cwd"], done["plan"]["kind"]) == (agent, str(world.shop), "new")
+    assert result("open", a, "--cwd", world.shop)["sessionId"] == done["sessionId"]
+
+
+@pytest.mark.parametrize(
+    ("target", "model", "works"),
+    [
+        *((target, "olama/qwen33", False) for target in ("claude", "codex", "opencode")),
+        ("opencode", "ollama/qwen33", False),
+        ("opencode", "ollama/qwen3", True),
+        ("opencode", "anthropic/claude-sonnet-5", True),
+        ("codex", "ollama/qwen3", True),
+        ("claude", "anthropic/opus", True),
+    ],
+)
+def test_a_model_that_the_target_does_not_have_is_refused(world, target, model, works):
+    for source in ("workbuddy", target):
+        arguments = ("open", world.start(source), "--to", target, "--model", model)
+        assert result(*arguments, "--check", status=int(not works))["writable"] == works
+        assert works or refusal(*arguments) == "no_model"
+
+
+def test_check_and_wait_know_of_another_operation(world, env, monkeypatch):
+    arguments = ("open", world.start("claude"), "--to", "codex")
+    running = locks.exclusive(env)
+    running.__enter__()
+    assert result(*arguments, "--check", status=1)["blocked"]["code"] == refusal(*arguments) == "busy"
+    assert result(*arguments[:2], "--check")["writable"]
+    monkeypatch.setattr("sessionferry.operations.guard.POLL_SECONDS", 0.01)
+    ending = threading.Timer(0.2, running.__exit__, (None, None, None))
+    ending.start()
+    assert result(*arguments, "--wait")["plan"]["kind"] == "new"
+    ending.join()

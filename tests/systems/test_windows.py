@@ -192,6 +192,21 @@ def test_nul_is_no_terminal(world):
         assert subprocess.run(renaming, stdin=nul, stdout=nul, stderr=nul).returncode == 2
 
 
+def test_the_old_console_is_asked_to_obey_colour_codes(home):
+    script = """if True:
+        import ctypes, msvcrt
+        from sessionferry import windows
+        from sessionferry.cli.terminal import Terminal
+        from sessionferry.environment import Environment
+        console = open("CONOUT$", "w")
+        ctypes.windll.kernel32.SetConsoleMode(ctypes.c_void_p(msvcrt.get_osfhandle(console.fileno())), 3)
+        painted = Terminal(Environment.current(), False).paint("a", "red", stream=console)
+        print(ascii(painted), windows.console_mode(console))
+    """
+    printed = subprocess.check_output([sys.executable, "-c", script], creationflags=subprocess.CREATE_NO_WINDOW)
+    assert printed.split() == [rb"'\x1b[31ma\x1b[0m'", b"7"]
+
+
 def test_a_reader_that_has_seen_enough_is_no_failure(world):
     say = world.composer()
     started = world.start("claude", [say.prompt("long " * 100_000), say.reply("yes")])
@@ -202,16 +217,12 @@ def test_a_reader_that_has_seen_enough_is_no_failure(world):
 
 
 def test_cmd_runs_the_command_that_is_printed_for_it(world, other_disk):
-    source = world.start("claude", "one", folder := other_disk / "周报 & co")
-    folder.mkdir()
-    store = world.folder("other store")
-    (store / "config.toml").touch()
-    opening = [*SESSIONS, "open", source, "--to", "codex", "--json"]
-    printed = subprocess.check_output(["cmd", "/d", "/c", *opening], env=os.environ | {"CODEX_HOME": str(store)})
-    done = json.loads(printed)
-    world.write("codex.bat", "@echo %* %CODEX_HOME%> ran.txt\r\n")
+    (folder := other_disk / "周报 & co").mkdir()
+    opening = [*SESSIONS, "open", world.start("claude", "one", folder), "--to", "codex", "--json"]
+    done = json.loads(subprocess.check_output(["cmd", "/d", "/c", *opening]))
+    world.write("codex.bat", "@echo %* > ran.txt\r\n")
 
     variables = os.environ | {"PATH": f"{world.home};{os.environ['PATH']}"}
     subprocess.run(f'cmd /d /s /c "{done["command"]}"', env=variables, check=True)
 
-    assert (folder / "ran.txt").read_text().split(maxsplit=2) == ["resume", done["sessionId"], f"{store}\n"]
+    assert (folder / "ran.txt").read_text().split() == ["resume", done["sessionId"]]

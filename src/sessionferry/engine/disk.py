@@ -135,7 +135,7 @@ def exists_exactly(path: str) -> bool:
     if not os.path.lexists(os.path.join(folder, name.swapcase())):
         return True
     siblings = os.listdir(folder)
-    return name in siblings or name.lower() not in map(str.lower, siblings)
+    return name in siblings or paths.folded(name, "win32") not in (paths.folded(each, "win32") for each in siblings)
 
 
 def true_spelling(path: str) -> str:

@@ -85,7 +85,8 @@ class Renaming:
 
     def _is_its(self, folder: str, workspace: str) -> bool:
         own = self.folders.folder_of(workspace)
-        return own.lower() == folder.lower() if paths.is_windows_path(workspace) else own == folder
+        system = "win32" if paths.is_windows_path(workspace) else ""  # The store may have been carried from there.
+        return paths.folded(own, system) == paths.folded(folder, system)
 
     def _find_targets(self) -> dict[str, str]:
         """From old to new project folder, for the folders above a workspace too: memory may belong to a git root."""

@@ -69,8 +69,8 @@ class Log:
             self._documents[number] = RECORD.decode(content)
         except BadRecord as reason:
             self._damage.add(file.path, reason)
-        else:
-            yield 0, self._documents[number]
+            self._documents[number] = Record(messages=genai.whole_messages(content))
+        yield 0, self._documents[number]
 
     def _add(self, record: Record, place: Place) -> None:
         if record.rewind_to is not None:

@@ -18,6 +18,7 @@ from sessionferry.agents.gemini.parts import Folders, spelled
 from sessionferry.agents.gemini.records import used_at
 from sessionferry.agents.kit import memory
 from sessionferry.agents.kit.genai_setup import TRUST, plan_folder_keys
+from sessionferry.agents.kit.hashed_folders import project_hash
 from sessionferry.agents.kit.project_copies import document_patches, id_is_taken
 from sessionferry.agents.kit.project_folders import files_in, in_two_places, is_same_file
 from sessionferry.agents.kit.times import iso
@@ -79,7 +80,7 @@ class _Moving:
         return changes
 
     def _hashed(self, workspace: str) -> str:
-        return os.path.join(self._folders.root, "tmp", store.project_hash(workspace))
+        return os.path.join(self._folders.root, "tmp", project_hash(workspace))
 
     def _has_other_folder(self, workspace: str, folder: str) -> bool:
         has_any = self._folders.key(workspace) in self._folders.slugs or os.path.isdir(self._hashed(workspace))
@@ -95,7 +96,7 @@ class _Moving:
         self._keys += [RenameKey(("projects",), path, spelled(new)) for path in keys]
         if store.is_hashed(folder) and not keys and folder != self._hashed(new):  # Early versions look there.
             steps.append(MovePath(folder, self._hashed(new)))
-            slug = store.project_hash(new)
+            slug = project_hash(new)
         folders.slugs.pop(folders.key(old), None)
         folders.slugs[folders.key(new)] = slug
         if not store.marked_owner(folder):
@@ -182,7 +183,7 @@ def _copy(folders: Folders, source: Source, workspace: str, new_id: str, title: 
 def locating_rules(workspace: str, ids: Mapping[str, str]) -> Rules:
     fields = ("sessionId", "$set.sessionId", "toolCalls.*.agentId", "messages.*.toolCalls.*.agentId")
     rules = dict.fromkeys(fields if ids else (), only_text(lambda old: ids.get(old, old)))
-    return rules | ({"projectHash": only_text(lambda _: store.project_hash(workspace))} if workspace else {})
+    return rules | ({"projectHash": only_text(lambda _: project_hash(workspace))} if workspace else {})
 
 
 def dated_copy(file: str, path: str, rules: Rules, time_ms: int, title: str | None = None) -> CopyFile:

@@ -11,6 +11,7 @@ from itertools import chain, count
 from sessionferry import paths
 from sessionferry.agents.gemini import AGENT, store
 from sessionferry.agents.kit.discovery import DiscoveryCache
+from sessionferry.agents.kit.hashed_folders import project_hash
 from sessionferry.agents.kit.project_folders import ProjectFolders, subagent_moves_with
 from sessionferry.agents.parts import Parts
 from sessionferry.engine.plan import Touched
@@ -57,7 +58,7 @@ class Folders(ProjectFolders):
 
     def _free_slug(self, workspace: str) -> str:
         # Once a workspace has a slug with anything in it, the agent no longer brings over what its hash holds.
-        if os.path.isdir(os.path.join(self.root, self.projects, hashed := store.project_hash(workspace))):
+        if os.path.isdir(os.path.join(self.root, self.projects, hashed := project_hash(workspace))):
             return hashed
         name = re.sub(r"[^a-z0-9]+", "-", paths.folder_name(workspace).lower()).strip("-") or "project"
         taken = {"bin", *self.slugs.values(), *self.registered.values()}
@@ -74,7 +75,7 @@ class Folders(ProjectFolders):
             return []
         self._claimed.add(slug)
         marker = os.path.join(self.folder_of(workspace), store.MARKER)
-        return [CreateFile(marker, os.fsencode(spelled(workspace)), marks_folder=True)]
+        return [CreateFile(marker, os.fsencode(spelled(workspace)), marks_folder=not entries(os.path.dirname(marker)))]
 
 
 def conversations(env: Environment) -> list[Source]:
@@ -140,7 +141,7 @@ def parts(env: Environment, source: Source) -> Parts:
     own = transcripts_of(source)
     # What the agent copied this from would otherwise come to light again.
     names = {*own, *(path.removesuffix("l") for path in own)}
-    hashes = {store.project_hash(facts.workspace), *(store.header_text(path, "projectHash") for path in own)}
+    hashes = {project_hash(facts.workspace), *(store.header_text(path, "projectHash") for path in own)}
     left = (
         os.path.join(source.root, "tmp", each, "chats", os.path.basename(path)) for each in hashes for path in names
     )

@@ -11,6 +11,7 @@ from sessionferry.agents.gemini.log import Log
 from sessionferry.agents.gemini.records import Record
 from sessionferry.agents.gemini.turns import Turns
 from sessionferry.agents.interface import Conversation
+from sessionferry.agents.kit.hashed_folders import workspace_by_hash
 from sessionferry.agents.kit.times import parse_ms
 from sessionferry.environment import Environment
 from sessionferry.model import Info, Source, Turn
@@ -42,7 +43,7 @@ class Chat(Conversation):
     def _info(self) -> Info:
         header, path = self.log.header, self._source.path
         updated_ms = parse_ms(self.log.last_time) or parse_ms(header.last_updated) or int(os.path.getmtime(path) * 1000)
-        workspace = self._facts.workspace or store.workspace_by_hash([path], text_at(header.project_hash))
+        workspace = self._facts.workspace or workspace_by_hash([path], text_at(header.project_hash))
         title = text_at(header.summary).strip()
         return Info(
             workspace=workspace,

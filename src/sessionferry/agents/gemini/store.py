@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from msgspec import Struct
 
 from sessionferry.agents.gemini import AGENT
 from sessionferry.agents.kit.discovery import DiscoveryCache
+from sessionferry.agents.kit.hashed_folders import project_hash, workspace_by_hash
 from sessionferry.agents.kit.linked_folders import subfolders
 from sessionferry.environment import Environment
 from sessionferry.model import Source, pack
@@ -28,9 +29,7 @@ REGISTRY = "projects.json"
 SUFFIXES = (".jsonl", ".json")
 
 _HEADER_BYTES = 4096
-_SEARCHED_BYTES = 1 << 18
 _SEARCHED_FILES = 20
-_PATH = r'(?:(?<![\w.:/])/|[A-Za-z]:\\\\)(?:[^"\\]|\\\\){1,300}'
 
 
 class Facts(Struct, frozen=True, array_like=True):
@@ -64,12 +63,6 @@ def roots(env: Environment) -> list[str]:
 
 def locations(env: Environment) -> list[str]:
     return list(dict.fromkeys([home_of(env), sandbox_root(env), os.path.join(env.home, ".gemini")]))
-
-
-def project_hash(workspace: str) -> str:
-    from hashlib import sha256
-
-    return sha256(workspace.encode(errors="surrogateescape")).hexdigest()
 
 
 def is_hashed(folder: str) -> bool:
@@ -110,17 +103,6 @@ def _mentioned_owner(folder: str, cache: DiscoveryCache) -> str:
         return known or workspace_by_hash([each.path for each in largest[:_SEARCHED_FILES]], os.path.basename(folder))
 
     return cache.recall(f"{AGENT.name} owner {folder}", stamp(chats), str, find, has_titles=False) or ""
-
-
-def workspace_by_hash(transcripts: Iterable[str], wanted: str) -> str:
-    """Where nothing names the workspace, the folders that its conversations mention are tried against its hash."""
-    for path in transcripts:
-        with suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
-            mentioned = {found.replace("\\\\", "\\") for found in re.findall(_PATH, file.read(_SEARCHED_BYTES))}
-            folders = {each[: end.start()] for each in mentioned for end in re.finditer(r"[/\\ ]|\.?\Z", each)}
-            if found := [folder for folder in folders if project_hash(folder) == wanted]:
-                return found[0]
-    return ""
 
 
 def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:

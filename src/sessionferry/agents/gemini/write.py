@@ -14,6 +14,7 @@ from sessionferry.agents.gemini.parts import Folders, is_taken, transcripts_of
 from sessionferry.agents.gemini.records import COPIED_FROM, DROPPED, RESULT_MARK, SHIELD, TOOLS, used_at
 from sessionferry.agents.kit import genai, provenance
 from sessionferry.agents.kit.genai import Json
+from sessionferry.agents.kit.hashed_folders import project_hash
 from sessionferry.agents.kit.project_copies import document_patches
 from sessionferry.agents.kit.times import iso
 from sessionferry.agents.writing import Destination, Draft, Prompt, Reply, ToolUse, Written, room_in
@@ -51,7 +52,7 @@ def plan_new(env: Environment, destination: Destination, draft: Draft) -> Writte
     messages = list(_messages(env, draft))
     header = {
         "sessionId": session_id,
-        "projectHash": store.project_hash(workspace),
+        "projectHash": project_hash(workspace),
         "startTime": messages[0]["timestamp"],
         "lastUpdated": iso(env.now_ms()),
         "kind": "main",

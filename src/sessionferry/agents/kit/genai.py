@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from sessionferry.agents.kit.prompts import Wrappers
 from sessionferry.model import INJECTED, TOOL_RESULT, USER, Image, Material, Turn
 from sessionferry.storage.decoding import Decoder, dig, list_at, text_at
+from sessionferry.storage.fields import children
 
 Json = dict[str, Any]
 
@@ -54,6 +55,12 @@ def parts_of(content: Any) -> list[Part]:
     value = _PARTS.decode(content) if content else None
     listed = value if isinstance(value, list) else [value] if value else []
     return [Part(each) if isinstance(each, str) else each for each in listed]
+
+
+def whole_messages(document: bytes) -> list[Raw]:
+    """Those of a damaged JSON document's `messages` that lie ahead of the damage."""
+    listed = re.search(rb'"messages":\s*\[', document)
+    return [Raw(document[slice(*each.value)]) for each in children(document, listed.end() - 1)] if listed else []
 
 
 def text_of(parts: Iterable[Part], between: str = "") -> str:

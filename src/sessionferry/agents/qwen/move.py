@@ -42,7 +42,7 @@ class Rewriter(project_copies.Rewriter):
     def closing_records(self, title: str | None) -> Sequence[object]:
         if not title:
             return []
-        original = read.open(
+        original = read.Transcript(
             Source(AGENT.name, self.route.original.id, self.route.original.path, self.folders.root, "")
         )
         records = NewRecords(self.folders.env, self.route.id, self.route.workspace, original.last_uuid)

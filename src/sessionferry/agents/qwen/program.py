@@ -44,7 +44,7 @@ def blocker(env: Environment, touched: Sequence[Touched]) -> SessionsError | Non
 
 
 def resume(env: Environment, source: Source, model: str | None) -> Resume | None:
-    if os.path.basename(os.path.dirname(source.path)) != store.CHATS:
+    if os.path.basename(os.path.dirname(source.path)) != store.CHATS or source.path.endswith(store.EARLY_SUFFIX):
         return None
     arguments = ["qwen", "--resume", source.id, *(["--model", model] if model else [])]
     return Resume(arguments, {} if source.root == store.root_in_use(env) else {"QWEN_RUNTIME_DIR": source.root})

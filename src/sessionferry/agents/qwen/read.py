@@ -10,6 +10,7 @@ from sessionferry.agents.interface import Conversation
 from sessionferry.agents.kit.ancestry import Ancestry
 from sessionferry.agents.kit.times import parse_ms
 from sessionferry.agents.qwen import AGENT, store
+from sessionferry.agents.qwen.early import EarlyChat
 from sessionferry.agents.qwen.records import RECORD, Record
 from sessionferry.agents.qwen.turns import Turns, command_in, compressed_history, summary_in
 from sessionferry.environment import Environment
@@ -146,8 +147,8 @@ def _meta_of(transcript: str) -> Any:
     return ANY.read_or(transcript.removesuffix(store.SUFFIX) + ".meta.json")
 
 
-def open(source: Source) -> Transcript:
-    return Transcript(source)
+def open(source: Source) -> Conversation:
+    return EarlyChat(source) if source.path.endswith(store.EARLY_SUFFIX) else Transcript(source)
 
 
 def identify(env: Environment, path: str) -> Source | None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from sessionferry import paths
 from sessionferry.agents.kit.discovery import DiscoveryCache
+from sessionferry.agents.kit.hashed_folders import project_hash
 from sessionferry.agents.kit.linked_folders import subfolders
 from sessionferry.agents.qwen import AGENT
 from sessionferry.environment import Environment
@@ -16,6 +17,7 @@ from sessionferry.storage import files
 from sessionferry.storage.decoding import ANY, text_at
 
 SUFFIX = ".jsonl"
+EARLY_SUFFIX = ".json"
 LEDGER = ".ledger.jsonl"
 RUNTIME = ".runtime.json"
 CHATS, ARCHIVE, SUBAGENTS = "chats", os.path.join("chats", "archive"), "subagents"
@@ -48,6 +50,8 @@ def locations(env: Environment) -> list[str]:
 
 
 def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
+    for root in roots(env):
+        yield from _early(root, cache)
     for projects, folder in subfolders(cache, *(os.path.join(root, "projects") for root in roots(env))):
         subagents = (entry.path for entry in cache.entries(os.path.join(folder, SUBAGENTS)))
         for place in (os.path.join(folder, CHATS), os.path.join(folder, ARCHIVE), *subagents):
@@ -61,6 +65,15 @@ def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
                     yield Source(AGENT.name, session_id, place + os.sep + name, os.path.dirname(projects), stamp, size)
 
 
+def _early(root: str, cache: DiscoveryCache) -> Iterator[Source]:
+    """Several files can have one session id, and the agent resumes none, so each goes by its name."""
+    for _, folder in subfolders(cache, os.path.join(root, "tmp")):
+        listing = cache.listing(os.path.join(folder, CHATS), EARLY_SUFFIX)
+        for name in listing.files:
+            if name.startswith("session-") and (stamped := listing.stamped(name, cache.warn)):
+                yield Source(AGENT.name, name.removesuffix(EARLY_SUFFIX), listing.path + os.sep + name, root, *stamped)
+
+
 def slug(workspace: str) -> str:
     """The agent counts a character beyond U+FFFF as two."""
     spelled = workspace.lower() if paths.is_windows_path(workspace) else workspace
@@ -69,10 +82,7 @@ def slug(workspace: str) -> str:
 
 def scratch_folder(root: str, workspace: str) -> str:
     """It holds the history of prompts and commands, and long output."""
-    from hashlib import sha256
-
-    spelled = workspace.lower() if paths.is_windows_path(workspace) else workspace
-    return os.path.join(root, "tmp", sha256(spelled.encode(errors="surrogateescape")).hexdigest())
+    return os.path.join(root, "tmp", project_hash(workspace.lower() if paths.is_windows_path(workspace) else workspace))
 
 
 def parent_id(path: str) -> str | None:

@@ -28,7 +28,7 @@ from sessionferry.model import (
 )
 from sessionferry.storage.decoding import ANY, list_at, number_at, text_at
 
-_WRAPPERS = Wrappers(tags="system-reminder", starts=("System: Please continue.",))
+_WRAPPERS = Wrappers(tags="system-reminder", starts=("System: Please continue.", "[Function Response: "))
 _HOOK_CONTEXT = "<qwen:user-prompt-submit-context>"
 _TYPED = (None, "mid_turn_user_message", "realtime_message")
 _MATERIAL = {"notification": Material.REPORT, "cron": Material.COMMAND, "goal_runtime": Material.COMMAND}

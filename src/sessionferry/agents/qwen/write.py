@@ -8,7 +8,7 @@ from sessionferry.agents.kit import genai, provenance
 from sessionferry.agents.qwen import AGENT, read, settings
 from sessionferry.agents.qwen.parts import Folders
 from sessionferry.agents.qwen.records import CALL_MARKS, COPIED_FROM, TOOLS, NewRecords
-from sessionferry.agents.qwen.store import CHATS, SUFFIX, root_in_use
+from sessionferry.agents.qwen.store import CHATS, EARLY_SUFFIX, SUFFIX, root_in_use
 from sessionferry.agents.writing import Destination, Draft, Prompt, Reply, ToolUse, Written, room_in
 from sessionferry.engine.plan import Changes, Touched
 from sessionferry.engine.steps import AppendToFile, CreateFile
@@ -51,7 +51,15 @@ def plan_new(env: Environment, destination: Destination, draft: Draft) -> Writte
 
 
 def plan_append(env: Environment, destination: Destination, target: Source, draft: Draft) -> Written:
-    size, existing = os.path.getsize(target.path), read.open(target)
+    if target.path.endswith(EARLY_SUFFIX):
+        raise failure(
+            Code.UNSUPPORTED,
+            "qwen_early_format",
+            "Qwen Code no longer resumes {id}, which an early version wrote.",
+            "Add --new to make a new conversation.",
+            id=target.id,
+        )
+    size, existing = os.path.getsize(target.path), read.Transcript(target)
     info, workspace = existing.info, existing.info.workspace or draft.workspace
     records = _encoded(NewRecords(env, target.id, workspace, existing.last_uuid), draft)
     if info.title:  # The picker looks for it near the ends of the file only.

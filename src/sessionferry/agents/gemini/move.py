@@ -100,7 +100,7 @@ class _Moving:
         folders.slugs.pop(folders.key(old), None)
         folders.slugs[folders.key(new)] = slug
         if not store.marked_owner(folder):
-            steps += folders.claim(new)
+            steps += folders.claim(new, is_occupied=True)
 
     def _merge(self, source: str, target: str, is_project_folder: bool = True) -> None:
         """What both have, such as the history of prompts, stays behind."""

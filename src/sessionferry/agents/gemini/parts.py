@@ -68,14 +68,18 @@ class Folders(ProjectFolders):
     def _is_marked(self, slug: str) -> bool:
         return os.path.isfile(os.path.join(self.root, self.projects, slug, store.MARKER))
 
-    def claim(self, workspace: str) -> list[Step]:
-        """Marks the workspace's folder, once. The agent finds it by that, and registers it."""
+    def claim(self, workspace: str, is_occupied: bool = False) -> list[Step]:
+        """Marks the workspace's folder, once. The agent finds it by that, and registers it.
+
+        An undo leaves the marker if others have moved into a folder that was free.
+        """
         slug = self.slug(workspace)
         if slug in self._claimed or self._is_marked(slug):
             return []
         self._claimed.add(slug)
         marker = os.path.join(self.folder_of(workspace), store.MARKER)
-        return [CreateFile(marker, os.fsencode(spelled(workspace)), marks_folder=not entries(os.path.dirname(marker)))]
+        is_free = not (is_occupied or entries(os.path.dirname(marker)))
+        return [CreateFile(marker, os.fsencode(spelled(workspace)), marks_folder=is_free)]
 
 
 def conversations(env: Environment) -> list[Source]:

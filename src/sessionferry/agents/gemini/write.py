@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from sessionferry.agents.gemini import AGENT, program, read, store
+from sessionferry.agents.gemini import AGENT, program, read
 from sessionferry.agents.gemini.log import is_document
 from sessionferry.agents.gemini.parts import Folders, is_taken, transcripts_of
 from sessionferry.agents.gemini.records import COPIED_FROM, DROPPED, RESULT_MARK, SHIELD, TOOLS, used_at

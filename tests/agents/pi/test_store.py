@@ -52,6 +52,14 @@ def test_a_copy_resumes_on_the_persons_model_and_fits_it(world, env):
     assert world.session(world.hand_off(world.start("claude"), "pi"))["model"] == "ollama/qwen3"
 
 
+def test_a_provider_is_refused_only_where_pi_cannot_have_it(world):
+    handing = ("open", world.start("claude"), "--to", "pi", "--new", "--model")
+    assert refusal(*handing, "ollama/qwen3") == "no_model"
+    assert result(*handing, "openai-codex/gpt-5")["ok"]
+    world.write(".pi/agent/extensions/ollama.ts", "")
+    assert result(*handing, "ollama/qwen3")["ok"]
+
+
 def test_a_workspace_with_its_own_session_folder_resumes_by_path(world):
     world.write("work/shop/.pi/settings.json", json.dumps({"sessionDir": ".pi/sessions"}))
     done = result("open", world.start("claude"), "--to", "pi")

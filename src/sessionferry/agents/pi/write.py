@@ -51,6 +51,13 @@ def destination(env: Environment, workspace: str, store: str | None, model: str 
     return found
 
 
+def require_model(env: Environment, root: str, workspace: str, model: str) -> None:
+    provider = settings.describe(env, model)["provider"]
+    if provider and not settings.may_have_provider(env, workspace, provider):
+        hint = "Add it to Pi's models.json, or choose one of those that `pi --list-models` shows, as PROVIDER/MODEL."
+        raise failure(Code.NO_MODEL, "pi_no_provider", "Pi has no provider called {provider}.", hint, provider=provider)
+
+
 def _chosen_root(env: Environment, chosen: str | None) -> str:
     if not (existing := store.roots(env)):
         raise failure(Code.STORE_MISSING, "pi_never_ran", "Pi has never run here.", "Start Pi once, then try again.")

@@ -167,3 +167,16 @@ def test_a_torn_document_keeps_its_whole_messages_and_one_under_any_name_is_read
     conversation = opened(env, ID)
     assert said(conversation.history()) == [("user", "Early question.")]
     assert conversation.damage.places
+
+
+@pytest.mark.parametrize(
+    ("sent", "typed", "skill"),
+    [
+        ("Review with care.\n\n/review a.py", "/review a.py", "review"),
+        ("/etc/hosts @/w/a.py", "/etc/hosts @a.py", None),
+    ],
+)
+def test_a_command_is_told_from_a_prompt_that_opens_with_a_path(home, env, sent, typed, skill):
+    write_log(home, user("u1", sent, displayContent=typed))
+    prompt, *expansion = opened(env, ID).history()
+    assert (prompt.text, prompt.skill, [turn.text for turn in expansion]) == (typed, skill, [sent] if skill else [])

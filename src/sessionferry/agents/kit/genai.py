@@ -93,7 +93,8 @@ def prompt_turns(parts: Sequence[Part], wrappers: Wrappers, typed: str | None = 
     if not text and (whole.strip() or not images) and not marker:
         return [Turn(INJECTED, "", whole)] if whole.strip() else []
     turns = [Turn(USER, "", text, raw_text=whole if whole.strip() != text else None, images=images)]
-    if text.startswith("/") and said and text not in said:
+    # An expansion may end with the command. A prompt that only opens with a path has it in first place.
+    if text.startswith("/") and said and not said.lstrip("\u200b \n").startswith(text.split()[0]):
         turns[0].skill = text.split()[0][1:]
         turns.append(Turn(INJECTED, "", said, material=Material.COMMAND))
     if files:

@@ -237,7 +237,7 @@ class Renaming:
         steps: list[Step] = []
         for old, new in self._vacated().items():
             for folder in self.folders.holders_in(old):
-                is_plain = os.path.isdir(folder) and not os.path.islink(folder)
+                is_plain = os.path.isdir(folder) and not is_link(folder)
                 if is_plain and gone.issuperset(entry.path for entry in entries(folder)):
                     steps.append(RemoveEmptyFolder(folder, new + folder.removeprefix(old)))
                     gone.add(folder)

@@ -16,7 +16,7 @@ def as_meant(env: Environment, typed: str) -> str:
     """Without quotes around it or spaces around a name, and with a plain `~`. What exists as it is typed stays so."""
     if typed and os.path.lexists(env.absolute(typed)):
         return typed
-    path = _QUOTED.sub(r"\1\2\3", typed.strip())
+    path = _QUOTED.sub(r"\1\2\3", typed.strip()).strip()
     if _HOME.match(path):
         path = "~" + path[1:].replace("／", "/")
     return _without_spaces(env, path)

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from msgspec.structs import replace
 
+from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError
 from sessionferry.operations.handoff.resuming import Resumption
 from sessionferry.web.terminals import open_terminal, terminal_command
@@ -92,3 +93,9 @@ def test_a_folders_name_is_never_run(env, home):
     _, *in_shell = command(env, "linux", resume=resume, SESSIONS_TERMINAL="stand-in")
     assert subprocess.check_output(in_shell, stdin=subprocess.DEVNULL, text=True).strip() == str(folder)
     assert list(home.rglob("planted")) == []
+
+
+def test_the_chosen_terminal_holds_for_another_home_too(home, monkeypatch):
+    monkeypatch.setenv("SESSIONS_HOME", str(home))
+    monkeypatch.setenv("SESSIONS_TERMINAL", "tmux new-window")
+    assert terminal_command(Environment.current(), RESUME, lambda _: None)[:2] == ["tmux", "new-window"]

@@ -19,9 +19,11 @@ from tests.conformance.harness import (
     UserText,
 )
 from tests.conformance.harness.model.rules import seal
+from tests.support.drafts import PIXEL
+from tests.support.pictures import picture
 
 MESSAGES, RESPONSES, CHAT = "/v1/messages?beta=true", "/v1/responses", "/v1/chat/completions"
-PICTURE = "data:image/png;base64,AAAA"
+PICTURE = f"data:image/png;base64,{PIXEL.base64}"
 ENVELOPES = {
     MESSAGES: {"system": "Be brief.", "tools": [{"name": "shell"}]},
     RESPONSES: {"instructions": "Be brief.", "tools": [{"type": "function", "name": "shell"}]},
@@ -50,6 +52,10 @@ def assistant(*parts):
 
 def text(words, kind="text"):
     return {"type": kind, "text": words}
+
+
+def image(data=PIXEL.base64, media_type="image/png"):
+    return {"type": "image", "source": {"media_type": media_type, "data": data}}
 
 
 def tool_use(**changes):
@@ -93,7 +99,7 @@ def chat_result():
 HI = {"role": "user", "content": "Hi"}
 ACCEPTED = {
     MESSAGES: [
-        user(text("Hi"), {"type": "image", "source": {"media_type": "image/png", "data": "AAAA"}}),
+        user(text("Hi"), {"type": "image", "source": {"media_type": "image/png", "data": PIXEL.base64}}),
         assistant(thinking(), text("Looking.")),
         assistant(tool_use()),
         user(tool_result()),
@@ -137,6 +143,12 @@ REFUSED = {
         ("wrong part type", [user(tool_use())]),
         ("unknown role", [chat_result()]),
         ("malformed request", [assistant({"type": "tool_use"})]),
+        ("too many images", [user(*[image()] * 101)]),
+        ("too many pixels", [user(image(picture(8001).base64))]),
+        ("too many pixels", [user(image(picture(2001).base64), *[image()] * 20)]),
+        ("image too large", [user(image("A" * ((5 << 20) + 4)))]),
+        ("unreadable image", [user(image("AAAA"))]),
+        ("wrong image type", [user(image(media_type="image/jpeg"))]),
     ],
     RESPONSES: [
         ("call without result", [function_call()]),
@@ -152,6 +164,7 @@ REFUSED = {
         ("illegal item id", [{**HI, "id": "msg_a.b"}]),
         ("illegal item id", [{**HI, "id": "msg_" + "a" * 61}]),
         ("repeated item id", [{**HI, "id": "msg_1"}] * 2),
+        ("too many images", [user(*[{"type": "input_image", "image_url": PICTURE}] * 501)]),
         ("reasoning with content", [reasoning(content=[text("Hmm.", "reasoning_text")])]),
         ("foreign reasoning", [reasoning(encrypted_content="another vendor's")]),
         ("foreign reasoning", [reasoning(id="rs_unstored", encrypted_content=None)]),
@@ -238,3 +251,8 @@ def test_side_calls_leave_the_script_alone(model, path, message, extras, expecte
     assert expected in post(model, path, [message], **extras)[1]
     assert model.requests == []
     assert "For the conversation." in post(model, path, [HI])[1]
+
+
+def test_a_prompt_past_the_window_is_refused(model):
+    model.window = 100
+    assert [post(model, CHAT, [user(text("word " * count))])[0] for count in (10, 100)] == [200, 400]

@@ -96,3 +96,10 @@ def test_check_and_wait_know_of_another_operation(world, env, monkeypatch):
     ending.start()
     assert result(*arguments, "--wait")["plan"]["kind"] == "new"
     ending.join()
+
+
+@pytest.mark.parametrize("target", WRITERS[1:])
+def test_a_store_is_one_that_is_in_use(world, env, target):
+    arguments = ("open", world.start("claude"), "--to", target, "--store")
+    assert refusal(*arguments, world.folder("elsewhere")) == "store_missing"
+    assert result(*arguments, AGENTS[target].store.roots(env)[0])["plan"]["kind"] == "new"

@@ -155,3 +155,11 @@ def test_a_cut_leaves_no_part_of_a_secret(world):
     done, copy = hand_off(a, "codex", "--max-tokens", "1500")
     assert "text_shortened" in losses(done)
     assert b"MIIE" not in world.path(copy).read_bytes()
+
+
+def test_the_page_that_the_note_offers_starts_where_the_copy_does(world):
+    a = world.start("claude", "early")
+    world.compact_claude(a)
+    world.work(a, [message for word in range(30) for message in world.exchange(word)])
+    (note,) = notes(hand_off(a, "codex", "--max-tokens", "1000")[1])
+    assert result(*shlex.split(note.split("`")[1])[1:])["turns"][0]["text"] == "So far: a summary."

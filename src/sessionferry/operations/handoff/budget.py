@@ -25,6 +25,7 @@ _OLD_OUTPUT_TOKENS = 100
 _OLD_TEXT_TOKENS = 250
 _SHORT_PROMPT_TOKENS, _SHORTEST_PROMPT_TOKENS = 100, 40
 _MARK_TOKENS = 14
+_ANNOUNCEMENT_TOKENS = 60
 
 # Shares of the room.
 _RECENT, _MOST_RECENT = 1 / 3, 1 / 8
@@ -144,7 +145,10 @@ class Fitter:
 
     def _add_reply(self, message: int, reply: Reply) -> None:
         if reply.text:
-            self._enlist(*self._add(message, reply.text, None), self._remarks if reply.uses else self._replies)
+            number, tokens = self._add(message, reply.text, None)
+            # A run of "Let me check" without the calls would teach the model to announce work and not do it.
+            with_calls = self._uses if tokens < _ANNOUNCEMENT_TOKENS else self._remarks
+            self._enlist(number, tokens, with_calls if reply.uses else self._replies)
         for use in reply.uses:
             self._enlist(*self._add(message, use.result, use.call), self._uses)
 

@@ -68,6 +68,8 @@ class Note(Struct, kw_only=True):
     instruction_files: list[str]
     read_command: str
     """Prints a page of the source."""
+    first_turn: int = 0
+    """The index in the source at which the turns that travel begin."""
     search_command: str | None
     attachments: Attachments
     list_characters: int
@@ -118,12 +120,13 @@ class Note(Struct, kw_only=True):
             yield f"Open todos at the end: {self._listed(texts, most=2 * self.list_characters)}"
 
     def _about_the_cut(self) -> Iterator[str]:
+        command = self.read_command + f" --turn {self.first_turn}.." * bool(self.first_turn)
         what = f"{self.omitted} older turns are left out (a prompt without a reply did get one), and " * bool(
             self.omitted
         )
         yield (
-            f"{_SHORTENED}{what}long texts may be shortened. `{self.read_command}` prints the original a page at a"
-            " time; add --turn N.. to start at turn N."
+            f"{_SHORTENED}{what}long texts may be shortened. `{command}` prints the original a page at a"
+            " time, from any --turn N.."
         ) + f" `{self.search_command}` finds a turn." * bool(self.search_command)
         if self.omitted and self.digest.files:
             yield _FILES + self._listed(map(self._relative, reversed(self.digest.files)))

@@ -174,9 +174,10 @@ class Packer(Struct, kw_only=True):
         fitter = Fitter(room, losses, note.digest, note.attachments)
         if self.decision.counterpart:
             ending, turns = self.lineage.ending(member), self._missing(self.decision.counterpart, losses)
+            note.first_turn = next((each.index for each in self.decision.missing if each.holder == member), 0)
         else:
             ending = Ending(member.agent)
-            turns = self._whole(ending, losses) if self.options.full else self._context(ending, losses)
+            turns = self._whole(ending, losses) if self.options.full else self._context(ending, losses, note)
         fitter.take(builder.build(self._without_filler(turns, payload, note)))
         payload.source_mark = next(
             (each for each in reversed(ending.identities) if each not in builder.postponed), None
@@ -236,18 +237,20 @@ class Packer(Struct, kw_only=True):
                 ending.take(turn)
                 yield as_copy(turn, self.source.agent)
 
-    def _context(self, ending: Ending, losses: Losses) -> Iterator[Turn]:
+    def _context(self, ending: Ending, losses: Losses, note: Note) -> Iterator[Turn]:
         conversation = self.lineage.conversation(Member.of(self.source))
         if conversation.is_all_context:
             for turn in conversation.context():
                 ending.take(turn)
                 yield as_copy(turn, self.source.agent)
             return
-        compacted, since_compaction = 0, set[int]()
+        numbered, compacted, since_compaction = 0, 0, set[int]()
         for turn in conversation.history():
             ending.take(turn)
+            numbered += turn.kind not in UNNUMBERED
             if turn.kind is COMPACTION and turn.origin is None:
                 compacted, since_compaction = compacted + len(since_compaction), set()
+                note.first_turn = numbered - 1
             elif turn.is_real:
                 since_compaction.add(hash(turn.id))
         for turn in conversation.context():

@@ -87,8 +87,23 @@ class Handoff:
             return Decision(kind="new")
         root = None
         if options.store:
-            root = self.target.writer().destination(self.env, self.info.workspace, options.store, options.model).root
+            root = self._chosen_root(options.store)
         return decide(self.lineage, self.member, self.target.name, options, root)
+
+    def _chosen_root(self, store: str) -> str:
+        """A copy in a store that is not looked at could be neither verified, nor undone, nor handed back."""
+        root = self.target.writer().destination(self.env, self.info.workspace, store, self.asked.model).root
+        if root in (known := self.target.store.roots(self.env)):
+            return root
+        raise failure(
+            Code.STORE_MISSING,
+            "store_not_in_use",
+            "{store} is not among the stores that {agent} is set to use: {known}",
+            "Choose one of those, or set the agent's own variable for its folder; `sessions doctor` shows the stores.",
+            store=store,
+            agent=self.target.label,
+            known=known,
+        )
 
     def _check_workspace(self) -> None:
         if os.path.isdir(self.workspace) or (not self.workspace and self.decision.counterpart is self.source):

@@ -5,7 +5,7 @@ from itertools import groupby
 from uuid import uuid4
 
 from .request import AssistantText, Image, Purpose, Reasoning, Request, ToolCall, ToolResult, UserText
-from .rules import Pairing, check_text, check_tool_name, is_identifier, require, seal
+from .rules import Pairing, check_images, check_text, check_tool_name, is_identifier, require, seal
 from .script import SUMMARY, TITLE, Call, Say, Think
 
 PATH = "/v1/messages"
@@ -30,7 +30,10 @@ def read(body):
         else:
             require(message["content"], "empty message", message)
     tools = [tool["name"] for tool in body.get("tools", [])]
-    return Request(body["model"], text_of(system), tools, list(read_history(body["messages"])), body)
+    history = list(read_history(body["messages"]))
+    pixels = 8000 if sum(isinstance(item, Image) for item in history) <= 20 else 2000
+    check_images(history, count=100, bytes_each=5 << 20, bytes_in_all=32 << 20, pixels=pixels)
+    return Request(body["model"], text_of(system), tools, history, body)
 
 
 def read_history(messages):

@@ -8,7 +8,7 @@ import re
 from uuid import uuid4
 
 from .request import AssistantText, Image, Purpose, Reasoning, Request, ToolCall, ToolResult, UserText
-from .rules import Pairing, check_text, check_tool_name, is_identifier, parse_arguments, require
+from .rules import Pairing, check_images, check_text, check_tool_name, is_identifier, parse_arguments, require
 from .script import SUMMARY, TITLE, Call, Say, Think
 
 PATH = "/v1/chat/completions"
@@ -31,7 +31,9 @@ def read(body):
     messages = body["messages"]
     system = "\n".join(text_of(message) for message in messages if message["role"] in ("system", "developer"))
     tools = [tool["function"]["name"] for tool in body.get("tools") or []]
-    return Request(body["model"], system, tools, list(read_history(messages)), body)
+    history = list(read_history(messages))
+    check_images(history, count=500, bytes_each=20 << 20, bytes_in_all=50 << 20)
+    return Request(body["model"], system, tools, history, body)
 
 
 def read_history(messages):

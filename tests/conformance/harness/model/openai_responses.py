@@ -4,7 +4,7 @@ import json
 from uuid import uuid4
 
 from .request import AssistantText, Image, Purpose, Reasoning, Request, ToolCall, ToolResult, UserText
-from .rules import Pairing, check_tool_name, is_identifier, parse_arguments, require, seal
+from .rules import Pairing, check_images, check_tool_name, is_identifier, parse_arguments, require, seal
 from .script import SUMMARY, TITLE, Call, Say, Think
 
 PATH = "/v1/responses"
@@ -27,7 +27,9 @@ def read(body):
     system += [text_of(item["content"]) for item in items if is_instruction(item)]
     offered = [tool for holder in (body, *items) for tool in holder.get("tools") or []]
     tools = [tool.get("name", tool["type"]) for group in offered for tool in group.get("tools", [group])]
-    return Request(body["model"], "\n".join(system), tools, list(read_history(items)), body)
+    history = list(read_history(items))
+    check_images(history, count=500, bytes_each=20 << 20, bytes_in_all=50 << 20)
+    return Request(body["model"], "\n".join(system), tools, history, body)
 
 
 def is_instruction(item):

@@ -1,8 +1,14 @@
 """The checks that the three protocols share. Each refusal names its rule, so that a test can tell which one fired."""
 
+import base64
 import hashlib
+import io
 import json
 import re
+
+import PIL.Image
+
+from .request import Image
 
 
 class Rejected(Exception):
@@ -61,3 +67,19 @@ class Pairing:
 
     def check_all_answered(self):
         require(not self.waiting, "call without result", sorted(self.waiting))
+
+
+def check_images(history, count, bytes_each, bytes_in_all, pixels=None):
+    """As the vendor documents its limits. Sizes count base64."""
+    images = [item.data_url.partition(";base64,") for item in history if isinstance(item, Image)]
+    require(len(images) <= count, "too many images", len(images))
+    require(sum(len(data) for *_, data in images) <= bytes_in_all, "request too large", len(images))
+    for header, _, data in images:
+        require(len(data) <= bytes_each, "image too large", len(data))
+        try:
+            opened = PIL.Image.open(io.BytesIO(base64.b64decode(data)))
+        except (OSError, ValueError):
+            raise Rejected("unreadable image", data) from None
+        if pixels:  # The vendor that minds them also minds the type.
+            require(header == f"data:{opened.get_format_mimetype()}", "wrong image type", header)
+            require(max(opened.size) <= pixels, "too many pixels", opened.size)

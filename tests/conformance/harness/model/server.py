@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from . import anthropic_messages, chat_completions, generate_content, openai_responses
 from .request import Purpose
-from .rules import Rejected
+from .rules import Rejected, require
 from .script import LAST_WORDS, SUBAGENT_ANSWER, Say, steps_of
 
 PROTOCOLS = {protocol.PATH: protocol for protocol in (anthropic_messages, openai_responses, chat_completions)}
@@ -18,6 +18,7 @@ class ModelServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self.window = None  # In tokens of four characters.
         self.play([])
 
     def __enter__(self):
@@ -38,6 +39,8 @@ class ModelServer(ThreadingHTTPServer):
 
     def answer(self, protocol, body, headers):
         request = protocol.read(body)
+        tokens = (len(request.system) + len(json.dumps(body.get("tools"))) + len(request.text)) // 4
+        require(tokens <= (self.window or tokens), "prompt is too long", tokens)
         purpose = protocol.purpose(request, headers)
         if purpose is Purpose.CONVERSATION:
             self.requests.append(request)

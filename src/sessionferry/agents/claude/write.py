@@ -20,8 +20,8 @@ from sessionferry.storage.jsonl import encode_lines, line_break_after
 
 _LAST_PROMPT_LENGTH = 200
 _USUAL_CONTEXT_TOKENS = room_in(settings.USUAL_WINDOW)
-_RESERVED_TOKENS = 40_000
-"""2.1.358 compacts once fewer than 33,000 tokens of the window are free, and its own prompt takes some too."""
+_RESERVED_TOKENS = 48_000
+"""2.1.358 compacts once fewer than 33,000 tokens of the window are free, and its own prompt takes about 13,000."""
 
 
 def destination(env: Environment, workspace: str, store: str | None, model: str | None) -> Destination:

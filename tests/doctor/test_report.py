@@ -136,9 +136,10 @@ def test_it_does_not_run_when_it_cannot_tell_what_is_private(env):
 
 
 def test_a_path_cannot_steer_the_terminal_and_a_long_list_is_cut(home):
+    escape = "\x9b" if os.name == "nt" else "\x1b["  # Windows takes only the one-character form in a name.
     for number in range(12):
-        chat(home, home / f"gone{number}\x1b[2J", f"talk{number}")
+        chat(home, home / f"gone{number}{escape}2J", f"talk{number}")
     text = sessions("doctor").out
-    assert "\x1b" not in text
+    assert escape[0] not in text
     assert "and 2 more like this" in text
     assert len(result("doctor")["stranded"]) == 12

@@ -1,6 +1,7 @@
 """What Wine 8 cannot show. A test that meets one of these gaps is skipped there, under the gap's name."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -14,10 +15,19 @@ IS_WINE = sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_ver
 GAPS = {
     "links": "Wine makes neither symbolic links nor junctions",
     "git": "there is no git for Windows under Wine",
-    "names": "psutil cannot name a process under Wine",
-    "case": "Wine ignores a rename that changes only case",
     "pydantic": "pydantic, and so MCP, does not load under Wine",
 }
+
+
+class NeedsPydantic(pytest.Module):
+    """Stands in for a module of tests that could not even be imported."""
+
+    def collect(self):
+        pytest.skip(GAPS["pydantic"])
+
+
+def needs_pydantic(path):
+    return IS_WINE and re.search(rb"(?m)^(from|import) (mcp|genai_prices)\b", path.read_bytes())
 
 
 def not_under_wine(gap):

@@ -27,10 +27,12 @@ from sessionferry.find.search import SearchResult
 from sessionferry.find.transcript import Export
 from sessionferry.mcp.tools import TOOLS
 from sessionferry.notices import Notice
+from sessionferry.operations.backup.results import BackupResult, VerifyResult
 from sessionferry.operations.handoff.types import HandoffCheck, HandoffResult, LossKind
 from sessionferry.operations.log import OperationLog
 from sessionferry.operations.migrate.files import WorkspaceFiles
 from sessionferry.operations.outcome import Outcome
+from sessionferry.operations.restore.results import RestoreResult
 from sessionferry.reports.blame import Blame
 from sessionferry.reports.doctor.report import DoctorReport
 from sessionferry.reports.evidence.results import Analysis, Audit, Extraction
@@ -57,7 +59,9 @@ RESULTS: dict[str, dict[str, type]] = {
     "rename": {"": Outcome},
     "log": {"": OperationLog},
     "undo": {"": Outcome},
-    "doctor": {"": DoctorReport},
+    "backup": {"": BackupResult, "--verify": VerifyResult, "--forget": Outcome},
+    "restore": {"": RestoreResult},
+    "doctor": {"": DoctorReport, "--fix": Outcome},
     "skills": {"": Outcome},
 }
 """Each command's JSON: as a rule, and with an option that changes its shape."""

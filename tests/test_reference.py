@@ -52,10 +52,13 @@ def test_each_command_prints_the_type_that_the_reference_names(home):
         "rename": ["~/work/site", "~/work/www", "--yes"],
         "undo": ["--yes"],
         "skills": ["install"],
+        "backup --forget": [id, "--yes"],
+        "doctor --fix": ["--yes"],
     }
     for name, types in RESULTS.items():
         for option, declared in types.items():
-            printed = result(name, *arguments.get(name, []), *option.split(), env=env)
+            words = [*arguments.get(name, []), *option.split(), *arguments.get(f"{name} {option}", [])]
+            printed = result(name, *words, env=env)
             assert msgspec.json.decode(msgspec.json.encode(msgspec.convert(printed, declared))) == printed, name
 
 

@@ -11,6 +11,10 @@ from sessionferry.find.transcript import Export, ExportedImage, ExportedTool, Ex
 from sessionferry.index.records import Session
 from sessionferry.model import Usage
 from sessionferry.notices import Notice
+from sessionferry.operations.backup.request import backup
+from sessionferry.operations.backup.results import BackupResult, Damaged, Skipped, VerifyResult
+from sessionferry.operations.backup.upkeep import forget, verify_archive
+from sessionferry.operations.fix.request import fix
 from sessionferry.operations.handoff.request import check_handoff, hand_off
 from sessionferry.operations.handoff.resuming import launch
 from sessionferry.operations.handoff.types import (
@@ -27,6 +31,8 @@ from sessionferry.operations.migrate.files import WorkspaceFile, WorkspaceFiles,
 from sessionferry.operations.migrate.planning import MigrateOptions, migrate
 from sessionferry.operations.outcome import Blocked, Outcome, OutcomeNotices
 from sessionferry.operations.rename.planning import rename
+from sessionferry.operations.restore.request import restore
+from sessionferry.operations.restore.results import Restored, RestoreResult
 from sessionferry.operations.undo import undo
 from sessionferry.progress import Progress
 from sessionferry.render.export_file import ExportedFile, export_file
@@ -62,12 +68,14 @@ __all__ = [
     "Analysis",
     "Artifact",
     "Audit",
+    "BackupResult",
     "Blame",
     "Blocked",
     "Candidates",
     "Change",
     "Code",
     "Counts",
+    "Damaged",
     "Diagnostics",
     "DoctorReport",
     "Environment",
@@ -105,6 +113,8 @@ __all__ = [
     "PhraseCount",
     "Problem",
     "Progress",
+    "RestoreResult",
+    "Restored",
     "Sample",
     "Samples",
     "SearchMatch",
@@ -114,21 +124,26 @@ __all__ = [
     "SessionsError",
     "SkillExample",
     "SkillUsage",
+    "Skipped",
     "Stats",
     "StrandedWorkspace",
     "Tops",
     "Usage",
     "UsageReport",
     "UsageRow",
+    "VerifyResult",
     "WorkspaceFile",
     "WorkspaceFiles",
     "analyze",
     "audit",
+    "backup",
     "blame",
     "check_handoff",
     "doctor",
     "export",
     "export_file",
+    "fix",
+    "forget",
     "hand_off",
     "launch",
     "list_files",
@@ -136,9 +151,11 @@ __all__ = [
     "log",
     "migrate",
     "rename",
+    "restore",
     "resume_candidates",
     "search",
     "stats",
     "undo",
     "usage",
+    "verify_archive",
 ]

@@ -16,6 +16,8 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
 
     exclude: tuple[str, ...] = ()
     """Workspace folders, globs, and conversations as `ID`, `AGENT:ID` or a transcript's path."""
+    archive: str = ""
+    """The folder that `backup` copies into, and whose conversations are searched too."""
     terminal: tuple[str, ...] = ()
     """The program and arguments that the desktop starts a terminal with."""
 

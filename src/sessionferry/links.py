@@ -77,6 +77,8 @@ class Copies(Struct, kw_only=True):
     """By copy, each as `AGENT:ID`."""
     workspaces: dict[str, str] = {}
     """By original, so that its copies stay private with that folder once it has been deleted."""
+    are_other_sides: bool = False
+    """A restore made them, because two machines had both gone on."""
 
 
 class Route(Struct):

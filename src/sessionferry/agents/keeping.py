@@ -28,7 +28,11 @@ class Kept(Struct, kw_only=True):
     shared_files: dict[str, int | None] = {}
     """Files that it needs but does not own, each with how many of its bytes (None: all), such as a fork's base."""
     shared_rows: list[StoredRow] = []
-    """Likewise, such as its project's, and those by which the agent knows the version of a database."""
+    """Likewise, such as its project's."""
+    excerpts: dict[str, bytes] = {}
+    """Its own entries of files that list all conversations, for reading only."""
+    version_rows: list[StoredRow] = []
+    """Those by which the agent knows the layout of a database, for one that has to be made anew."""
     memory: str | None = None
     """The folder of its workspace's notes. It is archived once for all that workspace's conversations."""
 
@@ -49,6 +53,10 @@ class Arrival(Struct, frozen=True, kw_only=True):
     """The keeper's `bases` on the machine that it came from."""
     present: Source | None = None
     """What the store has of it now, if it is only behind."""
+    is_from_here: bool = False
+    """It was archived on this machine."""
+    planned: Mapping[str, PlacedFile] = {}
+    """By path, the files that the same plan writes ahead of it."""
 
 
 class PlacedFile(Struct, frozen=True):
@@ -71,8 +79,10 @@ class Placed(Struct, kw_only=True):
     """With absolute paths of databases, each after the rows that it refers to."""
     shared_rows: list[StoredRow] = []
     """Inserted first, and only where they are missing."""
+    old_rows: list[StoredRow] = []
+    """Those that the store has of it now, each ahead of the rows that it refers to. Any not in `rows` are deleted."""
     new_databases: dict[str, str] = {}
-    """Databases that may be made if they are missing, each with the unpacked one whose tables it gets."""
+    """Databases that may be made if they are missing, each with the unpacked one whose layout it gets."""
     memory: str | None = None
     """Where the notes of `Kept.memory` go."""
     changes: Changes = field(default_factory=Changes)
@@ -117,6 +127,16 @@ class Keeper:
 
         return patch_lines(file, {"cwd": only_text(arrival.relocation.apply)}) if file.endswith(".jsonl") else Patches()
 
+    def plan_memory(self, unpacked: str, folder: str) -> Changes:
+        """Brings the notes of one folder into another, without overwriting any."""
+        from sessionferry.agents.kit import memory
+        from sessionferry.agents.kit.project_folders import ProjectFolders
+
+        class Folders(ProjectFolders):
+            agent = self.agent
+
+        return memory.plan_copy(Folders(self.env, folder), unpacked, folder)
+
     def shared_files(self, arrival: Arrival) -> list[PlacedFile]:
         return [PlacedFile(file, self.here(arrival, file), is_shared=True) for file in arrival.kept.shared_files]
 
@@ -132,6 +152,12 @@ class Keeper:
         except LookupError:
             return arrival.relocation.apply(recorded)
         return os.path.join(self.bases().get(name, arrival.bases[name]), *below)
+
+
+def parents_first(rows: list[StoredRow]) -> list[StoredRow]:
+    """From the order of `Parts.rows` to that of `Placed.rows`. The rows of one table keep theirs."""
+    last = {(row.database, row.table): at for at, row in enumerate(rows)}
+    return sorted(rows, key=lambda row: -last[row.database, row.table])
 
 
 def split_at_base(bases: Mapping[str, str], path: str) -> tuple[str, list[str]]:

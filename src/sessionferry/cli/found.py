@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from sessionferry.cli.table import Column, table
 from sessionferry.cli.terminal import Terminal
 from sessionferry.find.snippets import spans
+from sessionferry.notices import texts
 from sessionferry.render.cells import line_spans
 from sessionferry.render.plain import age, counted, from_home, one_line
 
@@ -83,6 +84,7 @@ _COLUMNS = (
 
 def _mark(session: Session) -> str:
     marks = {"automation": session.is_automation, "subagent": session.is_subagent, "archived": session.is_archived}
+    marks["only in archive"] = session.only_in_archive
     return "".join(f"[{name}] " for name, applies in marks.items() if applies)
 
 
@@ -93,3 +95,10 @@ def remark_on_rest(terminal: Terminal, shown: int, total: int, hidden: int) -> N
     if hidden and not total:
         left_out = counted(hidden, "subagent or automated conversation")
         terminal.remark(f"Left out: {left_out}. --include-automation takes them in.")
+
+
+def remind_of_deletion(terminal: Terminal) -> None:
+    if terminal.is_screen and not terminal.wants_json:
+        from sessionferry.operations.backup.reminder import daily_reminder
+
+        terminal.warn(texts(daily_reminder(terminal.env)))

@@ -76,7 +76,7 @@ def _report(terminal: Terminal, outcome: Outcome, plan_was_shown: bool = False) 
         if outcome.blocked:
             show_blocked(terminal, outcome.blocked)
         return
-    terminal.say("Done." if outcome.operation_id else "Nothing to do.", "green", "bold")
+    terminal.say("Done." if outcome.operation_id or outcome.steps else "Nothing to do.", "green", "bold")
     if outcome.session_id:
         terminal.say(f"New conversation: {outcome.session_id}\nResume it: sessions open {outcome.session_id} --launch")
     for step in outcome.next_steps:

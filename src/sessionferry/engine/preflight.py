@@ -50,7 +50,7 @@ class _Places:
         self._origins: dict[str, str] = {}
 
     def follow(self, step: steps.Step) -> None:
-        if isinstance(step, steps.MovePath):
+        if isinstance(step, steps.MovePath | steps.PutDatabase):
             self._origins[step.path] = self.now(step.source)
         elif isinstance(step, steps.RepointLink):
             target = os.path.normpath(os.path.join(os.path.dirname(step.path), step.new))
@@ -144,6 +144,8 @@ def _space(env: Environment, step: steps.Step, places: _Places) -> Iterator[tupl
             yield from [(step.path, len(step.content)), (env.state_dir, len(step.content))]
         case steps.CopyFile():
             yield step.path, _file_size(places.now(step.source))
+        case steps.PutFile():
+            yield from [(step.path, _file_size(step.source)), (env.state_dir, _file_size(step.path))]
         case steps.CopyTree():
             yield step.path, _size_if_copyable(places.now(step.source), step.path)
         case steps.PatchFile():

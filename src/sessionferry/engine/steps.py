@@ -1,6 +1,6 @@
 """The steps that plans are made of. They are plain data: journals store them, so their fields only ever grow.
 
-Missing parent folders are created, and removed again by undo. No step overwrites anything.
+Missing parent folders are created, and removed again by undo. No step but `PutFile` overwrites anything.
 """
 
 from __future__ import annotations
@@ -56,6 +56,27 @@ class CopyFile(_Step):
     patches: Patches = Patches()
     size: int | None = None
     suffix: bytes = b""
+
+
+class PutFile(_Step):
+    """Write a file from one that may be gone once the operation has ended, with patches and a `suffix`.
+
+    Each end is compressed if its name ends in `.zst`. The mtime is now.
+    """
+
+    source: str
+    path: str
+    patches: Patches = Patches()
+    suffix: bytes = b""
+    replaces: str | None = None
+    """The digest of the file that is there now, which goes into the operation's backups."""
+
+
+class PutDatabase(_Step):
+    """Copy a new database into place. Undo keeps it if it has gained rows."""
+
+    source: str
+    path: str
 
 
 class CopyTree(_Step):
@@ -195,6 +216,8 @@ Step = (
     | AppendToFile
     | PatchFile
     | CopyFile
+    | PutFile
+    | PutDatabase
     | CopyTree
     | MovePath
     | RemovePath

@@ -6,6 +6,8 @@ import os
 
 from sessionferry.agents import AGENTS, agent_named
 from sessionferry.agents.interface import Conversation
+from sessionferry.archive.folder import is_snapshot
+from sessionferry.archive.opening import open_source
 from sessionferry.config import config_path
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, explain, failure
@@ -27,7 +29,7 @@ def locate(env: Environment, reference: str, provider: str | None = None) -> Sou
     if not reference:
         raise failure(Code.USAGE, "empty_id", "The conversation id is empty.", "`sessions list` shows the ids.")
     problems: list[Notice] = []
-    sources = all_sources(env, agents, problems)
+    sources = all_sources(env, agents, problems, with_archive=True)
     found = [source for source in sources if source.id == reference]
     if not found and os.path.isfile(env.absolute(reference)):
         found = _in_file(env, os.path.realpath(env.absolute(reference)), sources, agents)
@@ -50,7 +52,7 @@ def locate(env: Environment, reference: str, provider: str | None = None) -> Sou
 
 def open_conversation(source: Source) -> Conversation:
     try:
-        return AGENTS[source.agent].reader().open(source)
+        return open_source(source)
     except OSError as error:
         raise failure(
             Code.UNREADABLE,
@@ -79,6 +81,7 @@ def _are_copies_of_one_subagent(found: list[Source]) -> bool:
 def _in_file(env: Environment, path: str, sources: list[Source], agents: list[str]) -> list[Source]:
     name = os.path.basename(path)
     stored = [each for each in sources if each.path.endswith(name) and os.path.realpath(each.path) == path]
+    stored = stored[:1] if is_snapshot(path) else stored  # Its subagents are in the same file, and follow it.
     loose = (AGENTS[agent].reader().identify(env, path) for agent in agents)
     if found := stored or next(([source] for source in loose if source), []):
         return found

@@ -60,6 +60,9 @@ class Filters(Struct, frozen=True, kw_only=True):
         given = (self.days, self.since, self.until, self.workspace, self.repo, self.branch, self.query, self.session_id)
         return any(each not in (None, "") for each in given)
 
+    def period(self, env: Environment) -> Period:
+        return Period.of(env.now_ms(), self.since, self.until, self.days)
+
 
 class Selection(Struct):
     index: Index
@@ -93,19 +96,21 @@ class Selection(Struct):
 
 
 def with_selection(env: Environment, filters: Filters, query: Callable[[Selection], T], progress: Progress) -> T:
-    period = Period.of(env.now_ms(), filters.since, filters.until, filters.days)
+    period = filters.period(env)  # A mistake in it is told before any indexing.
+    return consult(
+        env, filters.agents, lambda index, warnings: query(select(env, index, filters, period, warnings)), progress
+    )
 
-    def select(index: Index, warnings: list[Notice]) -> T:
-        passing = _passing(env, index, filters, period)
-        shown = {
-            entry.row: entry
-            for entry in passing
-            if not (entry.is_automation or entry.is_subagent) or _is_asked_for(entry, filters)
-        }
-        warnings = warnings + _damage(index, filters, shown)
-        return query(Selection(index, shown, len(passing) - len(shown), warnings, period, filters.include_rewound))
 
-    return consult(env, filters.agents, select, progress)
+def select(env: Environment, index: Index, filters: Filters, period: Period, warnings: list[Notice]) -> Selection:
+    passing = _passing(env, index, filters, period)
+    shown = {
+        entry.row: entry
+        for entry in passing
+        if not (entry.is_automation or entry.is_subagent) or _is_asked_for(entry, filters)
+    }
+    warnings = warnings + _damage(index, filters, shown)
+    return Selection(index, shown, len(passing) - len(shown), warnings, period, filters.include_rewound)
 
 
 def _passing(env: Environment, index: Index, filters: Filters, period: Period) -> list[Entry]:

@@ -22,6 +22,7 @@ from sessionferry.model import Source
 from sessionferry.notices import Notice, distinct, notice
 from sessionferry.privacy import Exclusions
 from sessionferry.progress import SILENT, Progress
+from sessionferry.storage import files
 
 T = TypeVar("T")
 
@@ -83,17 +84,18 @@ def start_with_tool_text(env: Environment, agents: Collection[str], progress: Pr
 
 
 def all_sources(
-    env: Environment, agents: Collection[str] = AGENTS, problems: list[Notice] | None = None
+    env: Environment, agents: Collection[str] = AGENTS, problems: list[Notice] | None = None, with_archive: bool = False
 ) -> list[Source]:
     """Every conversation in the stores, excluded and empty ones too, without reading any.
 
-    `problems` gains a notice for each store that could not be looked into.
+    `problems` gains a notice for each store that could not be looked into. `with_archive` adds those that only
+    the archive has.
     """
     exclusions = Exclusions.of(env)
 
     def look(index: Index, _: list[Notice]) -> list[Source]:
         cache = IndexedCache(index, may_keep_titles=not exclusions)
-        sources = discover(env, cache, agents)
+        sources = discover(env, cache, agents, with_archive)
         if problems is not None:
             problems.extend(cache.notices)
         return sources
@@ -142,6 +144,11 @@ def _with_index(
         with suppress(*_TROUBLE):
             return mending(overlay, [] if is_sandboxed else warnings)
     return mending(_MEMORY, [] if is_sandboxed and os.path.exists(own) else warnings)
+
+
+def index_stamp(env: Environment) -> str:
+    """Changes whenever a query has found that a store has."""
+    return files.database_stamp(_own_path(env))
 
 
 def _own_path(env: Environment) -> str:

@@ -13,6 +13,8 @@ from msgspec import Struct
 from sessionferry import paths
 from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Bookmarkable, Conversation, Skimmable
+from sessionferry.archive.folder import is_snapshot
+from sessionferry.archive.opening import open_source
 from sessionferry.errors import explain
 from sessionferry.index.checksums import CHECKED_AT_ONCE_BYTES, checksums_of, still_hold
 from sessionferry.index.chunks import Chunk, Packer
@@ -100,6 +102,8 @@ def begin_digest(job: Job) -> Digest:
         with files.noting(opened):
             yield from chunks
         opened.pop(job.source.path, None)
+        if is_snapshot(job.source.path):  # It was read from unpacked files, which are gone by now.
+            opened.clear()
         result.details.side_files = opened | (job.earlier.side_files if job.earlier and result.is_addition else {})
 
     if not result.details.is_excluded:
@@ -114,7 +118,9 @@ def _opened(job: Job) -> Digest:
     if earlier and (bookmark := earlier.bookmark) and still_hold(source.path, bookmark.checksums, is_checked):
         checksums = checksums_of(source.path, bookmark.checksums)
         conversation = reader.open_after(source, bookmark.place)
-    if conversation is None:
+    if is_snapshot(source.path):
+        conversation, earlier = open_source(source), None
+    elif conversation is None:
         # Taken before the reading, so that an edit meanwhile shows next time.
         can_resume = "open_after" in vars(reader) and source.size >= BOOKMARK_FROM_BYTES
         checksums = checksums_of(source.path) if can_resume else None
@@ -236,6 +242,7 @@ def describe(source: Source, info: Info, tally: Tally) -> Session:
         branch=info.branch,
         parent_session_id=info.parent_id,
         copied_from=info.copied_from,
+        only_in_archive=is_snapshot(source.path),
         **{attribute_of(key): value for key, value in info.extra.items()},
     )
 

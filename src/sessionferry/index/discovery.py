@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -10,11 +11,13 @@ import stringzilla
 
 from sessionferry.agents import AGENTS
 from sessionferry.agents.kit.discovery import DiscoveryCache
+from sessionferry.archive.folder import Archive, ids_in
 from sessionferry.environment import Environment
 from sessionferry.errors import SessionsError, explain
 from sessionferry.index.database import Index
 from sessionferry.model import Source
 from sessionferry.notices import notice
+from sessionferry.storage import files
 
 T = TypeVar("T")
 
@@ -27,6 +30,9 @@ class IndexedCache(DiscoveryCache):
         self.agent: str | None = None
         """Whose store is being asked."""
         self.recalled: set[str] = set()
+        self.unchanged: set[str] = set()
+        """The agents whose stores have said that the index is up to date with them."""
+        self.archive_state: object = None
 
     def recall(
         self, key: str, stamp: str, shape: type[T], find: Callable[[T | None], T], has_titles: bool = True
@@ -52,14 +58,15 @@ class RefreshCache(IndexedCache):
 
     def __init__(self, index: Index, may_keep_titles: bool) -> None:
         super().__init__(index, may_keep_titles)
-        self.unchanged: set[str] = set()
         self.new_states: dict[str, int] = {}
 
     def is_indexed(self, agent: str, state: object) -> bool:
         if self._index.has_base:  # Other commands change the base without this index knowing.
             return False
         try:
-            fingerprint = fingerprint_of(msgspec.msgpack.encode((AGENTS[agent].parser_version, state)))
+            fingerprint = fingerprint_of(
+                msgspec.msgpack.encode((AGENTS[agent].parser_version, state, self.archive_state))
+            )
         except UnicodeEncodeError:
             return False
         if self._index.store_state(agent) == fingerprint:
@@ -83,13 +90,32 @@ def fingerprint_of_source(source: Source) -> int:
     return fingerprint_of(state.encode("utf-8", "surrogatepass"))
 
 
-def discover(env: Environment, cache: IndexedCache, agents: Iterable[str]) -> list[Source]:
-    sources: list[Source] = []
+def discover(env: Environment, cache: IndexedCache, agents: Iterable[str], with_archive: bool) -> list[Source]:
+    """`with_archive`: also the conversations that only the archive has."""
+    archive, sources = Archive.of(env) if with_archive else None, list[Source]()
+    operations = os.path.join(env.state_dir, "operations")
     for name in agents:
-        cache.agent = name
+        cache.agent, start = name, len(sources)
         try:
+            names = _names_in(archive, name, cache) if archive else []
+            # Where an archived conversation's folder is now depends on the renames since.
+            cache.archive_state = (archive, names, files.stamp(operations)) if names else None
             sources.extend(AGENTS[name].store.discover(env, cache))
+            if archive and names and name not in cache.unchanged:
+                stored = {source.id for source in sources[start:]}
+                if not ids_in(names) <= stored:
+                    from sessionferry.archive.sources import only_in_archive
+
+                    sources += only_in_archive(env, cache, archive, name, stored)
         except (OSError, UnicodeError, SessionsError) as error:
             cause = explain(error).notice
             cache.warn(notice("store_unreadable", "{agent}: {cause}", agent=AGENTS[name].label, cause=cause))
     return sources
+
+
+def _names_in(archive: Archive, agent: str, cache: DiscoveryCache) -> list[str]:
+    try:
+        return archive.names(agent)
+    except OSError as error:
+        cache.warn(files.skipped(archive.path, error))
+        return []

@@ -47,6 +47,8 @@ class _SharedFacts(Struct, kw_only=True, rename="camel", omit_defaults=True, gc=
     """The git branch that it last recorded."""
     parent_session_id: str | None = None
     copied_from: str | None = None
+    only_in_archive: bool = False
+    """Its agent no longer has it. `filePath` is then its file in the archive."""
 
 
 def attribute_of(key: str) -> str:

@@ -80,7 +80,9 @@ class _Look:
     def __init__(self, env: Environment, index: Index, agents: Collection[str], exclusions: Exclusions) -> None:
         self._index = index
         self.cache = RefreshCache(index, may_keep_titles=not exclusions)
-        self._sources = {fingerprint_of_source(source): source for source in discover(env, self.cache, agents)}
+        self._sources = {
+            fingerprint_of_source(source): source for source in discover(env, self.cache, agents, with_archive=True)
+        }
         self.agents = [agent for agent in agents if agent not in self.cache.unchanged]
 
     def differences(self, only_agent: str | None = None) -> tuple[list[Source], set[str]]:

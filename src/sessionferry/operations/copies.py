@@ -66,7 +66,7 @@ class WrittenConversation(msgspec.Struct, kw_only=True):
     def find_source(self, env: Environment) -> Source | None:
         """What it was made from, in its store or as the file outside any that was named."""
         agent = self.source.partition(":")[0]
-        stored = all_sources(env, [agent])
+        stored = all_sources(env, [agent], with_archive=True)
         found = [each for each in stored if each.reference == self.source]
         if os.path.isfile(self.source_path) and all(each.path != self.source_path for each in stored):
             return AGENTS[agent].reader().identify(env, self.source_path)

@@ -9,6 +9,9 @@ from functools import cache
 from sessionferry import paths
 from sessionferry.agents import AGENTS
 from sessionferry.agents.kit.discovery import DiscoveryCache
+from sessionferry.archive.folder import Archive, is_snapshot
+from sessionferry.archive.opening import Archived, open_source
+from sessionferry.archive.sources import only_in_archive
 from sessionferry.engine.journal import Operation, operations
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, explain, failure
@@ -46,7 +49,7 @@ class Ancestry:
 
     def info(self, source: Source) -> Info:
         if (key := (source.id, source.path)) not in self._infos:
-            self._infos[key] = AGENTS[source.agent].reader().open(source).info
+            self._infos[key] = open_source(source).info
         return self._infos[key]
 
     def require_gone(self, reference: str) -> None:
@@ -67,6 +70,10 @@ class Ancestry:
     def parents(self, source: Source, info: Info) -> Iterator[str]:
         """Those that started it, that it was forked from, or that its turns were copied from."""
         yield from self.recorded(source.reference)
+        if is_snapshot(source.path):  # It may have been made on another machine, of whose operations we know nothing.
+            originals = source.facts_as(Archived).originals
+            self.last_workspaces = {each: at for each, at in originals.items() if at} | self.last_workspaces
+            yield from originals
         if info.parent_id:
             yield f"{source.agent}:{info.parent_id}"
         if info.copied_from:
@@ -120,6 +127,9 @@ class Ancestry:
         try:
             for source in AGENTS[agent].store.discover(self._env, discovery):
                 by_id.setdefault(source.id, []).append(source)
+            # A damaged file in the archive is no reason to doubt that a conversation is gone.
+            for source in only_in_archive(self._env, DiscoveryCache(), Archive.of(self._env), agent, by_id):
+                by_id[source.id] = [source]
         except (OSError, SessionsError) as error:
             discovery.warn(explain(error).notice)
         self._warnings[agent] = discovery.notices
@@ -136,5 +146,5 @@ class Ancestry:
 
 def _first_turn(source: Source) -> str | None:
     """The identity of a conversation's first turn, which its copies share."""
-    history = AGENTS[source.agent].reader().open(source).history()
+    history = open_source(source).history()
     return next((turn.identity(source.agent) for turn in history if turn.kind not in UNNUMBERED), None)

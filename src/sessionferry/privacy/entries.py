@@ -12,6 +12,7 @@ from msgspec import Struct
 from sessionferry import paths
 from sessionferry.agents import AGENTS
 from sessionferry.agents.kit.discovery import DiscoveryCache
+from sessionferry.archive.folder import is_snapshot
 from sessionferry.config import config_path, load_config
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, failure
@@ -127,8 +128,15 @@ class Exclusions(Struct, frozen=True):
 
     def _holds_transcript(self, source: Source) -> bool:
         """A place that holds a whole store, as `~` does, is meant as a workspace."""
-        store = os.path.dirname(source.root) if source.root == source.path else source.root
-        return self.holds(source.path) and not self.holds(store)
+        path, root = source.path, source.root
+        if is_snapshot(path):
+            from sessionferry.archive.opening import Archived
+
+            archived = source.facts_as(Archived)
+            if self.holds(archived.workspace):  # As the other machine spelled it, or before a rename.
+                return True
+            path, root = archived.transcript, archived.store
+        return self.holds(path) and not self.holds(os.path.dirname(root) if root == path else root)
 
 
 def _is_named_after(name: str, id_: str) -> bool:

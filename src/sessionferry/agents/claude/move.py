@@ -31,7 +31,7 @@ _POINTER = re.compile(r"(?<=[\\/]projects[\\/])([\w-]+)([\\/])([\w-]+)")
 _IS_SUMMARY = re.compile(rb'"isCompactSummary":\s*true')
 
 
-class _Rewriter(Rewriter):
+class RowRewriter(Rewriter):
     """The `environment` attachment stays: the agent compares it with its folder, and tells the model of the move."""
 
     workspace_fields = (
@@ -51,7 +51,7 @@ class _Rewriter(Rewriter):
             return patch_lines(path, self.record_patches, end)
         if path.endswith((store.META_SUFFIX, _LISTING_FILE)):
             rules = dict.fromkeys(_SIDE_FILE_FIELDS, only_text(self.new_workspace))
-            return document_patches(path, rules | {"entries.*.fullPath": only_text(self._repoint)})
+            return document_patches(path, rules | {"entries.*.fullPath": only_text(self.repoint)})
         return Patches()
 
     def record_patches(self, line: bytes, offset: int) -> list[Patch]:
@@ -76,9 +76,9 @@ class _Rewriter(Rewriter):
 
     def _pointer_rules(self, fields: Sequence[str]) -> Rules:
         previews = dict.fromkeys(_PREVIEW_FIELDS, only_text(self._repoint_preview))
-        return {**self.rules(), **previews, **dict.fromkeys(fields, only_text(self._repoint))}
+        return {**self.rules(), **previews, **dict.fromkeys(fields, only_text(self.repoint))}
 
-    def _repoint(self, text: str) -> str:
+    def repoint(self, text: str) -> str:
         """Paths into the store: of a conversation's files, and of memory."""
 
         def moved(pointer: re.Match[str]) -> str:
@@ -94,13 +94,13 @@ class _Rewriter(Rewriter):
         if not result.startswith(SPILL_START):
             return result
         heading, gap, preview = result.partition("\n\n")
-        return self._repoint(heading) + gap + preview
+        return self.repoint(heading) + gap + preview
 
 
 def plan_rename(env: Environment, rename: Rename) -> Changes:
     root = store.default_root(env)
     folders = Folders(env, root, rename)
-    renaming = Renaming(folders, rename, _Rewriter)
+    renaming = Renaming(folders, rename, RowRewriter)
     stays_in_use = rename.keep_source or any(renaming.is_moved(each.workspace) for each in renaming.staying)
     own = Changes()
     for path, config in folders.configs.items():
@@ -131,7 +131,7 @@ def _repository_warnings(rename: Rename) -> list[Notice]:
 
 def plan_migration(env: Environment, migration: Migration) -> Migrated:
     folders = Folders(env, migration.source.root)
-    migrated = project_copies.plan_migration(folders, migration, _Rewriter)
+    migrated = project_copies.plan_migration(folders, migration, RowRewriter)
     info, warnings = read.open(migration.source).info, migrated.changes.warnings
     owner = folders.memory_owner(info.workspace or migration.workspace)
     if migration.copy_memory and not os.path.isdir(os.path.join(folders.folder_of(owner), "memory")):

@@ -17,7 +17,6 @@ from sessionferry.engine.plan import Changes, Touched
 from sessionferry.engine.steps import CopyFile, InsertRow, PatchFile, RowChange, Step
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, failure
-from sessionferry.model import Kind
 from sessionferry.notices import notice
 from sessionferry.paths import Relocation, is_within
 from sessionferry.storage import sqlite
@@ -244,7 +243,8 @@ class _Copier:
 
     def _thread_row(self, opened: sqlite.Database, thread_id: str) -> sqlite.Row:
         copy = self._copies[thread_id]
-        row = next(sql.rows_with(opened, "threads", "id", [thread_id]), None) or self._row_from_rollout(thread_id)
+        row = next(sql.rows_with(opened, "threads", "id", [thread_id]), None)
+        row = row or self._threads.row_from_rollout(thread_id) | {"archived": int(copy.is_archived)}
         row = {name: value for name, value in row.items() if name not in _NOT_COPIED}
         row |= self._rewriter.thread_columns(row, copy.relocation)
         row |= {"id": copy.id, "rollout_path": self.path(self._threads.live(thread_id)), "name": copy.name or None}
@@ -253,17 +253,3 @@ class _Copier:
         if parent := row.get("attached_thread_parent_id"):
             row["attached_thread_parent_id"] = self._new_ids.get(parent, parent)
         return row if copy.is_archived else row | {"archived": 0, "archived_at": None}
-
-    def _row_from_rollout(self, thread_id: str) -> sqlite.Row:
-        """For a thread that was never registered, such as a file brought over from another machine."""
-        header = self._threads.headers[self._threads.live(thread_id).id]
-        thread = self._threads.open(thread_id)
-        info = thread.info
-        preview = next((turn.text for turn in thread.history() if turn.kind is Kind.USER), "")
-        return database.new_thread_row(preview, info.created_ms or 0, info.updated_ms or 0) | {
-            "cwd": info.workspace,
-            "source": info.extra.get("source", "cli"),
-            "model_provider": str(header.model_provider or config.VENDOR),
-            "history_mode": header.history_mode or "legacy",
-            "archived": int(self._copies[thread_id].is_archived),
-        }

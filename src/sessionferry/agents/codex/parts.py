@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cached_property
 
-from sessionferry.agents.codex import database, read, store
+from sessionferry.agents.codex import config, database, read, store
 from sessionferry.agents.codex.records import Header, read_header
 from sessionferry.agents.codex.store import Facts, Rollout
 from sessionferry.agents.kit import sql
@@ -16,7 +16,7 @@ from sessionferry.agents.parts import Parts, StoredRow
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, failure
-from sessionferry.model import Source
+from sessionferry.model import Kind, Source
 from sessionferry.notices import Notice, notice
 from sessionferry.paths import is_within
 from sessionferry.storage import sqlite
@@ -98,15 +98,34 @@ class Threads:
         others = (file for file in self.rollouts.values() if file.thread_id not in thread_ids)
         return [file for file in others if any(base.thread_id in thread_ids for base in self.ancestry(file.id))]
 
-    def with_subagents(self, thread_id: str) -> list[str]:
+    def parent_of(self, thread_id: str) -> str:
+        return (self.headers.get(thread_id) or Header()).parent_id or self.row(thread_id).parent_id
+
+    @cached_property
+    def _children(self) -> dict[str, list[str]]:
         children: dict[str, list[str]] = {}
         for child in sorted(self.files):
-            header = self.headers.get(child) or Header()
-            children.setdefault(header.parent_id or self.row(child).parent_id, []).append(child)
+            children.setdefault(self.parent_of(child), []).append(child)
+        return children
+
+    def with_subagents(self, thread_id: str) -> list[str]:
         family = [thread_id]
         for parent in family:
-            family += [child for child in children.pop(parent, []) if child not in family]
+            family += [child for child in self._children.get(parent, []) if child not in family]
         return family
+
+    def row_from_rollout(self, thread_id: str) -> sqlite.Row:
+        """For a thread that was never registered, such as a file brought over from another machine."""
+        header = self.headers[self.live(thread_id).id]
+        thread = self.open(thread_id)
+        info = thread.info
+        preview = next((turn.text for turn in thread.history() if turn.kind is Kind.USER), "")
+        return database.new_thread_row(preview, info.created_ms or 0, info.updated_ms or 0) | {
+            "cwd": info.workspace,
+            "source": info.extra.get("source", "cli"),
+            "model_provider": str(header.model_provider or config.VENDOR),
+            "history_mode": header.history_mode or "legacy",
+        }
 
 
 def _unreadable(cause: Notice) -> Notice:
@@ -138,9 +157,9 @@ def parts(env: Environment, source: Source) -> Parts:
     files = sorted((file for id in family for file in threads.files[id]), key=lambda file: file != live)
     both_forms = (path for file in files for path in (file.path, file.path + ".zst") if os.path.exists(path))
     bases = (base.thread_id for file in files for base in threads.ancestry(file.id))
-    rows = [row for path in database.writable_copies(env, root) for row in _rows(root, path, family)]
+    rows = [row for path in database.writable_copies(env, root) for _, row in rows_of(root, path, family)]
     for path in store.databases(env, root, store.SCREEN_DATABASE):
-        rows += _rows(root, path, [file.id for file in files])
+        rows += (row for _, row in rows_of(root, path, [file.id for file in files]))
     return Parts(
         base=root,
         conversations=[threads.touched(id) for id in family],
@@ -152,10 +171,13 @@ def parts(env: Environment, source: Source) -> Parts:
     )
 
 
-def _rows(root: str, path: str, ids: list[str]) -> Iterator[StoredRow]:
+def rows_of(root: str, path: str, ids: list[str] | None) -> Iterator[tuple[str, StoredRow]]:
+    """Those of these threads, or of all, each with its thread's id."""
+    name = os.path.relpath(path, root)
     with sqlite.reading(path) as opened:
         for table in database.tables_to_delete_from(opened):
-            key = sql.key_columns(opened, table)
+            key, columns = sql.key_columns(opened, table), sqlite.columns(opened, table)
             for column in ["id"] if table == "threads" else ["thread_id", "child_thread_id"]:
-                for row in sql.rows_with(opened, table, column, ids):
-                    yield StoredRow(os.path.relpath(path, root), table, *sql.split(row, key))
+                if column in columns:
+                    found = sqlite.select(opened, table) if ids is None else sql.rows_with(opened, table, column, ids)
+                    yield from ((row[column], StoredRow(name, table, *sql.split(row, key))) for row in found)

@@ -103,16 +103,16 @@ class Rewriter:
 
     def move_screen_cache(self, env: Environment) -> list[Step]:
         """Codex's cache of what it draws holds byte offsets too. Emptying it would hide a fork's inherited turns."""
-        shifted = {id: _offsets(done.patches) for id, done in self.done.items() if done.patches}
+        shifts = {id: _offsets(done.patches) for id, done in self.done.items() if done.patches}
 
         def changes(opened: sqlite.Database, table: str, key: list[str]) -> list[RowChange]:
             if not any(map(_is_offset, sqlite.columns(opened, table))):
                 return []
-            rows = sql.rows_with(opened, table, "thread_id", shifted)
+            rows = sql.rows_with(opened, table, "thread_id", shifts)
             return [
                 change
                 for row in rows
-                for change in sql.updates(table, row, key, _shifted(row, shifted[row["thread_id"]]))
+                for change in sql.updates(table, row, key, shifted(row, shifts[row["thread_id"]]))
             ]
 
         return database.change_screen_cache(env, self._threads.root, changes)
@@ -120,13 +120,13 @@ class Rewriter:
     def copy_screen_cache(self, env: Environment) -> list[Step]:
         """Codex fills the cache for the rollout that it resumes, but never for a base."""
         bases = {base for id in self.done if (base := self._threads.base_of(id)) and base in self.done}
-        shifted = {id: _offsets(self.done[id].patches) for id in bases}
+        shifts = {id: _offsets(self.done[id].patches) for id in bases}
 
         def changes(opened: sqlite.Database, table: str, key: list[str]) -> list[RowChange]:
             # An earlier copy under the same id may have been opened, and then undone.
             left_behind = sql.rows_with(opened, table, "thread_id", [self._new_ids[id] for id in self.done])
             copies = (
-                row | _shifted(row, shifted[row["thread_id"]]) | {"thread_id": self._new_ids[row["thread_id"]]}
+                row | shifted(row, shifts[row["thread_id"]]) | {"thread_id": self._new_ids[row["thread_id"]]}
                 for row in sql.rows_with(opened, table, "thread_id", bases)
             )
             return [
@@ -162,5 +162,5 @@ def _is_offset(column: str) -> bool:
     return column.endswith("byte_offset")
 
 
-def _shifted(row: sqlite.Row, shift: Callable[[Any], Any]) -> sqlite.Row:
+def shifted(row: sqlite.Row, shift: Callable[[Any], Any]) -> sqlite.Row:
     return {name: shift(value) for name, value in row.items() if _is_offset(name)}

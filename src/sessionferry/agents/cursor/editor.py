@@ -195,6 +195,12 @@ def _tabs(database: Database) -> dict[str, Any]:
     return {tab["tabId"]: tab for tab in found if text_at(tab, "tabId") and list_at(tab, "bubbles")}
 
 
+def only_tab(path: str, chat_id: str) -> tuple[str, object]:
+    """The key and the value of the row of tabs, as if it had no other."""
+    with sqlite.reading(path) as database:
+        return _TABS_KEY, {"tabs": [tab for tab_id, tab in _tabs(database).items() if tab_id == chat_id]}
+
+
 def composer_turns(path: str, chat_id: str, notes: Notes) -> Iterator[Turn]:
     with sqlite.reading(path) as database:
         if not (composer := _COMPOSER.decode_or(_value(database, f"composerData:{chat_id}"))):

@@ -21,9 +21,13 @@ _KEY_PREFIXES = ("bubbleId", "checkpointId", "messageRequestContext", "codeBlock
 
 
 def parts(env: Environment, source: Source) -> Parts:
+    return with_subagents(source, children(env))
+
+
+def with_subagents(source: Source, by_parent: dict[str, list[Source]]) -> Parts:
     """A copy in another of Cursor's roots has a path that starts with `..`."""
     found = Parts(base=source.root, conversations=[])
-    for member in _family(env, source):
+    for member in _family(source, by_parent):
         workspace = read.open(member).info.workspace
         found.conversations.append(Touched(agent=NAME, root=member.root, id=member.id, workspace=workspace))
         for copy in member.facts_as(Chat).copies:
@@ -35,14 +39,18 @@ def parts(env: Environment, source: Source) -> Parts:
     return found
 
 
-def _family(env: Environment, source: Source) -> list[Source]:
-    children: dict[str, list[Source]] = {}
-    for other in store.discover(env, DiscoveryCache()):
-        if other.id != source.id:
-            children.setdefault(other.facts_as(Chat).parent_id, []).append(other)
-    family = [source]
+def children(env: Environment) -> dict[str, list[Source]]:
+    by_parent: dict[str, list[Source]] = {}
+    for source in store.discover(env, DiscoveryCache()):
+        by_parent.setdefault(source.facts_as(Chat).parent_id, []).append(source)
+    return by_parent
+
+
+def _family(source: Source, by_parent: dict[str, list[Source]]) -> list[Source]:
+    family, ids = [source], {source.id}
     for member in family:
-        family += children.pop(member.id, [])
+        family += [child for child in by_parent.get(member.id, ()) if child.id not in ids]
+        ids.update(child.id for child in by_parent.get(member.id, ()))
     return family
 
 

@@ -34,6 +34,17 @@ def locations(env: Environment) -> list[str]:
     return list(dict.fromkeys([_data_folder(env), *_cli_folders(env), *editors]))
 
 
+def folders(env: Environment) -> dict[str, str]:
+    """Every root that there may be, by the names that archives hold."""
+    cli, editors = _cli_folders(env), _editor_folders(env)
+    return {
+        "data": _data_folder(env),
+        **dict(zip(("cli", "cli-home", "cli-xdg", "cli-config"), cli, strict=True)),
+        "editor": editors[0],
+        "editor-config": editors[-1],
+    }
+
+
 def _data_folder(env: Environment) -> str:
     return env.folder("CURSOR_DATA_DIR", ".cursor")
 

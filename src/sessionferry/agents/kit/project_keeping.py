@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 from functools import cached_property
 
-from sessionferry.agents.keeping import Arrival, Keeper, Kept, Placed, PlacedFile, own_files
+from sessionferry.agents.keeping import Arrival, Keeper, Kept, Placed, PlacedFile, own_files, split_at_base
+from sessionferry.agents.kit import memory
 from sessionferry.agents.kit.project_copies import Batch, Rewriter, Route
 from sessionferry.agents.kit.project_folders import ProjectFolders
 from sessionferry.agents.parts import Parts
+from sessionferry.engine.plan import Changes
 from sessionferry.engine.steps import CopyTree
 from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Source
@@ -69,6 +71,10 @@ class ProjectKeeper(Keeper):
         copies = (step for step in rewriter.more_steps() if isinstance(step, CopyTree))
         shared += [PlacedFile(step.source, self.here(arrival, step.path), is_shared=True) for step in copies]
         return Placed(files=[*shared, *reversed(own)], memory=_memory_of(ours, arrival.workspace))
+
+    def plan_memory(self, unpacked: str, folder: str) -> Changes:
+        name, _ = split_at_base(self.bases(), folder)
+        return memory.plan_copy(self.folders(self.bases()[name]), unpacked, folder)
 
     def rewriter_for(self, arrival: Arrival, folders: ProjectFolders, batch: Batch, route: Route) -> Rewriter:
         """For an agent whose records also name the store itself, which `moved` maps."""

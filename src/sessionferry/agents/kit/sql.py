@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from sessionferry.agents.parts import StoredRow
 from sessionferry.engine.steps import ChangeRows, DeleteRow, RowChange, Step, UpdateRow
 from sessionferry.storage import sqlite
 from sessionferry.storage.sqlite import Database, Row, quoted
@@ -70,6 +71,15 @@ def with_dependents(database: Database, table: str, column: str, value: object) 
             if child != table:
                 yield from with_dependents(database, child, child_column, row[parent_column])
         yield table, *split(row, key)
+
+
+def whole_tables(database: Database, path: str, names: Collection[str]) -> list[StoredRow]:
+    """All rows of those of the tables that this release has."""
+    return [
+        StoredRow(path, table, {}, row)
+        for table in sorted(sqlite.tables(database).intersection(names))
+        for row in sqlite.select(database, table)
+    ]
 
 
 def transaction(path: str, changes: Sequence[RowChange]) -> list[Step]:

@@ -288,15 +288,10 @@ class _Copier:
 
     def _with_new_data(self, each: Placement, found: list[Row], relocation: Relocation | None) -> Iterator[Row]:
         rules: dict[str, Any] = dict.fromkeys(_ID_FIELDS, only_text(self._renewed))
-        if not each.takes_snapshots:
-            rules["snapshot"] = lambda snapshot: {} if isinstance(snapshot, dict) else snapshot
-        elif relocation:
+        if each.takes_snapshots and relocation:
             rules[_CHANGED_FILES[each.layout][1]] = only_text(relocation.apply)
-        for row in found:
-            if "data" not in row:
-                yield row
-            elif each.takes_snapshots or not _lists_changed_files(text_at(row, "data")):
-                yield row | {"data": _rewritten(text_at(row, "data"), rules)}
+        for row in found if each.takes_snapshots else filter(None, map(without_undo, found)):
+            yield row | {"data": _rewritten(text_at(row, "data"), rules)} if "data" in row else row
 
     def _inserted(self, table: str, row: Row) -> InsertRow:
         row = row | {name: self._renewed(row[name]) for name in _ID_COLUMNS if name in row}
@@ -306,7 +301,10 @@ class _Copier:
         return self.new_ids.get(old_id, old_id)
 
 
-def _lists_changed_files(data: str) -> bool:
-    """Undoing a `patch` part without its snapshot would delete those files, in the original's folder."""
-    part = records.PART.decode_or(data) if '"patch"' in data else None
-    return part is not None and part.type == "patch"
+def without_undo(row: Row) -> Row | None:
+    """For where its snapshots are not. Undoing a `patch` part without them would delete its files, so it goes."""
+    data = text_at(row, "data")
+    if '"patch"' in data and (part := records.PART.decode_or(data)) and part.type == "patch":
+        return None
+    emptied = {"snapshot": lambda snapshot: {} if isinstance(snapshot, dict) else snapshot}
+    return row | {"data": _rewritten(data, emptied)} if '"snapshot"' in data else row

@@ -145,7 +145,7 @@ class Placement(NamedTuple):
         return located
 
 
-def _recorded_project(database: Database, row: Row) -> Project:
+def recorded_project(database: Database, row: Row) -> Project:
     """A project's row names one of its checkouts only, so the root is worked out from the conversation's `path`."""
     project = next(iter(sqlite.select(database, "project", "id = ?", row["project_id"])), {})
     directory, path, worktree = text_at(row, "directory"), row.get("path"), text_at(project, "worktree")
@@ -181,7 +181,7 @@ def place_after_rename(env: Environment, database: Database, rename: Rename) -> 
     for layout, row in schema.sessions(database):
         directory = text_at(row, "directory")
         if moved(directory) != directory and row["id"] not in rename.leave:
-            before = _recorded_project(database, row)
+            before = recorded_project(database, row)
             whole = before.is_git and relocation.covers(before.root)
             placements.append(
                 Placement(layout, row, before, project_after(layout, before, directory), moved(directory), whole)
@@ -201,7 +201,7 @@ def place_in_workspace(env: Environment, database: Database, session_id: str, wo
         Placement(
             layout,
             row,
-            _recorded_project(database, row),
+            recorded_project(database, row),
             repository or plain_project(workspace, layout),
             as_in_columns(workspace),
             takes_snapshots=is_same(text_at(row, "directory"), workspace),

@@ -41,12 +41,13 @@ _PATH_IN_CONFIG = re.compile(
 )
 
 
-def snapshot_steps(env: Environment, before: Project, after: Project, rename: Rename) -> Iterator[Step]:
+def snapshot_folder(env: Environment, project: Project) -> str:
     """The undo history is a git directory for each checkout, named after the checkout's path."""
-    old, new = (
-        os.path.join(store.data_folder(env), "snapshot", each.id, digest(as_on_disk(each.root)))
-        for each in (before, after)
-    )
+    return os.path.join(store.data_folder(env), "snapshot", project.id, digest(as_on_disk(project.root)))
+
+
+def snapshot_steps(env: Environment, before: Project, after: Project, rename: Rename) -> Iterator[Step]:
+    old, new = snapshot_folder(env, before), snapshot_folder(env, after)
     if old == new or not os.path.isdir(old):
         return
     moved = rename.relocation.apply

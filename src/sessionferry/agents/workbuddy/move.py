@@ -43,7 +43,7 @@ _SPILL_FIELDS = ("output", "output.text", "output.*.text", f"{_VIEW}.content", f
 _FILE_URI = re.compile(r"file://(?P<slash>/(?=[A-Za-z](?::|%3[Aa])))?")
 
 
-class _Rewriter(Rewriter):
+class RecordRewriter(Rewriter):
     workspace_fields = ("cwd", "meta.cwd")
     id_fields = (
         "sessionId",
@@ -158,7 +158,7 @@ def _rename_in(env: Environment, root: str, rename: Rename, registry: Registry |
     folders = Folders(env, root, listed_folders(registry))
     deleted = {key for key, row in registry.sessions.items() if store.is_deleted(row)} if registry else set()
     renaming = Renaming(
-        folders, replace(rename, leave=rename.leave | deleted) if rename.keep_source else rename, _Rewriter
+        folders, replace(rename, leave=rename.leave | deleted) if rename.keep_source else rename, RecordRewriter
     )
     own = _plan_rows(renaming, registry) if registry else Changes()
     if not rename.keep_source:
@@ -175,7 +175,7 @@ def _rename_in(env: Environment, root: str, rename: Rename, registry: Registry |
         )
     changes = renaming.plan(own)
     if changes.steps or changes.deletions:
-        changes.next_steps += _next_steps(env, root, rename.relocation.new)
+        changes.next_steps += next_steps(env, root, rename.relocation.new)
         if rename.keep_source:  # A running app would lose even a copied setting.
             changes.touched.append(replace(folders.touched(None, rename.relocation.new), is_new=True))
     return changes
@@ -208,7 +208,7 @@ def plan_migration(env: Environment, migration: Migration) -> Migrated:
     root, workspace = migration.source.root, migration.workspace
     with registry_of(root) as registry:
         folders = Folders(env, root, listed_folders(registry))
-        migrated = project_copies.plan_migration(folders, migration, _Rewriter)
+        migrated = project_copies.plan_migration(folders, migration, RecordRewriter)
         changes = migrated.changes
         if migration.copy_memory and (old := folders.conversation(migration.source).workspace):
             for edition in EDITIONS:  # The app keeps its daily notes in the workspace.
@@ -217,7 +217,7 @@ def plan_migration(env: Environment, migration: Migration) -> Migrated:
         if registry:
             _register_copy(registry, migration)
             changes.steps += registry.steps()
-    changes.next_steps += _next_steps(env, root, workspace)
+    changes.next_steps += next_steps(env, root, workspace)
     return migrated
 
 
@@ -235,7 +235,7 @@ def _register_copy(registry: Registry, migration: Migration) -> None:
         registry.add_session(migration.id_seed, migration.workspace, known | values)
 
 
-def _next_steps(env: Environment, root: str, workspace: str) -> list[Notice]:
+def next_steps(env: Environment, root: str, workspace: str) -> list[Notice]:
     edition = edition_of(env, root)
     restart = notice(
         "workbuddy_restart",

@@ -64,10 +64,10 @@ def parts(env: Environment, source: Source) -> Parts:
 
 
 def conversations_in(env: Environment, folder: str) -> list[Touched]:
-    return [each for root in store.roots(env) for each in Folders(env, root, _listed(root)).conversations_in(folder)]
+    return [each for root in store.roots(env) for each in Folders(env, root, listed_in(root)).conversations_in(folder)]
 
 
-def _listed(root: str) -> Mapping[str, str]:
+def listed_in(root: str) -> Mapping[str, str]:
     """Transcripts can be found without a database, and a change to them reports the broken one."""
     try:
         with registry_of(root) as registry:

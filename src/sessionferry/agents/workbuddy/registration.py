@@ -48,6 +48,13 @@ def listed_folders(registry: Registry | None) -> dict[str, str]:
     return {key: row["cwd"] for key, row in registry.sessions.items()} if registry else {}
 
 
+def at_rest(row: Row) -> Row:
+    """A task's row without its id, and without what is only true where and while it ran."""
+    values = {name: value for name, value in row.items() if name not in _SYNC_STATE and name != "id"}
+    values |= {"deleted_at": None, "unread": 0}
+    return values | {"status": "completed"} if str(row.get("status")).lower() == "working" else values
+
+
 class Registry:
     """Collects changes to one database, to be made in one transaction."""
 
@@ -102,11 +109,7 @@ class Registry:
 
     def clone_session(self, row: Row, session_id: str, workspace: str, values: Row) -> None:
         """The whole row, since the app keeps mode, expert and settings there, but as a task at rest."""
-        clone = {name: value for name, value in row.items() if name not in _SYNC_STATE and name != "id"}
-        clone |= {"deleted_at": None, "unread": 0}
-        if str(row.get("status")).lower() == "working":
-            clone["status"] = "completed"
-        self._insert(session_id, clone | values, workspace)
+        self._insert(session_id, at_rest(row) | values, workspace)
 
     def _insert(self, session_id: str, values: Row, workspace: str) -> None:
         values = sql.known_columns(self.database, "sessions", values) | {"cwd": workspace}

@@ -49,6 +49,8 @@ COMMANDS = (
     Command("rename", "Move", "Rename or move a folder together with its history", aliases=("mv",)),
     Command("log", "Move", "List hand-offs and moves"),
     Command("undo", "Move", "Reverse a hand-off or a move"),
+    Command("backup", "Keep", "Copy conversations into an archive that outlives the agents' deletion"),
+    Command("restore", "Keep", "Put archived conversations back into their agents, on any machine"),
     Command("demo", "More", "Try it all on an invented history; touches nothing of yours"),
     Command("ui", "More", "Open the desktop in your browser"),
     Command("doctor", "More", "Check the stores, and say what needs mending"),

@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from sessionferry.agents import AGENTS
 from sessionferry.agents.program import Finding
 from sessionferry.cli import options
+from sessionferry.cli.outcomes import add_plan, plan_then_do
 from sessionferry.cli.terminal import Style, Terminal
 from sessionferry.find.selection import Filters
+from sessionferry.operations.fix.request import fix
+from sessionferry.operations.outcome import Outcome
 from sessionferry.progress import Progress
 from sessionferry.render.plain import age, counted, from_home, one_line
 from sessionferry.reports.doctor.report import AgentReport, DoctorReport, doctor
 from sessionferry.reports.doctor.stranded import StrandedWorkspace
 
-EXAMPLES = ("sessions doctor", "sessions doctor --json")
+EXAMPLES = ("sessions doctor", "sessions doctor --json", "sessions doctor --fix --dry-run")
 
 _COLOURS: dict[str, Style] = {"ok": "green", "note": "cyan", "warning": "yellow"}
 _INDENT = " " * len("  warning  ")
@@ -21,15 +24,31 @@ _MOST_OF_A_KIND = 10
 
 
 def configure(parser: ArgumentParser) -> None:
+    fix_help = "apply the mendings that need no choice: stop the agents from deleting old conversations"
+    parser.add_argument("--fix", action="store_true", help=fix_help)
+    options.add_consent(parser)
+    add_plan(parser)
     options.add_format(parser)
     options.add_provider(parser)
 
 
-def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
-    report = doctor(Filters(provider=arguments.provider), env=terminal.env, progress=progress)
+def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> int:
+    filters = Filters(provider=arguments.provider)
+
+    def act(dry_run: bool, plan_id: str | None) -> Outcome:
+        return fix(filters, dry_run=dry_run, wait=arguments.wait, plan_id=plan_id, env=terminal.env, progress=progress)
+
+    if arguments.fix:
+        return plan_then_do(arguments, terminal, act, must_ask=True)
+    report = doctor(filters, env=terminal.env, progress=progress)
     if terminal.wants_json:
         terminal.json(report)
-        return
+    else:
+        _show(terminal, report)
+    return 0
+
+
+def _show(terminal: Terminal, report: DoctorReport) -> None:
     for agent in report.agents:
         terminal.show([*_agent(terminal, agent), ""])
     if report.stranded:
@@ -37,7 +56,8 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
         terminal.show(line for each in report.stranded[:_MOST_OF_A_KIND] for line in _stranded(terminal, each))
         terminal.show([*_rest(terminal, len(report.stranded)), ""])
     terminal.say(f"sessionferry {report.version}", "bold")
-    for label, path in (("config", report.config_file), ("index", report.cache_folder), ("state", report.state_folder)):
+    folders = {"index": report.cache_folder, "state": report.state_folder, "archive": report.archive_folder}
+    for label, path in ({"config": report.config_file} | folders).items():
         terminal.show([_row(terminal, label, from_home(path, terminal.env.home))])
     terminal.show([*_findings(terminal, report.findings), ""])
     terminal.say(_verdict(report), "bold")
@@ -50,6 +70,7 @@ def _row(terminal: Terminal, label: str, text: str) -> str:
 def _agent(terminal: Terminal, agent: AgentReport) -> Iterator[str]:
     name = one_line(" ".join(filter(None, [AGENTS[agent.provider].label, agent.version])))
     facts = counted(agent.conversations, "conversation") if agent.stores else "no store found"
+    facts += f"; {agent.only_in_archive:,} only in the archive" if agent.only_in_archive else ""
     yield terminal.paint(name, "bold") + terminal.paint(f": {facts}", "dim")
     yield from (_row(terminal, "store", from_home(store, terminal.env.home)) for store in agent.stores)
     yield from _findings(terminal, agent.findings)

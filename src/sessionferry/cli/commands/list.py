@@ -3,7 +3,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from sessionferry.cli import options
-from sessionferry.cli.found import show_sessions
+from sessionferry.cli.found import remind_of_deletion, show_sessions
 from sessionferry.cli.terminal import Terminal
 from sessionferry.find.listing import list_sessions
 from sessionferry.progress import Progress
@@ -22,3 +22,4 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
     filters = options.filters_of(arguments)
     found = list_sessions(filters, limit=arguments.limit, redact=arguments.redact, env=terminal.env, progress=progress)
     show_sessions(terminal, found, filters)
+    remind_of_deletion(terminal)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from sessionferry.cli import options
-from sessionferry.cli.found import highlighted, remark_on_rest, shown_ids
+from sessionferry.cli.found import highlighted, remark_on_rest, remind_of_deletion, shown_ids
 from sessionferry.cli.terminal import Terminal
 from sessionferry.find.search import DEFAULT_ROLES, ROLES, SearchMatch, search
 from sessionferry.progress import Progress
@@ -50,6 +50,7 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
     for hint in found.hints:
         terminal.remark(hint)
     remark_on_rest(terminal, len(found.matches), found.total, found.hidden)
+    remind_of_deletion(terminal)
 
 
 def lines(terminal: Terminal, matches: list[SearchMatch], terms: list[str]) -> Iterator[str]:

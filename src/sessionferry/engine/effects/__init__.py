@@ -13,6 +13,8 @@ EFFECTS: dict[type[steps.Step], type[Effect[Any]]] = {
     steps.AppendToFile: files.Append,
     steps.PatchFile: files.Patch,
     steps.CopyFile: files.Copy,
+    steps.PutFile: files.Put,
+    steps.PutDatabase: rows.Put,
     steps.CopyTree: trees.Copy,
     steps.MovePath: trees.Move,
     steps.RemovePath: trees.Remove,

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from sessionferry.engine import disk, last_copy, tree_copy
 from sessionferry.engine.effects.base import Effect, Later, S, changed, changed_since, digest_of, gone
-from sessionferry.engine.steps import AppendToFile, CopyFile, CreateFile, PatchFile
+from sessionferry.engine.steps import AppendToFile, CopyFile, CreateFile, PatchFile, PutFile
 from sessionferry.notices import Notice
 from sessionferry.storage.decoding import Damage
-from sessionferry.storage.files import blocks, open_bytes
+from sessionferry.storage.files import BLOCK_BYTES, blocks, open_bytes
 from sessionferry.storage.jsonl import lines
 from sessionferry.storage.patches import Patches, PatchMismatch
 
@@ -95,6 +95,62 @@ class Copy(_NewFile[CopyFile]):
 
     def for_undo(self) -> CopyFile:
         return CopyFile(self.step.source, self.step.path)
+
+
+class Put(Effect[PutFile]):
+    def prepare(self) -> None:
+        if self.step.replaces is None:
+            self.require_absent()
+        elif _digest(self.step.path) != self.step.replaces:
+            raise changed(self.step.path)
+
+    def apply(self) -> None:
+        step, temporary = self.step, disk.temporary_name(self.step.path)
+        if self.receipt.digest and _digest(step.path) == self.receipt.digest:
+            return
+        if not os.path.exists(step.source):
+            raise changed(step.source)
+        disk.make_folders(os.path.dirname(step.path))
+        disk.write(temporary, _encoded(step.path, _patched(step.source, step.patches, suffix=step.suffix)))
+        if step.replaces and not os.path.lexists(self.backup):
+            tree_copy.duplicate(step.path, self.backup)
+        self.receipt.digest = disk.digest(temporary)
+        self.journal.record(self.receipt)
+        if _digest(step.path) != step.replaces:
+            raise changed(step.path)
+        disk.replace(temporary, step.path)
+
+    def obstacle(self, later: Later) -> Notice | None:
+        if not self._has_taken_place():
+            return None
+        if self.step.replaces and not os.path.lexists(self.backup):
+            return gone(self.backup)
+        is_as_we_left_it = _digest(self.step.path) in (self.receipt.digest, None)
+        return None if is_as_we_left_it or self.only_opened else changed_since(self.step.path)
+
+    def revert(self) -> None:
+        path, temporary = self.step.path, disk.temporary_name(self.step.path)
+        disk.remove(temporary)
+        if not self._has_taken_place():
+            return
+        if self.step.replaces:  # With a fresh mtime, since an old one could have the agent delete it for age.
+            disk.make_folders(os.path.dirname(path))
+            with open(self.backup, "rb") as file:
+                disk.write(temporary, iter(lambda: file.read(BLOCK_BYTES), b""))
+            disk.take_over_access(self.backup, temporary)
+            disk.replace(temporary, path)
+        else:
+            disk.remove(path)
+
+    def for_undo(self) -> PutFile:
+        return PutFile("", self.step.path, replaces=self.step.replaces)
+
+    def _has_taken_place(self) -> bool:
+        return self.receipt.digest is not None and _digest(self.step.path) != self.step.replaces
+
+
+def _digest(path: str) -> str | None:
+    return disk.digest(path) if os.path.isfile(path) else None
 
 
 class Append(Effect[AppendToFile]):

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from typing import Any
 
 from msgspec.structs import replace
 
+from sessionferry.engine import disk
 from sessionferry.engine.effects.base import Effect, Later, changed
-from sessionferry.engine.steps import ChangeRows, DeleteRow, InsertRow, RowChange, UpdateRow
+from sessionferry.engine.steps import ChangeRows, DeleteRow, InsertRow, PutDatabase, RowChange, UpdateRow
 from sessionferry.errors import Code, failure
 from sessionferry.notices import Notice, notice
 from sessionferry.storage import sqlite
+from sessionferry.storage.files import blocks
 from sessionferry.storage.sqlite import Row, quoted
 
 
@@ -79,6 +82,38 @@ class Change(Effect[ChangeRows]):
     def _ours(self) -> list[RowChange]:
         untouched = set(self.receipt.untouched_rows)
         return [change for number, change in enumerate(self.step.changes) if number not in untouched]
+
+
+class Put(Effect[PutDatabase]):
+    def prepare(self) -> None:
+        if not os.path.exists(self.step.source):
+            raise changed(self.step.source)
+        self.require_absent()
+        if os.path.lexists(log := self.step.path + "-wal") and os.path.getsize(log):  # SQLite would play it back.
+            raise disk.taken(log)
+        self.receipt.digest = _row_counts(self.step.source)
+
+    def apply(self) -> None:
+        step, temporary = self.step, disk.temporary_name(self.step.path)
+        if not os.path.lexists(step.path):
+            if not os.path.exists(step.source):
+                raise changed(step.source)
+            disk.make_folders(os.path.dirname(step.path))
+            disk.write(temporary, blocks(step.source))
+            disk.move(temporary, step.path)
+
+    def revert(self) -> None:
+        path = self.step.path
+        disk.remove(disk.temporary_name(path))
+        if not os.path.exists(path) or _row_counts(path) == self.receipt.digest:
+            for suffix in ("", "-wal", "-shm"):
+                disk.remove(path + suffix)
+
+
+def _row_counts(path: str) -> str:
+    with sqlite.reading(path) as database:
+        tables = sorted(sqlite.tables(database))
+        return " ".join(str(database.execute(f"SELECT count(*) FROM {quoted(table)}").get) for table in tables)
 
 
 def _watched(change: InsertRow) -> Row:

@@ -13,11 +13,14 @@ from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Agent
 from sessionferry.agents.kit.locality import is_local
 from sessionferry.agents.writing import Destination, Draft, Written
+from sessionferry.archive.folder import is_snapshot
+from sessionferry.archive.opening import as_stored
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.index.access import all_sources
 from sessionferry.links import Member
 from sessionferry.model import Kind, Source
+from sessionferry.notices import notice
 from sessionferry.operations.handoff.counterpart import Decision, decide
 from sessionferry.operations.handoff.lineage import Lineage
 from sessionferry.operations.handoff.note import instruction_files_unread
@@ -39,7 +42,8 @@ class Handoff:
         self.lineage = Lineage(env, source)
         self.info = self.lineage.conversation(self.member).info
         self.obstacle: SessionsError | None = None
-        stored = [each for each in all_sources(env, [source.agent]) if each.id == source.id]
+        known = all_sources(env, [source.agent], with_archive=is_snapshot(source.path))
+        stored = [each for each in known if each.id == source.id]
         self.is_stored = any(each.path == source.path for each in stored)
         """False for a transcript outside any store, which its agent cannot resume as it is."""
 
@@ -82,7 +86,8 @@ class Handoff:
 
     def _decide(self, options: HandoffOptions) -> Decision:
         if self.target.name == self.source.agent and self.is_stored and not options.wants_a_copy:
-            return Decision(kind="resume", counterpart=self.source)
+            note = notice("open_restores", "It exists only in the archive, and is put back first.")
+            return Decision(kind="resume", counterpart=self.source, notes=[note] * is_snapshot(self.source.path))
         if self.target.name == self.source.agent and self.is_stored and not options.cwd:
             return Decision(kind="new")
         root = None
@@ -116,7 +121,7 @@ class Handoff:
         )
 
     def _find_destination(self, store: str | None) -> Destination:
-        if self.decision.counterpart is self.source and not self.target.can_write:
+        if self.decision.counterpart is self.source and (is_snapshot(self.source.path) or not self.target.can_write):
             return _UNKNOWN_DESTINATION
         writer = self.target.writer()
         try:
@@ -207,7 +212,9 @@ class Handoff:
             models |= {self.info.model} if self.source.agent in agents and not models else set()
         fed = (link for link in self.lineage.links.of(self.member) if link.target == self.member)
         endpoints = (
-            program.endpoint(self.env, self.source.root, self.info.workspace, model) for model in models if model
+            program.endpoint(self.env, as_stored(self.source).root, self.info.workspace, model)
+            for model in models
+            if model
         )
         is_passed_on = any(link.from_local_model for link in fed) and bool(agents - {self.source.agent})
         return is_passed_on or any(map(is_local, endpoints))

@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sessionferry.agents import AGENTS, agent_named
+from sessionferry.archive.folder import is_snapshot
 from sessionferry.config import config_path
 from sessionferry.engine.journal import Journal
 from sessionferry.engine.plan import Changes, Plan
@@ -22,6 +23,7 @@ from sessionferry.model import UNNUMBERED, Kind, Turn
 from sessionferry.notices import notice
 from sessionferry.operations.copies import WrittenConversation, numbered_turns
 from sessionferry.operations.exclusions import keep_private
+from sessionferry.operations.handoff import restoring
 from sessionferry.operations.handoff.planning import Handoff
 from sessionferry.operations.handoff.reporting import check_of, result_of, with_way_round
 from sessionferry.operations.handoff.source import current_conversation
@@ -47,6 +49,8 @@ def check_handoff(
     if handoff.obstacle:
         return check_of(handoff, Blocked.by(handoff.obstacle), None)
     plan = plan_of(handoff, request.key)
+    if request.resumes_from_archive:
+        return check_of(handoff, restoring.obstacle(handoff), plan.id)
     blocked = predict(handoff.env, plan) if to or plan.changes.steps else None
     return check_of(handoff, blocked, unfinished_plan_id(request) or plan.id)
 
@@ -70,6 +74,10 @@ def hand_off(
     With `local_to_cloud=False`, it raises `confirmation_needed` where a local model's turns would go to a cloud model.
     """
     request = _Request(env or Environment.current(), session, to, options, progress, local_to_cloud)
+    if request.resumes_from_archive:
+        require_agreed(request.plan().id, plan_id)
+        assert request.latest
+        return restoring.restore_and_resume(request.latest, wait, progress)
     operation_id = None
     try:
         if to or (plan := request.plan()).changes.steps:
@@ -111,6 +119,8 @@ class _Request(Request):
         self._source = current_conversation(env, progress) if session is None else locate(env, session)
         self._target = target or AGENTS[self._source.agent]
         self.key = request_key("open", self._source.reference, self._target.name, self._options.as_asked())
+        is_resume = self._target.name == self._source.agent and not options.wants_a_copy
+        self.resumes_from_archive = is_resume and is_snapshot(self._source.path)
         self.latest: Handoff | None = None
         """None while an interrupted run is being finished."""
         self.verified: HandoffDetails | None = None

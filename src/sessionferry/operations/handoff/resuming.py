@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from sessionferry import shell
 from sessionferry.agents import AGENTS
+from sessionferry.archive.opening import as_stored
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.find.lookup import locate
@@ -42,7 +43,7 @@ def resumption(env: Environment, source: Source, workspace: str, model: str | No
     if source.id.startswith("-") or (model or "").startswith("-"):
         template = "An id or a model that starts with a dash would be read as an option."
         raise failure(Code.USAGE, "starts_with_dash", template, "Check the id and --model.")
-    resume = agent.program().resume(env, source, model)
+    resume = agent.program().resume(env, as_stored(source), model)
     if resume is None:
         hint = "Open it in {agent} itself, or hand it to another agent with --to."
         raise failure(

@@ -13,6 +13,7 @@ from sessionferry import paths
 from sessionferry.agents import AGENTS
 from sessionferry.agents.moving import Migrated, Migration, Mover
 from sessionferry.agents.parts import plan_deletion
+from sessionferry.archive.folder import is_snapshot
 from sessionferry.config import config_path
 from sessionferry.engine.disk import true_spelling
 from sessionferry.engine.journal import Journal
@@ -197,6 +198,9 @@ class _Migration(Request):
 
     def _mover(self, source: Source) -> Mover:
         mover = AGENTS[source.agent].mover()
+        if is_snapshot(source.path):
+            template, hint = "{id} exists only in the archive.", "Put it back first: sessions restore {id}"
+            raise failure(Code.UNSUPPORTED, "migrate_only_in_archive", template, hint, id=source.id)
         if not os.path.isdir(self._destination):
             raise failure(
                 Code.FOLDER_MISSING,

@@ -13,6 +13,7 @@ from sessionferry import __version__
 from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Agent
 from sessionferry.agents.program import Finding
+from sessionferry.archive.folder import Archive, is_snapshot
 from sessionferry.config import config_path
 from sessionferry.environment import Environment
 from sessionferry.errors import SessionsError, explain
@@ -38,6 +39,8 @@ class AgentReport(Struct, kw_only=True, rename="camel"):
     tested_versions: list[str]
     conversations: int
     """Subagents and excluded ones aside."""
+    only_in_archive: int
+    """Those of them that the agent itself no longer has."""
     findings: list[Finding]
 
 
@@ -50,6 +53,8 @@ class DoctorReport(Struct, kw_only=True, rename="camel"):
     """It need not exist."""
     cache_folder: str
     state_folder: str
+    archive_folder: str
+    """Where `backup` copies to by default. It need not exist."""
     agents: list[AgentReport]
     stranded: list[StrandedWorkspace]
     """History whose folder is gone, most recently used first."""
@@ -75,6 +80,7 @@ def doctor(
         config_file=config_path(env),
         cache_folder=env.cache_dir,
         state_folder=env.state_dir,
+        archive_folder=Archive.of(env).path,
         agents=agents,
         stranded=stranded_workspaces(env, filters.provider),
         findings=_without_private([*_unfinished_operations(env), *troubles], privacy),
@@ -93,12 +99,14 @@ def _examine(env: Environment, agent: Agent, conversations: list[Details], priva
         findings += program.findings(env)
     except Exception as error:  # A broken store is what a doctor is called for.
         findings.append(_failed_check(error))
+    listed = [each for each in conversations if each.session and not each.session.is_subagent]
     return AgentReport(
         provider=agent.name,
         stores=stores,
         version=version,
         tested_versions=list(agent.tested_versions),
-        conversations=sum(bool(each.session and not each.session.is_subagent) for each in conversations),
+        conversations=len(listed),
+        only_in_archive=sum(is_snapshot(each.source.path) for each in listed),
         findings=_without_private(sorted(findings, key=lambda finding: finding.level != "warning"), privacy),
     )
 

@@ -85,7 +85,9 @@ def _by_gone_folder(selection: Selection) -> dict[str, list[Entry]]:
     stranded = [
         entry
         for entry in selection.entries.values()
-        if is_gone(entry.workspace) and selection.index.session(entry.row).workspace_path_confidence == "explicit"
+        if is_gone(entry.workspace)
+        and (session := selection.index.session(entry.row)).workspace_path_confidence == "explicit"
+        and not session.only_in_archive
     ]
     outermost: dict[str, str] = {}
     tops: list[str] = []

@@ -1,0 +1,1 @@
+"""`sessions restore`: putting archived conversations back into their own agents, under their own ids."""

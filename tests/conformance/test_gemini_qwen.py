@@ -9,8 +9,28 @@ from sessionferry.model import Kind, Shell
 from tests.agents.gemini.support import ID, early_conversation
 from tests.conformance.conversation import assert_listed, run
 from tests.conformance.harness import UserText
+from tests.conformance.harness.model import generate_content
+from tests.conformance.harness.model.rules import Rejected
 from tests.support.drafts import Composer
 from tests.support.plans import apply_changes
+
+ASK, ANSWER = {"text": "Go."}, {"functionResponse": {"id": "c1", "name": "ls", "response": {"output": "a"}}}
+CALL = {"functionCall": {"id": "c1", "name": "ls", "args": {}}}
+
+
+@pytest.mark.parametrize(
+    ("messages", "rule"),
+    [
+        ([("model", CALL), ("user", ANSWER)], "call that follows no prompt or result"),
+        ([("user", ASK), ("model", CALL), ("user", ASK), ("user", ANSWER)], "call without result"),
+        ([("user", ANSWER)], "result without call"),
+        ([("user", ASK), ("model", {"functionCall": {"id": "c1", "name": "7z"}})], "illegal tool name"),
+        ([("user", {"text": " "})], "blank text"),
+    ],
+)
+def test_the_scripted_model_refuses_what_googles_api_refuses(messages, rule):
+    with pytest.raises(Rejected, match=rule):
+        generate_content.read({"model": "m", "contents": [{"role": role, "parts": [part]} for role, part in messages]})
 
 
 def write(sandbox, name, folder, messages):

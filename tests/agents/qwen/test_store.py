@@ -1,6 +1,9 @@
 """Moving in Qwen Code's store, and what its settings say of the model."""
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -86,3 +89,21 @@ def test_a_model_is_local_only_if_nothing_says_otherwise(home, settings, variabl
     (home / ".env").write_bytes(dotenv.encode())
     env = Environment(home=home, variables=variables)
     assert is_local(AGENTS["qwen"].program().endpoint(env, str(home / ".qwen"), str(home / "app"), None)) == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names a process by a link to Python")
+@pytest.mark.parametrize(("agent", "package"), [("qwen", "qwen-code"), ("gemini", "gemini-cli")])
+def test_a_session_that_announces_nothing_holds_up_its_folder_only(world, agent, package):
+    ours, elsewhere = world.start(agent), world.start(agent, "two", world.folder("other"))
+    script = world.write(f"lib/{package}/cli.js", "input()")
+    (node := world.home / "lib/node").symlink_to(os.path.realpath(sys.executable))
+    with subprocess.Popen([node, script], cwd=world.shop, stdin=subprocess.PIPE) as process:
+        try:
+            assert refusal("migrate", ours, world.folder("new"), "--delete-source", "--yes") == "agent_running"
+            sessions("migrate", elsewhere, world.folder("new"), "--delete-source", "--yes")
+            if agent == "qwen":
+                announced = {"pid": process.pid, "sessionId": "another", "cwd": str(world.shop)}
+                world.write(f".qwen/sessions/{process.pid}.json", json.dumps(announced))
+                sessions("migrate", ours, world.folder("new"), "--delete-source", "--yes")
+        finally:
+            process.kill()

@@ -3,7 +3,7 @@
 import re
 
 from .request import AssistantText, Image, Purpose, Reasoning, Request, ToolCall, ToolResult, UserText
-from .rules import Pairing, check_text, require
+from .rules import Pairing, check_images, check_text, require
 from .script import SUMMARY, TITLE, Call, Think
 
 PATH = re.compile(r"/v1beta/models/(?P<model>[^:]+):(?P<method>streamGenerateContent|generateContent)")
@@ -22,7 +22,9 @@ def purpose(request, headers):
 def read(body):
     system = "\n".join(part["text"] for part in body.get("systemInstruction", {}).get("parts", []))
     tools = [each["name"] for tool in body.get("tools") or [] for each in tool.get("functionDeclarations") or []]
-    return Request(body["model"], system, tools, list(read_history(body["contents"])), body)
+    history = list(read_history(body["contents"]))
+    check_images(history, count=3000, bytes_each=20 << 20, bytes_in_all=20 << 20)
+    return Request(body["model"], system, tools, history, body)
 
 
 def read_history(contents):

@@ -1,8 +1,10 @@
 """Handing off, moving and undoing, in a real browser."""
 
+import os
 import re
 import shlex
 import threading
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -199,7 +201,7 @@ def test_a_folder_field_completes_all_but_private_folders(world, desktop, visit)
     ]:
         page.locator("[name=new]").fill(typed)
         page.wait_for_function(
-            "all => String([...document.querySelectorAll('#folders option')].map((it) => it.value)) === String(all)",
+            "all => String([...document.querySelectorAll('datalist option')].map((it) => it.value)) === String(all)",
             arg=offered,
         )
 
@@ -328,3 +330,38 @@ def test_turns_of_a_local_model_go_to_the_cloud_only_with_a_yes(world, desktop, 
     page.keyboard.press("Space")
     press(page, "Hand off to Claude Code")
     expect_heading(page, "Ready in Claude Code")
+
+
+def test_what_an_agent_deletes_is_marked_in_the_archive_and_restored(home, visit):
+    report(home)
+    (transcript,) = home.glob(".claude/projects/*/report.jsonl")
+    content = transcript.read_bytes()
+    os.utime(transcript, (time.time() - 28 * 86_400,) * 2)
+    page = visit("/archive")
+    expect(page.locator(".gone")).to_contain_text("Claude Code · 1 conversation")
+    page.get_by_role("button", name="Stop the deletion").click()
+    expect(page.locator(".steps")).to_contain_text("Claude Code")
+    press(page, "Cancel")
+    page.get_by_role("button", name="Back up").click()
+    expect(page.locator(".figures")).to_have_text(re.compile(r"New\s*1"))
+    press(page, "Back up")
+    expect_heading(page, "Backed up")
+    press(page, "Close")
+    expect(page.locator(".gone")).to_have_count(0)
+    page.get_by_role("button", name="Verify").click()
+    expect_heading(page, "The archive is whole")
+    press(page, "Close")
+
+    transcript.unlink()
+    page.reload()
+    expect(page.locator("#lost")).to_contain_text("Quarterly report")
+    page.get_by_role("link", name="History").click()
+    page.locator(".row", has_text="only in the archive").click()
+    expect(page.locator(".turns")).to_contain_text("Finish it")
+    page.get_by_role("button", name="Restore").click()
+    press(page, "Confirm")
+    expect_heading(page, "Done")
+    press(page, "Close")
+    expect(page.get_by_role("button", name="Resume")).to_be_visible()
+    expect(page.locator(".row .tag")).to_have_count(0)
+    assert transcript.read_bytes() == content

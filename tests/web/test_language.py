@@ -10,7 +10,7 @@ from sessionferry.web.context import page_templates
 from sessionferry.web.language import Table, catalogue, preferred, reworded, without_flags
 from tests.support.notices import SOURCE, calls, fields_of
 
-TASKS = {"Indexing", "Copying", "Verifying", "Writing", "Undoing"}
+TASKS = {"Indexing", "Copying", "Verifying", "Writing", "Undoing", "Backing up", "Comparing"}
 OTHER_FRONT_ENDS = {"cli", "mcp", "picker"}
 WHOLE_COMMAND = re.compile(r"`[a-z][^`]*`")
 OF_THE_COMMAND_LINE = re.compile(r"--[a-z][a-z-]+|\b(?:OLD|NEW|DEST)\b|same command")

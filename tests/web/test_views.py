@@ -8,6 +8,7 @@ import pytest
 from sessionferry.find import transcript
 from sessionferry.find.listing import list_workspaces
 from sessionferry.find.selection import Filters
+from sessionferry.operations.log import log
 from sessionferry.reports.activity import activity
 from sessionferry.web import paging
 from sessionferry.web.views.browsing import search_terms
@@ -155,3 +156,27 @@ def test_a_stale_tab_does_not_rename_another_project(world, desktop):
     world.write("work/shop/blog.py", "")
     assert "This is the plan now" in desktop.confirm(plan).text
     assert not (world.home / "store").exists()
+
+
+def test_an_archive_elsewhere_is_restored_into_a_folder_that_has_moved(home, desktop):
+    report(home)
+    assert "Backed up" in desktop.confirm(desktop.post("/-/backup", archive=" ～/usb ")).text
+    next(home.glob(".claude/projects/*/report.jsonl")).unlink()
+    (home / "reports").rename(home / "papers")
+    desktop.confirm(desktop.post("/-/restore", archive="~/usb", old="~/reports", new="papers"))
+    assert titled(desktop.env, "Quarterly report")[0].workspace_path == str(home / "papers")
+    assert "Quarterly report" in desktop.get("/log").text
+    assert (
+        "delete 1 conversation"
+        in desktop.post("/-/undo", operation=log(env=desktop.env).operations[0].operation_id).text
+    )
+
+
+def test_resuming_does_not_restore_without_a_plan(home, desktop):
+    report(home)
+    desktop.confirm(desktop.post("/-/backup"))
+    (transcript,) = home.glob(".claude/projects/*/report.jsonl")
+    transcript.unlink()
+    assert "only in the archive" in desktop.post("/-/resume", agent="claude", id="report").text
+    assert not transcript.exists()
+    assert [desktop.get(path).status for path in ("/archive", "/usage", "/-/files?agent=claude&id=report")] == [200] * 3

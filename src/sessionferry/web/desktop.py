@@ -48,7 +48,8 @@ class Desktop:
 
     def conversation(self, agent: str, session_id: str, redact: bool = True) -> PagedTranscript:
         """The only way from a request to a conversation: by its whole id, never by a path, and never a private one."""
-        stored = [each for each in all_sources(self.env, [agent_named(agent).name]) if each.id == session_id]
+        sources = all_sources(self.env, [agent_named(agent).name], with_archive=True)
+        stored = [each for each in sources if each.id == session_id]
         if not stored:
             hint = "It may have been moved or deleted. Search for what was said in it."
             raise failure(Code.NOT_FOUND, "conversation_gone", "There is no conversation {id!r}.", hint, id=session_id)

@@ -14,7 +14,7 @@ from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.web.assets import ASSETS, asset
 from sessionferry.web.context import RequestContext
 from sessionferry.web.desktop import Desktop
-from sessionferry.web.views import browsing, evidence, handing_off, log, moving, operations, reading, usage
+from sessionferry.web.views import browsing, evidence, handing_off, keeping, log, moving, operations, reading, usage
 
 View = Callable[[RequestContext], Response]
 
@@ -24,6 +24,7 @@ VIEWS: list[tuple[str, str, View]] = [
     ("GET", "/workspaces", moving.workspaces),
     ("GET", "/evidence", evidence.evidence),
     ("GET", "/usage", usage.usage),
+    ("GET", "/archive", keeping.archive),
     ("GET", "/log", log.log),
     ("GET", "/-/browser", browsing.browser),
     ("GET", "/-/results", browsing.results),
@@ -43,6 +44,13 @@ VIEWS: list[tuple[str, str, View]] = [
     ("POST", "/-/migrate", moving.migrate_plan),
     ("GET", "/-/rename", moving.rename_form),
     ("POST", "/-/rename", moving.rename_plan),
+    ("GET", "/-/backup", keeping.backup_form),
+    ("POST", "/-/backup", keeping.backup_plan),
+    ("POST", "/-/verify", keeping.verify),
+    ("GET", "/-/restore", keeping.restore_form),
+    ("POST", "/-/restore", keeping.restore_plan),
+    ("GET", "/-/fix", keeping.fix_form),
+    ("POST", "/-/fix", keeping.fix_plan),
     ("GET", "/-/undo", log.undo_form),
     ("POST", "/-/undo", log.undo_plan),
     ("GET", "/-/job", operations.progress),

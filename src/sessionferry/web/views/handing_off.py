@@ -56,7 +56,10 @@ def check(context: RequestContext, is_again: bool = False) -> Response:
 
 def resume(context: RequestContext) -> Response:
     """A hand-off to nowhere writes nothing, so there is nothing to confirm."""
-    reference = context.conversation().source.reference
+    session = context.conversation().session
+    if session.only_in_archive:  # It would be restored without a plan.
+        raise failure(Code.UNSUPPORTED, "restore_first", "It exists only in the archive.", "“Restore” it first.")
+    reference = session.reference
     return run_job(context, context.desktop.jobs.propose("resume", lambda _: hand_off(reference, env=context.env)))
 
 

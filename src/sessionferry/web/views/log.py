@@ -61,12 +61,12 @@ def _job(operation: Operation) -> str:
 def _named(operation: Operation) -> Iterator[str]:
     """The references of what it is about: the conversation in its title, and a copy of that."""
     yield from operation.title.split()
-    if operation.kind in ("handoff", "migrate"):
+    if operation.kind in ("handoff", "migrate") or (operation.kind == "restore" and len(operation.touched) == 1):
         yield from (f"{each.agent}:{each.id}" for each in operation.touched)
 
 
 def undo_form(context: RequestContext) -> Response:
-    return context.render("undo_form.html")
+    return context.render("plain_form.html", kind="undo")
 
 
 def undo_plan(context: RequestContext) -> Response:

@@ -15,6 +15,12 @@ from sessionferry.web.jobs import Job
 
 Act = Callable[[bool, str | None, Progress], Outcome]
 """Takes `dry_run` and `plan_id`."""
+_OUTCOME_TEMPLATES = {
+    "handoff": "handoff_done.html",
+    "resume": "handoff_done.html",
+    "backup": "backup_done.html",
+    "verify": "verify_done.html",
+}
 _NEED_A_SECOND_LOOK = {"relink_to_home", "relink_into_store", "relink_to_other_project"}
 """The codes of warnings that a click must not pass by."""
 
@@ -66,4 +72,4 @@ def _state(context: RequestContext, job: Job) -> Response:
         return job.propose_again()
     if job.error:
         return context.failure(job.error)
-    return context.render("done.html" if isinstance(job.result, Done) else "handoff_done.html", job=job)
+    return context.render(_OUTCOME_TEMPLATES.get(job.kind, "done.html"), job=job)

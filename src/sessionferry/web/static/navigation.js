@@ -3,7 +3,7 @@ import { changed, here, picked, remember } from "./address.js";
 import { fields, offerRetry, submit, wake } from "./parts.js";
 import { wholePage } from "./server.js";
 
-const WAYS_OF_READING = ["unfold", "context", "reveal", "find"];
+const WAYS_OF_READING = ["unfold", "context", "reveal"];
 const search = () => document.getElementById("search");
 const listFields = () => document.getElementById("browser").dataset.fields.split(" ");
 const isWithinPage = (address) => address.split("?")[0] === location.pathname;
@@ -13,8 +13,8 @@ let underWay = null;
 export const isLeaving = () => underWay !== null;
 
 /** A link within a conversation keeps the way in which it is read. */
-export function follow(address, options) {
-  return go(isWithinPage(address) ? changed(address, picked(WAYS_OF_READING)) : address, options);
+export function follow(address) {
+  return go(isWithinPage(address) ? changed(address, picked(WAYS_OF_READING)) : address);
 }
 
 /** The list beside a conversation keeps its search and its place unless `keepList` is false. */

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from sessionferry.agents import AGENTS
+from sessionferry.demo.conversations import SCRIPTS
 from sessionferry.web import desktop as desktop_module
 from tests.agents.claude.transcripts import Script, chat
 from tests.support.cli import sessions
@@ -22,7 +24,8 @@ def test_all_agents_are_in_one_list_that_filters_and_searches_as_you_type(home, 
     page = visit()
     expect(page.locator(".row").first).to_be_visible()
     agents = set(page.locator(".row .agent").all_inner_texts())
-    assert agents == {"Claude Code", "Codex", "OpenCode", "WorkBuddy", "Cursor"}
+    assert agents == {AGENTS[script.agent].label for script in SCRIPTS}
+    expect(page.locator("[name=provider] option")).to_have_text(["All agents", *(it.label for it in AGENTS.values())])
     page.select_option("[name=provider]", "cursor")
     expect(page.locator(".row .agent")).to_have_text(["Cursor"])
     page.select_option("[name=provider]", "claude")
@@ -231,7 +234,7 @@ def test_the_keyboard_reaches_everything(demo, visit):
 
 def test_evidence_links_to_its_turns(demo, visit):
     page = visit("/evidence")
-    expect(page.locator(".chart .agent")).to_have_count(5)
+    expect(page.locator(".chart .agent")).to_have_count(len({script.agent for script in SCRIPTS}))
     expect(page.locator("#skills")).to_contain_text("unused")
     for card in ("#patterns", "#skills"):
         page.locator(f"{card} summary").first.click()

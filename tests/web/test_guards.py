@@ -121,12 +121,14 @@ def test_an_excluded_conversation_is_out_of_reach_even_if_it_was_open(home, demo
     refusals = [
         *(demo.get(path, format="md", **REPORT) for path in ("/-/turns", "/-/export", "/-/handoff", "/-/migrate")),
         *(demo.post(path, to="codex", destination="~/work/site", **REPORT) for path in ("/-/handoff", "/-/migrate")),
-        demo.post("/-/resume", **REPORT),
+        *(demo.get(path, find="q3", turn="report-1", **REPORT) for path in ("/-/find", "/-/secret", "/-/files")),
+        *(demo.post(path, **REPORT) for path in ("/-/resume", "/-/restore")),
         demo.get("/c/claude/report"),
         demo.post("/-/launch", job=handed.job),
         demo.confirm(proposed),
     ]
     lists = [demo.get(path) for path in ("/-/browser", "/-/results", "/-/palette", "/workspaces", "/evidence", "/log")]
+    lists += [demo.get("/archive"), demo.get("/usage", by="session", days=365)]
     lists.append(demo.get("/-/results", q="figures", role="all", automation=1))
 
     assert [answer.status for answer in refusals] == [404] * len(refusals)

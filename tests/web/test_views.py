@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from sessionferry.agents import AGENTS
 from sessionferry.find import transcript
 from sessionferry.find.listing import list_workspaces
 from sessionferry.find.selection import Filters
@@ -25,7 +26,7 @@ def test_quotes_make_a_phrase(typed, terms):
     assert search_terms(typed) == terms
 
 
-@pytest.mark.parametrize("agent", ["claude", "codex", "opencode", "opencode-2x", "workbuddy", "cursor"])
+@pytest.mark.parametrize("agent", [*AGENTS, "opencode-2x"])
 def test_every_recorded_conversation_can_be_read(home, desktop, agent):
     restore(home, agent)
     links = re.findall(r'href="(/c/[^"]+)"', desktop.get("/-/results", automation=1).html)
@@ -34,7 +35,7 @@ def test_every_recorded_conversation_can_be_read(home, desktop, agent):
         answer = desktop.get(link)
         assert answer.status == 200, answer.text
         assert '<article class="turn' in answer.html
-    assert [desktop.get(path).status for path in ("/workspaces", "/evidence")] == [200, 200]
+    assert [desktop.get(path).status for path in ("/workspaces", "/evidence", "/usage", "/archive")] == [200] * 4
 
 
 def test_a_long_conversation_is_opened_once_and_only_its_page_is_masked(home, desktop, monkeypatch):

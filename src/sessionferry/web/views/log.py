@@ -20,7 +20,7 @@ from sessionferry.operations.undo import undo
 from sessionferry.privacy import Privacy
 from sessionferry.progress import Progress
 from sessionferry.web.context import PATIENCE_SECONDS, RequestContext
-from sessionferry.web.views.operations import propose
+from sessionferry.web.views.operations import propose, without_private_folders
 
 
 class Line(NamedTuple):
@@ -77,7 +77,8 @@ def undo_plan(context: RequestContext) -> Response:
         )
 
     def act(dry_run: bool, plan_id: str | None, progress: Progress) -> Outcome:
-        return undo(chosen, dry_run=dry_run, plan_id=plan_id, env=context.env, progress=progress)
+        outcome = undo(chosen, dry_run=dry_run, plan_id=plan_id, env=context.env, progress=progress)
+        return without_private_folders(outcome, Privacy(context.env))
 
     return propose(context, "undo", act)
 

@@ -20,7 +20,7 @@ from sessionferry.progress import Progress
 from sessionferry.reports.doctor.stranded import stranded_workspaces
 from sessionferry.web.choices import folder_completions
 from sessionferry.web.context import RequestContext
-from sessionferry.web.views.operations import propose
+from sessionferry.web.views.operations import propose, without_private_folders
 
 _MOST_FILES = 2_000
 
@@ -59,18 +59,9 @@ def rename_plan(context: RequestContext) -> Response:
             progress=progress,
         )
         moves = Relocation(context.env.absolute(old), context.env.absolute(new))
-        return _without_private_folders(outcome, Privacy(context.env, moves))
+        return without_private_folders(outcome, Privacy(context.env, moves))
 
     return propose(context, "rename", act)
-
-
-def _without_private_folders(outcome: Outcome, privacy: Privacy) -> Outcome:
-    """They move with their parent, but are not named."""
-    steps, warnings = (
-        [each for each in told if not privacy.reveals(each)]
-        for told in (outcome.notices.steps, outcome.notices.warnings)
-    )
-    return replace(outcome, notices=replace(outcome.notices, steps=steps, warnings=warnings))
 
 
 def migrate_form(context: RequestContext) -> Response:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.structs import replace
 from starlette.responses import Response
 
 from sessionferry.errors import Code, failure
 from sessionferry.operations.outcome import Outcome
+from sessionferry.privacy import Privacy
 from sessionferry.progress import SILENT, Progress
 from sessionferry.web.context import PATIENCE_SECONDS, RequestContext
 from sessionferry.web.jobs import Job
@@ -38,6 +40,15 @@ def propose(context: RequestContext, kind: str, act: Act, is_again: bool = False
         )
         job.needs_second_look = any(each.code in _NEED_A_SECOND_LOOK for each in plan.notices.warnings)
     return context.render("plan.html", plan=plan, job=job, is_again=is_again)
+
+
+def without_private_folders(outcome: Outcome, privacy: Privacy) -> Outcome:
+    """They move with their parent, but are not named."""
+    steps, warnings = (
+        [each for each in told if not privacy.reveals(each)]
+        for told in (outcome.notices.steps, outcome.notices.warnings)
+    )
+    return replace(outcome, notices=replace(outcome.notices, steps=steps, warnings=warnings))
 
 
 class Done(Struct):

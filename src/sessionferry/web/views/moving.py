@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 
-from msgspec.structs import replace
 from starlette.responses import Response
 
 from sessionferry import paths

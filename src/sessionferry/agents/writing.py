@@ -128,6 +128,10 @@ class Writer(Contract):
         """
         return None
 
+    def reason_to_leave(self, target: Source) -> Notice | None:
+        """Why the agent could not go on with this counterpart, if so. The hand-off then makes a new conversation."""
+        return None
+
     def plan_new(self, env: Environment, destination: Destination, draft: Draft) -> Written:
         raise NotImplementedError
 

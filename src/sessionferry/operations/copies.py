@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from sessionferry import paths
 from sessionferry.agents import AGENTS
 from sessionferry.engine.execute import would_lose
 from sessionferry.engine.journal import Operation
-from sessionferry.engine.steps import ChangeRows
+from sessionferry.engine.steps import ChangeRows, CreateFile, Step
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.find.lookup import open_conversation
@@ -108,8 +109,16 @@ def consider_copy(env: Environment, reversal: Reversal, written: WrittenConversa
         template = "{id} has been moved, archived or compressed since"
         raise would_lose(operation, notice("moved_since", template, id=copy.reference))
     if is_untouched:
-        reversal.only_opened = {copy.path, *(step.path for step in journal.steps if isinstance(step, ChangeRows))}
+        # Opening it may also have changed its rows, and the files that describe it.
+        own = (step for step in journal.steps if isinstance(step, ChangeRows) or _is_state_file(step, copy))
+        reversal.only_opened = {copy.path, *(step.path for step in own)}
     return copy
+
+
+def _is_state_file(step: Step, copy: Source) -> bool:
+    """One that was written directly into a folder that is named after the conversation and holds its transcript."""
+    folder = os.path.dirname(step.path)
+    return isinstance(step, CreateFile) and os.path.basename(folder) == copy.id and paths.is_within(copy.path, folder)
 
 
 def _was_forked(env: Environment, operation: Operation, copy: Source) -> bool:

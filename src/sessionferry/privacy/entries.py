@@ -113,7 +113,7 @@ class Exclusions(Struct, frozen=True):
         """By an id, or by a transcript's name, which outlasts a move of the file."""
         agent, _, id_ = reference.lower().partition(":")
         return any(named in ("", agent) and id_.startswith(start) for named, start in self.ids) or any(
-            _is_named_after(paths.folder_name(place.base).lower(), id_) for place in self.places if not place.pattern
+            _is_named_after(place.base.lower(), id_) for place in self.places if not place.pattern
         )
 
     def may_name(self, agent: str) -> bool:
@@ -139,8 +139,11 @@ class Exclusions(Struct, frozen=True):
         return self.holds(path) and not self.holds(os.path.dirname(root) if root == path else root)
 
 
-def _is_named_after(name: str, id_: str) -> bool:
-    stem, dot, _ = name.partition(".json")
+def _is_named_after(path: str, id_: str) -> bool:
+    """Where all transcripts have one name, such as `events.jsonl`, the id is that of a folder above."""
+    stem, dot, _ = paths.folder_name(path).partition(".json")
+    if dot and stem.isalpha() and len(id_) >= _SHORTEST_ID_IN_A_NAME and id_ in re.split(r"[/\\]", path):
+        return True
     return bool(dot) and (stem == id_ or (len(id_) >= _SHORTEST_ID_IN_A_NAME and stem.endswith(id_)))
 
 

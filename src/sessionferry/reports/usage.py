@@ -9,6 +9,7 @@ from functools import cache
 
 from msgspec import Struct, structs
 
+from sessionferry import paths
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.find.copies import once_each
@@ -106,11 +107,13 @@ def usage(
 def _key_function(by: str, callers: Callers) -> Callable[[Spent, int], tuple[str, str]]:
     """A row's key, and what else tells rows apart. A subagent counts where the person's own conversation does."""
     day_of = cache(lambda minute: date.fromtimestamp(minute * 60).isoformat())
+    spellings: dict[str, str] = {}  # Stores spell one Windows folder in several ways.
+    folder_of = cache(lambda path: spellings.setdefault(paths.key(path), path) or UNKNOWN)
     functions: dict[str, Callable[[Spent, int], tuple[str, str]]] = {
         "day": lambda _, time_ms: (day_of(time_ms // 60_000), ""),
         "model": lambda reply, _: (reply.model or UNKNOWN, ""),
         "agent": lambda reply, _: (callers[reply.row][-1].agent, ""),
-        "workspace": lambda reply, _: (callers[reply.row][-1].workspace or UNKNOWN, ""),
+        "workspace": lambda reply, _: (folder_of(callers[reply.row][-1].workspace), ""),
         "session": lambda reply, _: (callers[reply.row][-1].id, callers[reply.row][-1].agent),
     }
     return functions[by]

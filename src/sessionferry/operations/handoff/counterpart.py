@@ -43,7 +43,7 @@ def decide(lineage: Lineage, source: Member, agent: str, options: HandoffOptions
             template = "Its counterpart in {agent} ({id}) was deleted, so this makes a new one."
             note = notice("counterpart_deleted", template, agent=AGENTS[agent].label, id=route.member.id)
             return Decision(kind="new", links=route.links, notes=[note])
-        if reason := _other_options(lineage, route, options):
+        if reason := _other_options(lineage, route, options) or AGENTS[agent].writer().reason_to_leave(counterpart):
             return _anew(route, reason)
         return _compare(lineage, source, route, counterpart)
     return Decision(kind="new")

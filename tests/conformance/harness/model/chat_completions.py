@@ -22,6 +22,8 @@ def purpose(request, headers):
         return Purpose.SUBAGENT if declared.startswith("subagent") else known.get(declared, Purpose.TITLE)
     if "".join(request.texts(UserText)[-1:]).startswith("You MUST summarize"):  # OpenCode 2.x, which keeps its tools.
         return Purpose.COMPACTION
+    if "".join(request.texts(UserText)[-1:]).startswith("You are about to run out of context"):  # So does Kimi Code.
+        return Purpose.COMPACTION
     if not request.tools:
         return Purpose.TITLE if request.system.startswith(TITLE_INSTRUCTIONS) else Purpose.COMPACTION
     return Purpose.SUBAGENT if headers.get("x-parent-session-id") else Purpose.CONVERSATION

@@ -1,0 +1,30 @@
+"""Archiving a conversation's folder, and putting it back under the key of its workspace here."""
+
+from __future__ import annotations
+
+import os
+
+from sessionferry.agents import keeping
+from sessionferry.agents.keeping import Arrival, Placed, PlacedFile, own_files
+from sessionferry.agents.kimi import parts, store
+from sessionferry.agents.kimi.move import Route
+from sessionferry.engine.plan import Changes
+from sessionferry.model import Source
+
+
+class Keeper(keeping.Keeper):
+    def bases(self) -> dict[str, str]:
+        return {"store": store.root_of(self.env), "retired": store.retired_root(self.env)}
+
+    def parent_id(self, source: Source) -> str | None:
+        return store.parent_of(source.id)
+
+    def place(self, arrival: Arrival) -> Placed:
+        folder, root = parts.own_folder(arrival.source), store.root_of(self.env)
+        target = os.path.join(parts.history_folder(root, arrival.workspace), arrival.source.id)
+        route = Route(folder, parts.own_folder(arrival.present) if arrival.present else target, arrival.relocation)
+        files = [
+            PlacedFile(file, route.target + file.removeprefix(folder), route.patches(file))
+            for file in reversed(list(own_files(arrival.kept.parts)))
+        ]
+        return Placed(files=files, changes=Changes(steps=[parts.index_mark(self.env, root, route.id)]))

@@ -110,7 +110,7 @@ def test_stored_text_cannot_steer_the_terminal(world):
     a = world.start("claude", [say.prompt(hostile), say.reply(None, (Shell(hostile), hostile))], title=hostile)
     analysis = ["analyze", "--include-turns", "--turn-query", "needle"]
     for command in (
-        ["list"],
+        ["list", "--limit", "0"],
         ["search", "needle", "--role", "all"],
         ["show", a],
         ["open", a, "--to", "codex"],

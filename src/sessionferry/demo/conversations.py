@@ -123,4 +123,9 @@ SCRIPTS = [
         Do(Shell("actionlint"), "No problems found"),
         Say("It runs on Python 3.11 and 3.13, and caches the dependencies."),
     ]),
+    Script("kimi", API, "Page the list of orders", 520, [
+        Ask("The list of orders is slow for large accounts. Add paging."),
+        Do(Write("paging.py", "PAGE_SIZE = 50\n"), "Wrote paging.py"),
+        Say("It now returns 50 orders at a time, with a cursor for the next page."),
+    ]),
 ]  # fmt: skip

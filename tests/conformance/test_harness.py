@@ -40,7 +40,7 @@ def test_a_native_conversation_is_listed_drawn_and_resumed_in_its_folder(sandbox
 
     (entry,) = agent.listed(shop)
     assert entry.id in (session_id, None)
-    assert entry.title in (PROMPT, TITLE)
+    assert entry.title in (PROMPT, TITLE) or (agent.name, entry.title) == ("kimi", "")  # It titles no headless run.
     assert agent.listed(sandbox.workspace("work/other", git=True)) == []
 
     if agent.can_draw:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from sessionferry.agents import claude, codex, copilot, cursor, gemini, opencode, pi, qwen, workbuddy
+from sessionferry.agents import claude, codex, copilot, cursor, gemini, kimi, opencode, pi, qwen, workbuddy
 from sessionferry.agents.interface import Agent
 from sessionferry.errors import Code, failure
 
-_PACKAGES = (claude, codex, opencode, workbuddy, cursor, pi, gemini, qwen, copilot)
+_PACKAGES = (claude, codex, opencode, workbuddy, cursor, pi, gemini, qwen, kimi, copilot)
 AGENTS: dict[str, Agent] = {package.AGENT.name: package.AGENT for package in _PACKAGES}
 
 

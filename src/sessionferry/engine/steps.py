@@ -26,6 +26,13 @@ class CreateFile(_Step):
     """For a file that says whose its folder is: undo keeps it while the folder holds any other."""
 
 
+class FlagStale(_Step):
+    """Leave the empty file by which an agent knows that its `cache`, if it has one, is out of date. So does undo."""
+
+    path: str
+    cache: str
+
+
 class AppendToFile(_Step):
     """Add to a transcript that is still `size` bytes long."""
 
@@ -213,6 +220,7 @@ class ChangeRows(_Step):
 
 Step = (
     CreateFile
+    | FlagStale
     | AppendToFile
     | PatchFile
     | CopyFile

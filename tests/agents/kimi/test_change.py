@@ -88,3 +88,12 @@ def test_a_model_by_its_alias_or_its_name(world, env, model, local):
     assert (found.model, found.context_tokens) == (("small", 8000) if local else ("mock", 160_000))
     assert is_local(AGENTS["kimi"].program().endpoint(env, found.root, str(world.shop), model)) == local
     assert refusal("open", world.start("claude"), "--to", "kimi", "--model", "absent", status=2) == "usage"
+
+
+def test_its_index_is_told_of_a_rename_and_of_the_undo(world):
+    world.folder(".kimi-code/cache/query-store")
+    session_id, marks = world.start("kimi").partition(":")[2], world.home / ".kimi-code/sessions/.index-dirty"
+    for command in (["rename", world.shop, "~/store"], ["undo"]):
+        shutil.rmtree(marks)  # As Kimi Code does once it has looked.
+        sessions(*command, "--yes")
+        assert [mark.stem for mark in marks.iterdir()] == [session_id]

@@ -27,4 +27,4 @@ class Keeper(keeping.Keeper):
             PlacedFile(file, route.target + file.removeprefix(folder), route.patches(file))
             for file in reversed(list(own_files(arrival.kept.parts)))
         ]
-        return Placed(files=files, changes=Changes(steps=[parts.index_mark(self.env, root, route.id)]))
+        return Placed(files=files, changes=Changes(steps=[parts.index_mark(root, route.id)]))

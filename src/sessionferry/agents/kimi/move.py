@@ -126,6 +126,7 @@ class Route:
         state |= {"cwd": workspace, "forkedFrom": os.path.basename(self.folder)}
         state |= {"title": title, "titleKind": "custom", "isCustomTitle": True} if title else {}
         steps.append(CreateFile(os.path.join(self.target, store.STATE), msgspec.json.encode(state)))
+        steps.append(parts.index_mark(root, self.id))
         new = parts.touched(root, self.id, workspace)
         return Changes(steps=steps, touched=[msgspec.structs.replace(new, is_new=True, copy_of=state["forkedFrom"])])
 
@@ -172,7 +173,7 @@ def plan_rename(env: Environment, rename: Rename) -> Changes:
             changes.extend(route.copies(root, arrived))
         else:
             changes.extend(route.moves())
-            changes.steps.append(parts.index_mark(env, root, session_id))
+            changes.steps.append(parts.index_mark(root, session_id))
             changes.touched.append(parts.touched(root, session_id, workspace))
     if count := len(routes):
         copying = notice("copy_transcripts", "{agent}: copy {count:conversation}", agent=AGENT.label, count=count)

@@ -14,7 +14,7 @@ from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.agents.kit.project_folders import subagent_moves_with
 from sessionferry.agents.parts import Parts
 from sessionferry.engine.plan import Touched
-from sessionferry.engine.steps import CreateFile
+from sessionferry.engine.steps import FlagStale
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.model import Source
@@ -47,9 +47,10 @@ def history_folder(root: str, workspace: str) -> str:
     return os.path.join(root, store.SESSIONS, key_of(root, workspace))
 
 
-def index_mark(env: Environment, root: str, session_id: str) -> CreateFile:
-    """Has Kimi Code look at it again. After a move, its picker would else open an empty one in the old place."""
-    return CreateFile(os.path.join(root, store.SESSIONS, ".index-dirty", f"{session_id}.{env.now_ms()}"), b"")
+def index_mark(root: str, session_id: str) -> FlagStale:
+    """Without it, Kimi Code's picker goes by the old place after a move, and opens an empty conversation there."""
+    mark = os.path.join(root, store.SESSIONS, ".index-dirty", f"{session_id}.sessionferry")
+    return FlagStale(mark, os.path.join(root, "cache", "query-store"))
 
 
 def own_folder(source: Source) -> str:

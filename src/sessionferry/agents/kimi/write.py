@@ -95,6 +95,7 @@ def plan_new(env: Environment, destination: Destination, draft: Draft) -> Writte
         steps=[
             CreateFile(wire, encode_lines([header, *_records(env, draft)])),
             CreateFile(os.path.join(folder, STATE), msgspec.json.encode(state)),
+            parts.index_mark(root, session_id),
         ],
         touched=[msgspec.structs.replace(parts.touched(root, session_id, workspace), is_new=True)],
         summary=[notice("kimi_create", "Kimi Code: create a conversation in {folder}", folder=workspace)],

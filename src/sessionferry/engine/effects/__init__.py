@@ -10,6 +10,7 @@ from sessionferry.engine.effects.base import Effect
 
 EFFECTS: dict[type[steps.Step], type[Effect[Any]]] = {
     steps.CreateFile: files.Create,
+    steps.FlagStale: files.Flag,
     steps.AppendToFile: files.Append,
     steps.PatchFile: files.Patch,
     steps.CopyFile: files.Copy,

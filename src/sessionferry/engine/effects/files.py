@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sessionferry.engine import disk, last_copy, tree_copy
 from sessionferry.engine.effects.base import Effect, Later, S, changed, changed_since, digest_of, gone
-from sessionferry.engine.steps import AppendToFile, CopyFile, CreateFile, PatchFile, PutFile
+from sessionferry.engine.steps import AppendToFile, CopyFile, CreateFile, FlagStale, PatchFile, PutFile
 from sessionferry.notices import Notice
 from sessionferry.storage.decoding import Damage
 from sessionferry.storage.files import BLOCK_BYTES, blocks, open_bytes
@@ -151,6 +151,19 @@ class Put(Effect[PutFile]):
 
 def _digest(path: str) -> str | None:
     return disk.digest(path) if os.path.isfile(path) else None
+
+
+class Flag(Effect[FlagStale]):
+    def prepare(self) -> None:
+        pass
+
+    def apply(self) -> None:
+        if os.path.exists(self.step.cache) and not os.path.lexists(self.step.path):
+            disk.make_folders(os.path.dirname(self.step.path))
+            disk.write(self.step.path, [])
+
+    def revert(self) -> None:
+        self.apply()
 
 
 class Append(Effect[AppendToFile]):

@@ -1,10 +1,14 @@
 """Every message is a value that another front end can word by its code alone."""
 
 import pickle
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
+
+import pytest
 
 from sessionferry.errors import Code, failure
 from sessionferry.notices import notice
+from sessionferry.operations.handoff.types import LossKind, listed
 from tests.support.cli import result
 from tests.support.notices import calls, fields_of
 
@@ -41,3 +45,15 @@ def test_json_has_the_values_beside_the_sentences(world):
         "new_exists",
         {"path": str(world.home / "taken")},
     )
+
+
+@pytest.mark.parametrize("kind", LossKind)
+def test_a_single_loss_is_worded_in_the_singular(kind):
+    one, two = (listed(Counter({kind: count}))[0].meaning for count in (1, 2))
+    assert one != two == kind.meaning
+
+
+def test_no_template_puts_a_bare_count_before_a_plural():
+    """`{count:turn}` is right for any number. Those with "Parts of" are used for several only."""
+    bare = re.compile(r"(?<!Parts of )\{count(:,)?\} (more |other |older |newer )?[a-z]{3,}s\b")
+    assert [code for _, _, code, templates, _ in calls() if any(bare.search(each or "") for each in templates)] == []

@@ -216,7 +216,7 @@ def test_an_agent_that_hands_off_its_own_conversation_gets_it_back(world):
     world.work(a, [say.reply(None, (Shell("sessions open --to codex"), "Wrote it.")), say.reply("Done.")])
     world.work(b, "2")
     world.hand_off(a, "codex", kind="resume")
-    assert "those 3 turns stay there only" in check(b, "claude")["notes"][0]
+    assert "3 turns of it will stay there only" in check(b, "claude")["notes"][0]
     assert world.hand_off(b, "claude", kind="chain") == a
     world.work(a, "3")
     assert world.hand_off(a, "codex", kind="chain") == b

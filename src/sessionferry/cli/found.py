@@ -94,7 +94,7 @@ def remark_on_rest(terminal: Terminal, shown: int, total: int, hidden: int) -> N
         terminal.remark(f"{shown:,} of {total:,} shown; --limit 0 shows all.")
     if hidden and not total:
         left_out = counted(hidden, "subagent or automated conversation")
-        terminal.remark(f"Left out: {left_out}. --include-automation takes them in.")
+        terminal.remark(f"Left out: {left_out}. To look there too, add --include-automation.")
 
 
 def remind_of_deletion(terminal: Terminal) -> None:

@@ -128,4 +128,12 @@ SCRIPTS = [
         Do(Write("paging.py", "PAGE_SIZE = 50\n"), "Wrote paging.py"),
         Say("It now returns 50 orders at a time, with a cursor for the next page."),
     ]),
+    Script("gemini", API, "Review the rate limiter", 560, [
+        Ask("Read limits.py. What would break with two servers?"),
+        Say("Each counts by itself, so a key gets twice its limit. No test covers that yet."),
+    ]),
+    Script("qwen", API, "接口文档翻译", 610, [
+        Ask("把接口文档里的错误码说明翻译成英文。"),
+        Say("共 14 个错误码，已全部译出，字段名保持不变。"),
+    ]),
 ]  # fmt: skip

@@ -8,7 +8,14 @@ from contextlib import closing
 
 import apsw
 
-_FOLDERS = (".workbuddy/projects", ".pi/agent/sessions", ".copilot/session-state", ".kimi-code/sessions")
+_FOLDERS = (
+    ".workbuddy/projects",
+    ".pi/agent/sessions",
+    ".copilot/session-state",
+    ".gemini/tmp",
+    ".qwen/projects",
+    ".kimi-code/sessions",
+)
 _OPENCODE_TABLES = """
     CREATE TABLE project (id TEXT PRIMARY KEY, worktree TEXT, vcs TEXT, sandboxes TEXT, time_created, time_updated);
     CREATE TABLE session (

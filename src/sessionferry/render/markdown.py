@@ -8,6 +8,7 @@ from sessionferry.agents import AGENTS
 from sessionferry.find.transcript import ExportedTurn
 from sessionferry.index.records import Session
 from sessionferry.model import Kind
+from sessionferry.notices import counted
 from sessionferry.render.markdown_text import as_prose, fenced, inline
 from sessionferry.render.plain import local_time
 
@@ -66,7 +67,7 @@ def body(turn: ExportedTurn, raw: bool = False) -> Iterator[str]:
     else:
         yield from fenced(text)
     if turn.cut_characters:
-        yield f"\n*({turn.cut_characters:,} more characters; --max-tool-chars 0 shows all)*\n"
+        yield f"\n*({counted(turn.cut_characters, 'more character')}; --max-tool-chars 0 shows all)*\n"
     yield from (f"\n*(attachment: {inline(image.media_type)})*\n" for image in turn.images)
     if turn.subagent_id:
         yield f"\n*(subagent: {inline(turn.subagent_id)})*\n"

@@ -36,7 +36,7 @@ class Damage(msgspec.Struct):
             for place, reason in list(self.places.items())[:_MAX_NOTES]
         ]
         if len(self.places) > _MAX_NOTES:
-            found.append(notice("more_skipped", "and {count} more records", count=len(self.places) - _MAX_NOTES))
+            found.append(notice("more_skipped", "and {count:more record}", count=len(self.places) - _MAX_NOTES))
         if self.unfinished:
             found.append(notice("last_line_skipped", "{path}: skipped an unfinished last line", path=self.unfinished))
         return found

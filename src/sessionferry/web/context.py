@@ -17,6 +17,7 @@ from sessionferry import paths
 from sessionferry.errors import Code, explain, failure
 from sessionferry.find.selection import Filters
 from sessionferry.notices import Notice, texts
+from sessionferry.operations.handoff.types import LossKind
 from sessionferry.render.html_templates import templates
 from sessionferry.render.plain import from_home
 from sessionferry.web import language
@@ -131,7 +132,7 @@ def _rendered(request: Request, template: str, status: int, **values: object) ->
 def page_templates(spoken: str) -> jinja2.Environment:
     environment = templates(language.translations(spoken), Path(__file__).with_name("templates"))
     environment.globals.update(language=spoken, address=address, conversation_address=conversation_address)
-    environment.globals["list_fields"] = LIST_FIELDS
+    environment.globals.update(list_fields=LIST_FIELDS, loss_kind=LossKind)
     environment.filters.update(folder_name=paths.folder_name, without_flags=language.without_flags)
     environment.filters.update(compact=_compact, dollars="${:,.2f}".format)
     return environment

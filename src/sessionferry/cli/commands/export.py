@@ -28,7 +28,7 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
     masked, warnings = (_to_stdout if arguments.output in (None, "-") else _to_file)(arguments, terminal)
     terminal.warn(warnings)
     if masked:
-        terminal.remark(f"Masked {counted(masked, 'secret')}; --no-redact keeps them.")
+        terminal.remark(f"Masked {counted(masked, 'secret')}; --no-redact masks nothing.")
 
 
 def _to_stdout(arguments: Namespace, terminal: Terminal) -> tuple[int, list[str]]:

@@ -8,11 +8,11 @@ from sessionferry.cli import options
 from sessionferry.cli.outcomes import add_plan, show_blocked
 from sessionferry.cli.terminal import Terminal
 from sessionferry.errors import Code, SessionsError, failure
-from sessionferry.notices import counted
 from sessionferry.operations.handoff.request import check_handoff, hand_off
 from sessionferry.operations.handoff.resuming import launch
 from sessionferry.operations.handoff.types import HandoffCheck, HandoffOptions, HandoffResult
 from sessionferry.progress import Progress
+from sessionferry.render.handoff import described
 
 EXAMPLES = (
     "sessions open 3f2a --to opencode --check",
@@ -114,22 +114,6 @@ def report(terminal: Terminal, found: HandoffCheck | HandoffResult) -> None:
 
 
 def _describe(terminal: Terminal, found: HandoffCheck | HandoffResult, say: Callable[[str], None]) -> None:
-    say(_headline(found))
-    for loss in found.losses:
-        say(f"  {loss.count:>5,}  {loss.meaning}")
-    for note in found.notes:
-        say(f"Note: {note}")
+    for line in described(found, is_done=isinstance(found, HandoffResult)):
+        say(line)
     terminal.warn(found.warnings)
-
-
-def _headline(found: HandoffCheck | HandoffResult) -> str:
-    label, turns = AGENTS[found.provider].label, counted(found.plan.turn_count, "turn")
-    is_done = isinstance(found, HandoffResult)
-    what = {
-        "new": f"{'Wrote' if is_done else 'Would write'} a new {label} conversation of {turns}",
-        "chain": f"{'Appended' if is_done else 'Would append'} {turns} to its counterpart in {label}",
-        "resume": f"It is up to date in {label}; nothing to write",
-    }[found.plan.kind]
-    return f"{what} (about {found.estimated_tokens:,} tokens)." + (
-        f" It resumes on {found.model}" if found.model else ""
-    )

@@ -117,7 +117,7 @@ def _has_prompt(places: list[Place]) -> bool:
 def _closing_note(places: list[Place]) -> list[Notice]:
     if not places:
         return []
-    template = "{agent} finished its reply after the hand-off; those {count} turns stay there only."
+    template = "{agent} finished its reply after the hand-off; {count:turn} of it will stay there only."
     return [notice("closing_turns_stay", template, agent=AGENTS[places[0].holder.agent].label, count=len(places))]
 
 

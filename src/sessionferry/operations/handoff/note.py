@@ -121,9 +121,8 @@ class Note(Struct, kw_only=True):
 
     def _about_the_cut(self) -> Iterator[str]:
         command = self.read_command + f" --turn {self.first_turn}.." * bool(self.first_turn)
-        what = f"{self.omitted} older turns are left out (a prompt without a reply did get one), and " * bool(
-            self.omitted
-        )
+        older = "1 older turn is" if self.omitted == 1 else f"{self.omitted} older turns are"
+        what = f"{older} left out (a prompt without a reply did get one), and " * bool(self.omitted)
         yield (
             f"{_SHORTENED}{what}long texts may be shortened. `{command}` prints the original a page at a"
             " time, from any --turn N.."

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 
 from sessionferry import paths
-from sessionferry.agents import AGENTS
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
+from sessionferry.find.asking import named_conversations
 from sessionferry.find.listing import last_own_turn_ms
 from sessionferry.find.lookup import open_conversation
 from sessionferry.find.selection import Filters, Selection, with_selection
@@ -18,12 +18,7 @@ from sessionferry.progress import Progress
 
 def current_conversation(env: Environment, progress: Progress) -> Source:
     """Inside an agent, its own. Else the newest of the current folder, or of the nearest parent that has any."""
-    named = {
-        (agent.name, value): variable
-        for agent in AGENTS.values()
-        for variable in agent.conversation_variables
-        if (value := env.variables.get(variable, "").strip())
-    }
+    named = {conversation: variable for variable, conversation in named_conversations(env).items()}
     if not named:
         return _newest_nearby(env, progress)
     found = [each for each in all_sources(env, {agent for agent, _ in named}) if (each.agent, each.id) in named]

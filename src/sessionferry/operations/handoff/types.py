@@ -69,6 +69,28 @@ class LossKind(Explained):
     SECRET_MASKED = "secret_masked", "secrets are masked"
 
 
+_OF_ONE = {
+    LossKind.REASONING: "reasoning block stays behind: another model cannot take it",
+    LossKind.INJECTED: "instruction or reminder about the source agent itself stays behind",
+    LossKind.AGENT_COMMAND: "command to the source agent itself, such as /compact or /exit, stays behind",
+    LossKind.COMPACTED: "turn from before the last compaction travels as its summary only (--full takes it)",
+    LossKind.OFF_BRANCH: "turn that the source's own model no longer got stays behind (--full takes it)",
+    LossKind.SUMMARY: "compaction summary stays behind, since the turns themselves travel",
+    LossKind.SUBAGENT: "subagent's own conversation stays behind; its task and answer travel",
+    LossKind.DAMAGED: "record of the source could not be read",
+    LossKind.MISSING_RESULT: "tool call had no result and gets a marked stand-in",
+    LossKind.ORPHAN_RESULT: "tool result had no call and is left out",
+    LossKind.UNFINISHED_CALL: "tool call is still running and waits for the next hand-off",
+    LossKind.TOOL_OPTIONS: "tool call loses options, such as a timeout, that the target's tool lacks",
+    LossKind.IMAGE: "image or attachment stays behind: missing from the store, or more than the target can take",
+    LossKind.IMAGE_SHRUNK: "image is shrunk to the size that the target takes",
+    LossKind.OUTPUT_SHORTENED: "tool output is shortened to fit the budget",
+    LossKind.TEXT_SHORTENED: "message is shortened to fit the budget",
+    LossKind.TURN_OMITTED: "older turn is left out to fit the budget",
+    LossKind.MATERIAL_OMITTED: "older attached file, skill or report is left out to fit the budget",
+    LossKind.SECRET_MASKED: "secret is masked",
+}
+
 Losses = Counter[LossKind]
 
 
@@ -78,10 +100,12 @@ class Loss(Struct, rename="camel"):
     kind: str
     count: int
     meaning: str
+    """Worded to follow the count."""
 
 
 def listed(losses: Losses) -> list[Loss]:
-    return [Loss(kind.value, losses[kind], kind.meaning) for kind in LossKind if losses[kind] > 0]
+    counts = {kind: losses[kind] for kind in LossKind if losses[kind] > 0}
+    return [Loss(kind.value, count, _OF_ONE[kind] if count == 1 else kind.meaning) for kind, count in counts.items()]
 
 
 class HandoffPlan(Struct, rename="camel"):

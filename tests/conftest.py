@@ -69,10 +69,6 @@ def other_disk(home):
         yield Path(folder)
 
 
-def pytest_pycollect_makemodule(module_path, parent):
-    return wine.NeedsPydantic.from_parent(parent, path=module_path) if wine.needs_pydantic(module_path) else None
-
-
 def pytest_terminal_summary(terminalreporter):
     reports = terminalreporter.stats.get("passed", [])
     if points := sum(value for report in reports for name, value in report.user_properties if name == "fault points"):

@@ -1,7 +1,6 @@
 """What Wine 8 cannot show. A test that meets one of these gaps is skipped there, under the gap's name."""
 
 import os
-import re
 import subprocess
 import sys
 
@@ -15,19 +14,20 @@ IS_WINE = sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_ver
 GAPS = {
     "links": "Wine makes neither symbolic links nor junctions",
     "git": "there is no git for Windows under Wine",
-    "pydantic": "pydantic, and so MCP, does not load under Wine",
+    "pydantic": "pydantic, which MCP and the price list need, does not load under Wine",
+    "carets": "Wine's cmd drops carets before it expands variables, and Windows' does so after",
 }
 
 
-class NeedsPydantic(pytest.Module):
-    """Stands in for a module of tests that could not even be imported."""
+class _SkippingImports:
+    @staticmethod
+    def find_spec(name, *_):
+        if name in ("pydantic", "mcp"):
+            pytest.skip(GAPS["pydantic"], allow_module_level=True)
 
-    def collect(self):
-        pytest.skip(GAPS["pydantic"])
 
-
-def needs_pydantic(path):
-    return IS_WINE and re.search(rb"(?m)^(from|import) (mcp|genai_prices)\b", path.read_bytes())
+if IS_WINE:
+    sys.meta_path.insert(0, _SkippingImports)
 
 
 def not_under_wine(gap):

@@ -10,8 +10,9 @@ import pytest
 from msgspec.structs import replace
 
 from sessionferry import shell
+from tests.support.wine import not_under_wine
 
-WORDS = ["plain", "a b", "it's ’", "$HOME %PATH% 100%", "a&b|c>d (e) ^f", "C:\\周报\\", "x;y,z=1", "#`~"]
+WORDS = ["plain", "a b", "it's ’", "$HOME 100%", "a&b|c>d (e) ^f", "C:\\周报\\", "x;y,z=1", "#`~"]
 REPORT = """
 import json, os, sys
 with open(os.path.join(os.path.dirname(__file__), "seen"), "a") as file:
@@ -25,15 +26,16 @@ SHELLS = {
 }
 
 
+@pytest.mark.parametrize("words", [WORDS, pytest.param(["%PATH%"], marks=not_under_wine("carets"))])
 @pytest.mark.parametrize("program", SHELLS)
-def test_a_command_gets_its_words_folder_and_variables_and_leaves_none_set(home, program):
+def test_a_command_gets_its_words_folder_and_variables_and_leaves_none_set(home, program, words):
     if not shutil.which(program) or (program == "sh" and os.name == "nt"):
         pytest.skip(f"{program} is not installed")
     dialect, options = SHELLS[program]
     (folder := home / "it's 周报 & (co) [1]").mkdir()
     (home / "report.py").write_text(REPORT)
     report = [sys.executable, str(home / "report.py")]
-    first = shell.command_line([*report, *WORDS], dialect, {"KEPT": str(folder), "FRESH": "a b"})
+    first = shell.command_line([*report, *words], dialect, {"KEPT": str(folder), "FRESH": "a b"})
     lines = [
         shell.in_turn(shell.change_folder(str(folder), dialect), first, dialect),
         shell.command_line(report, dialect),
@@ -44,7 +46,7 @@ def test_a_command_gets_its_words_folder_and_variables_and_leaves_none_set(home,
     subprocess.run(command, env=variables, check=True)
 
     assert list(map(json.loads, (home / "seen").read_text().splitlines())) == [
-        [WORDS, str(folder), str(folder), "a b"],
+        [words, str(folder), str(folder), "a b"],
         [[], str(folder), "mine", None],
     ]
 

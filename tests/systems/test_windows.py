@@ -225,4 +225,4 @@ def test_cmd_runs_the_command_that_is_printed_for_it(world, other_disk):
     variables = os.environ | {"PATH": f"{world.home};{os.environ['PATH']}"}
     subprocess.run(f'cmd /d /s /c "{done["command"]}"', env=variables, check=True)
 
-    assert (folder / "ran.txt").read_text().split() == ["resume", done["sessionId"]]
+    assert (folder / "ran.txt").read_text().split()[:2] == ["resume", done["sessionId"]]

@@ -76,6 +76,13 @@ def cursor_conversation(world, _):
     return "cursor:chat", ["okapi", "tapir"]
 
 
+def cursor_editor_conversation(world, _):
+    chunk, selection = {"relativeWorkspacePath": "a.py", "lines": ["okapi = 2"]}, {"text": "quoll = 1"}
+    prompt = {"type": 1, "text": "Look", "attachedCodeChunks": [chunk], "context": {"selections": [selection]}}
+    stores.composer(world.home, [prompt, {"type": 2, "text": "Seen."}])
+    return "cursor:chat", ["okapi", "quoll"]
+
+
 def opencode_conversation(world, env):
     read = [text('Called the Read tool with the following input: {"filePath":"a.py"}', synthetic=True)]
     read += [
@@ -99,7 +106,14 @@ def assert_holds_once(reference, words):
 
 @pytest.mark.parametrize(
     "source",
-    [claude_conversation, codex_conversation, workbuddy_conversation, cursor_conversation, opencode_conversation],
+    [
+        claude_conversation,
+        codex_conversation,
+        workbuddy_conversation,
+        cursor_conversation,
+        cursor_editor_conversation,
+        opencode_conversation,
+    ],
 )
 def test_each_source_tells_the_task_from_the_agent(world, env, source):
     reference, words = source(world, env)

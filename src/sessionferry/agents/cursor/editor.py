@@ -21,7 +21,7 @@ from sessionferry.agents.cursor.prompts import UNSEEN_ATTACHMENT, typed_prompt
 from sessionferry.agents.cursor.records import Chat, Composers, Copy, Notes, Window, damaged, path_of, unpacked
 from sessionferry.agents.cursor.tools import call_turn, result_turn
 from sessionferry.agents.kit.times import parse_ms
-from sessionferry.model import Info, Kind, Turn, Usage
+from sessionferry.model import Info, Kind, Material, Turn, Usage
 from sessionferry.storage import sqlite
 from sessionferry.storage.decoding import ANY, BadRecord, Decoder, dig, list_at, number_at, text_at
 from sessionferry.storage.sqlite import Database
@@ -57,6 +57,8 @@ class _Bubble(Struct, rename="camel", gc=False):
     model_info: Any = None
     token_count: Any = None
     images: list[Raw] | None = None
+    context: Raw = Raw()
+    attached_code_chunks: Raw = Raw()
     is_simulated_msg: Any = None
     tool_former_data: _Tool | None = None
 
@@ -291,6 +293,19 @@ def _bubbles(database: Database, chat_id: str, composer: _Composer) -> Iterator[
         yield [name, text_at(header, "serverBubbleId")], data
 
 
+def _material(bubble: _Bubble) -> Iterator[Turn]:
+    """Of an attached file the editor may keep only the path."""
+    context, chunks = ANY.decode_or(bubble.context), list_at(ANY.decode_or(bubble.attached_code_chunks))
+    files = [text_at(each, "uri", "path") for each in list_at(context, "fileSelections")]
+    for chunk in chunks:
+        files += [text_at(chunk, "relativeWorkspacePath"), "\n".join(map(text_at, list_at(chunk, "lines")))]
+    selections = [*list_at(context, "selections"), *list_at(context, "terminalSelections")]
+    selected = [text for each in selections for text in (text_at(each, "uri", "path"), text_at(each, "text"))]
+    for kind, texts in ((Material.FILE, files), (Material.SELECTION, selected)):
+        if any(texts):
+            yield Turn(Kind.INJECTED, "", "\n".join(filter(None, texts)), material=kind)
+
+
 def _bubble_turns(bubble: _Bubble, model: str | None) -> list[Turn]:
     text = (bubble.text or "").strip()
     turns = []
@@ -298,6 +313,7 @@ def _bubble_turns(bubble: _Bubble, model: str | None) -> list[Turn]:
         turns.append(Turn(Kind.INJECTED, "", text))
     elif bubble.type == _USER:
         turns.append(typed_prompt(text, None, (UNSEEN_ATTACHMENT,) * len(bubble.images or ())))
+        turns += _material(bubble)
     elif bubble.type == _ASSISTANT:
         said = {Kind.REASONING: text_at(unpacked(bubble.thinking), "text").strip(), Kind.ASSISTANT: text}
         turns += [Turn(kind, "", words, model=model) for kind, words in said.items() if words]

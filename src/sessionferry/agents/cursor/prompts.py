@@ -91,12 +91,12 @@ def by_author(turn: Turn) -> Iterator[Turn]:
 
     This comes after the turns have their ids, which hand-offs cite and which count on from each apparent prompt.
     """
-    if turn.kind in (Kind.USER, Kind.INJECTED) and f"\n\n{PLAN}" in f"\n\n{turn.text}":
+    if turn.kind in (Kind.USER, Kind.INJECTED) and not turn.material and f"\n\n{PLAN}" in f"\n\n{turn.text}":
         turn.kind, turn.skill = Kind.DELEGATION, None
     elif turn.kind is Kind.USER and turn.text.startswith(BUTTONS):
         turn.kind = Kind.INJECTED
     answers = []
-    if turn.kind is Kind.INJECTED and not turn.raw_text:
+    if turn.kind is Kind.INJECTED and not (turn.raw_text or turn.material):
         turn.material = _MATERIALS.of(turn.text)
     if turn.kind is Kind.TOOL_RESULT and turn.text.startswith(ANSWERS):
         answers = [words.strip() for _, words in _ANSWER.findall(turn.text) if words.strip() not in ("", _MOVED)]

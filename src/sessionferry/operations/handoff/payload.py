@@ -53,6 +53,8 @@ class Payload(Struct, kw_only=True):
     """The numbered turns that are no filler."""
     todos: list[Todo] | None = None
     """The open ones. None if the target's list is to stay as it is."""
+    changes_todos: bool = False
+    """One of the source's calls among those turns does."""
     losses: Losses
     secrets: int = 0
     """How many secrets travel unmasked."""
@@ -185,10 +187,9 @@ class Packer(Struct, kw_only=True):
 
         todos = stored if (stored := conversation.todos()) is not None else ending.todos.items
         note.todos = [replace(each, text=self._masked(each.text)) for each in todos or () if each.status != "completed"]
-        if payload.todos is not None if self.decision.counterpart else note.todos:
-            payload.todos = note.todos
-        else:
-            payload.todos = None
+        # A counterpart's list may be newer than the source's, unless the appended turns changed that.
+        is_news = payload.changes_todos and todos is not None if self.decision.counterpart else bool(note.todos)
+        payload.todos = note.todos if is_news else None
         setting = self._setting(payload.todos)
 
         is_settled = False
@@ -212,10 +213,10 @@ class Packer(Struct, kw_only=True):
         return Reply(None, [ToolUse(Turn(TOOL_CALL, "", call=call, origin=FILLER), result)])
 
     def _without_filler(self, turns: Iterable[Turn], payload: Payload, note: Note) -> Iterator[Turn]:
-        """Earlier hand-offs' notes and calls make way for this one's. Sets `payload.todos` if a call changes them."""
+        """Earlier hand-offs' notes and calls make way for this one's."""
         for turn in turns:
-            if turn.call and payload.todos is None and with_todos(turn.call, turn.origin).todos is not None:
-                payload.todos = []
+            if turn.call and with_todos(turn.call, turn.origin).todos is not None:
+                payload.changes_todos = True
             if turn.origin != FILLER:
                 yield turn
             elif turn.kind is INJECTED and not self.decision.counterpart:

@@ -113,6 +113,11 @@ class Handoff:
     def _check_workspace(self) -> None:
         if os.path.isdir(self.workspace) or (not self.workspace and self.decision.counterpart is self.source):
             return
+        if self.decision.counterpart is self.source and not self.target.can_write:
+            template = "The folder {path} does not exist."
+            hint = "Go on in another agent and folder: --to AGENT --cwd DIR"
+            self.obstacle = failure(Code.FOLDER_MISSING, "folder_gone_source_only", template, hint, path=self.workspace)
+            return
         hint = "Choose a folder for the copy with --cwd DIR. If it was moved: sessions rename OLD NEW --history-only"
         self.obstacle = (
             failure(Code.FOLDER_MISSING, "folder_gone", "The folder {path} does not exist.", hint, path=self.workspace)

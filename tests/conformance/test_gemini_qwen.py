@@ -1,12 +1,14 @@
 """The traps of Gemini CLI and Qwen Code, judged by the real programs."""
 
+import shutil
+
 import pytest
 
 from sessionferry.agents import AGENTS
 from sessionferry.agents.writing import Draft
 from sessionferry.environment import Environment
 from sessionferry.model import Kind, Shell
-from tests.agents.gemini.support import ID, early_conversation
+from tests.agents.gemini.support import ID, digest, early_conversation
 from tests.conformance.conversation import assert_listed, run
 from tests.conformance.harness import UserText
 from tests.conformance.harness.model import generate_content
@@ -74,11 +76,19 @@ def test_gemini_resumes_an_expired_conversation_of_an_early_version_after_an_app
 
 
 @pytest.mark.matrix
-def test_gemini_deletes_an_old_conversation_by_listing_it_unless_doctor_has_stopped_that(sandbox, driver):
+def test_gemini_deletes_an_old_conversation_by_listing_it_unless_it_is_restored_or_doctor_has_stopped_that(
+    sandbox, driver
+):
     gemini, lost, kept = driver("gemini"), sandbox.workspace("lost"), sandbox.workspace("kept")
     early_conversation(sandbox.home, lost)
+    run(sandbox, "backup")
     gemini.listed(lost)
     assert gemini.listed(lost) == []
+    shutil.rmtree(sandbox.home / ".gemini/tmp" / digest(lost))  # It deleted only the copy that it had made of this.
+
+    run(sandbox, "restore", "--yes")
+    gemini.listed(lost)
+    assert [entry.id for entry in gemini.listed(lost)] == [ID]
 
     early_conversation(sandbox.home, kept)
     run(sandbox, "doctor", "--fix", "--yes")

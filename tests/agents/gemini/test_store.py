@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -137,3 +139,14 @@ def test_deletion_for_age_goes_by_the_recorded_time(home, env, setting, days, is
     assert program.retention(env, str(home / ".gemini")).days == days
     expiring = [each.examples for each in program.findings(env) if each.code == "expiring"]
     assert expiring == ([[ID]] if days else [])
+
+
+def test_a_restored_conversation_is_fresh_and_has_the_workspace_that_only_the_registry_knew(home, env):
+    write_document(home, home / "app", [user("u1", "Old.")])
+    (home / ".gemini/projects.json").write_bytes(json.dumps({"projects": {str(home / "app"): "app"}}).encode())
+    sessions("backup")
+    shutil.rmtree(home / ".gemini")
+    sessions("restore", "--yes")
+    (session,) = result("list")["sessions"]
+    assert (session["workspacePath"], session.get("onlyInArchive")) == (str(home / "app"), None)
+    assert abs(last_used(Path(session["filePath"])) - env.now_ms()) < 60_000

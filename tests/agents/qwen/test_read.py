@@ -145,7 +145,7 @@ def test_the_workspace_is_the_one_that_lists_it(home, env, cwd):
     assert (info.workspace, info.is_archived) == ("/w/app", True)
 
 
-def test_the_first_versions_documents_are_read_and_can_be_brought_in(world, env):
+def test_the_first_versions_documents_are_read_kept_and_can_be_brought_in(world, env):
     response = {"functionResponse": {"id": "c1", "name": "read_file", "response": {"output": "print(1)"}}}
     call = {"id": "c1", "name": "read_file", "args": {"absolute_path": str(world.shop / "a.py")}, "result": [response]}
     tokens = {"input": 100, "cached": 60, "output": 5, "total": 105}
@@ -158,6 +158,9 @@ def test_the_first_versions_documents_are_read_and_can_be_brought_in(world, env)
     conversation = opened(env, f"qwen:{name}")
     assert conversation.info.workspace == str(world.shop)
     assert [turn.usage for turn in conversation.history() if turn.usage] == [Usage(40, 5, 60)]
+    result("backup", "--agent", "qwen")
+    world.path(f"qwen:{name}").unlink()
+    assert result("restore", "--yes")["restored"] == 1
     copy = world.hand_off(f"qwen:{name}", "qwen", "--new", kind="new")
     assert [text for _, text in said(opened(env, copy).history())] == [
         "Early question.",

@@ -27,7 +27,8 @@ class Keeper(keeping.Keeper):
         files = [os.path.relpath(path, source.root) for path in (*parts.files_read(source), *parts.side_files(source))]
         return Kept(
             parts=Parts(base=source.root, conversations=[parts.touched(source)], files=files),
-            shared_files=dict.fromkeys(filter(os.path.isfile, [os.path.join(folder, store.MARKER)])),
+            # Made up, since the workspace may be known from the registry or from a neighbour alone.
+            excerpts={os.path.join(folder, store.MARKER): os.fsencode(parts.workspace_of(source))},
             memory=os.path.join(folder, "memory"),
         )
 

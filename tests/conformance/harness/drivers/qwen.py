@@ -13,6 +13,8 @@ SETTINGS = {
     "general": {"enableAutoUpdate": False},
     "memory": {"enableManagedAutoMemory": False, "enableManagedAutoDream": False},
     "ui": {"enableFollowupSuggestions": False},
+    # On a busy machine its pseudo-terminal loses the output of a quick command.
+    "tools": {"shell": {"enableInteractiveShell": False}},
     "model": {"generationConfig": {"modalities": {"image": True}}},
 }
 READY = "Type your message"

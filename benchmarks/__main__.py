@@ -12,9 +12,10 @@ from benchmarks import scenarios
 from benchmarks.bench import TRANSCRIPTS, Bench, WrongAnswer
 from benchmarks.picker import picker
 from benchmarks.scenarios import Row
+from benchmarks.keeping import keeping
 from benchmarks.usage import usage
 
-SCENARIOS = scenarios.SCENARIOS | {"picker": picker, "usage": usage}
+SCENARIOS = scenarios.SCENARIOS | {"picker": picker, "usage": usage, "keeping": keeping}
 
 
 def main() -> int:

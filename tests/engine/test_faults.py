@@ -75,7 +75,36 @@ def rename_recorded(home, disk, env):
     return ["rename", home / "work", home / "新/place", "--yes"]
 
 
+def restoration(agent):
+    """Of one that is missing, and of one that is behind."""
+
+    def prepare(home, disk, env):
+        world, behind = World(home), home.parent / "behind"
+        missing, reference = world.start(agent), world.start(agent, "two")
+        shutil.copytree(home, behind, symlinks=True)
+        world.work(reference, "three")
+        sessions("backup", home.parent / "stick", "--workspace", world.shop, env=env)
+        shutil.rmtree(home)
+        behind.rename(home)
+        world.delete(missing)
+        return ["restore", "--from", home.parent / "stick"]
+
+    return prepare
+
+
+def restoration_of_a_database(home, disk, env):
+    build(str(home))
+    sessions("backup", home.parent / "stick", "--agent", "opencode", env=env)
+    shutil.rmtree(home / ".local/share/opencode")
+    return ["restore", "--from", home.parent / "stick"]
+
+
 SCENARIOS = [
+    *(
+        pytest.param(restoration(agent), False, id=f"restore-{agent}", marks=() if agent == "claude" else matrix)
+        for agent in WRITERS
+    ),
+    pytest.param(restoration_of_a_database, False, id="restore-database", marks=matrix),
     *(pytest.param(hand_off(agent), True, id=f"handoff-{agent}") for agent in WRITERS),
     *(
         pytest.param(append(agent), False, id=f"append-{agent}", marks=() if agent == "claude" else matrix)

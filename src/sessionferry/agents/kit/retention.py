@@ -11,7 +11,7 @@ from functools import cached_property
 
 from sessionferry.agents.program import Finding
 from sessionferry.engine.plan import Changes
-from sessionferry.engine.steps import CreateFile, PatchFile, Step
+from sessionferry.engine.steps import AppendToFile, CreateFile, PatchFile, Step
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.notices import Notice, notice
@@ -100,9 +100,11 @@ class Retention:
         if not self.deletes:
             return Changes()
         step: Step
+        document = json.dumps(_nested(self.setting, self.for_good), indent=2).encode() + b"\n"
         if self._content is None:
-            document = json.dumps(_nested(self.setting, self.for_good), indent=2)
-            step = CreateFile(os.path.realpath(self.settings_file), f"{document}\n".encode())
+            step = CreateFile(os.path.realpath(self.settings_file), document)
+        elif not jsonc.without_comments(self._content).strip():
+            step = AppendToFile(self.settings_file, len(self._content), b"\n" * bool(self._content) + document)
         else:
             step = PatchFile(self.settings_file, Patches.of([self._patch(self._content)]))
         summary = notice(
@@ -117,8 +119,6 @@ class Retention:
     def _patch(self, content: bytes) -> Patch:
         plain = jsonc.without_comments(content)
         start, keys = fields.root_start(plain), self.setting
-        if start == len(plain):
-            return Patch(start, b"", json.dumps(_nested(keys, self.for_good), indent=2).encode() + b"\n")
         if not isinstance(ANY.decode_or(plain), dict):
             raise failure(
                 Code.BAD_CONFIG,
@@ -130,7 +130,9 @@ class Retention:
         while keys[0] in (members := {child.name: child.value for child in fields.children(plain, start)}):
             (start, end), keys = members[keys[0]], keys[1:]
             if not keys or plain[start : start + 1] != b"{":
-                return Patch(start, content[start:end], json.dumps(_nested(keys, self.for_good)).encode())
+                # With the byte that ends it, so that `365` is never taken for the start of `36500`.
+                value = json.dumps(_nested(keys, self.for_good)).encode()
+                return Patch(start, content[start : end + 1], value + content[end : end + 1])
         gap = plain[start + 1 : len(plain) - len(plain[start + 1 :].lstrip())]
         indent = last_line[0] if (last_line := re.search(rb"\r?\n[ \t]*\Z", gap)) else b""
         member = json.dumps(_nested(keys, self.for_good)).encode()[1:-1]

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from benchmarks import scenarios
 from benchmarks.bench import TRANSCRIPTS, Bench, WrongAnswer
+from benchmarks.keeping import keeping
 from benchmarks.picker import picker
 from benchmarks.scenarios import Row
-from benchmarks.keeping import keeping
 from benchmarks.usage import usage
 
 SCENARIOS = scenarios.SCENARIOS | {"picker": picker, "usage": usage, "keeping": keeping}

@@ -229,3 +229,22 @@ def test_after_a_fault_at_any_write_the_archive_is_whole(home, env, fault, monke
         if status == NEVER_REACHED:
             break
     assert point > 8
+
+
+def test_subagents_that_outlive_their_conversation_are_not_archived_again(world):
+    result("backup", "--agent", "claude")
+    for folder in (world.home / ".claude/projects").glob("*/*/subagents"):
+        folder.parent.with_suffix(".jsonl").unlink()
+    assert counts(result("backup", "--agent", "claude")).keys() == {"unchanged"}
+    assert result("restore")["skipped"] == []
+
+
+def test_usage_and_blame_count_what_only_the_archive_has(world):
+    def reports():
+        return result("usage", "--agent", "claude")["total"], result("blame", "/home/dev", "--agent", "claude")["total"]
+
+    before = reports()
+    assert before[0]["outputTokens"] * before[1] > 0
+    result("backup", "--agent", "claude")
+    remove_store("claude")
+    assert reports() == before

@@ -18,6 +18,7 @@ from sessionferry.agents.parts import Parts, StoredRow
 from sessionferry.engine.plan import Changes
 from sessionferry.environment import Environment
 from sessionferry.model import Source
+from sessionferry.storage.files import is_link
 from sessionferry.storage.patches import Patches
 
 
@@ -180,6 +181,6 @@ def files_below(path: str) -> Iterator[str]:
         yield path
         return
     for folder, subfolders, names in os.walk(path):
-        subfolders.sort()
+        subfolders[:] = sorted(name for name in subfolders if not is_link(os.path.join(folder, name)))
         files = (os.path.join(folder, name) for name in sorted(names))
-        yield from (file for file in files if os.path.isfile(file) and not os.path.islink(file))
+        yield from (file for file in files if os.path.isfile(file) and not is_link(file))

@@ -238,7 +238,7 @@ def _conversation(env: Environment, entry: str) -> tuple[str, str]:
     agents = {spelling.lower(): name for name, agent in AGENTS.items() for spelling in (name, agent.label)}
     first, colon, rest = (part.strip() for part in entry.lower().rstrip("*").partition(":"))
     if colon:
-        if first not in agents or not re.fullmatch(r"[\w.-]*", rest):
+        if first not in agents or not re.fullmatch(r"[\w.@-]*", rest):
             raise _unclear(env, entry)
         return agents[first], rest
     if os.path.isdir(os.path.join(env.home, entry)):

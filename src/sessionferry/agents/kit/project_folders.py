@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import product
 
+import stringzilla
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -23,7 +24,7 @@ from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.model import Source
 from sessionferry.storage.decoding import ANY, Damage, text_at
 from sessionferry.storage.fields import shared_length
-from sessionferry.storage.files import entries, is_link
+from sessionferry.storage.files import blocks, entries, is_link
 from sessionferry.storage.jsonl import lines, records_on
 
 SUFFIX = ".jsonl"
@@ -259,7 +260,17 @@ def _loosely(name: str) -> str:
 
 def records_with(path: str, text: bytes) -> Iterator[bytes]:
     """The undecoded records on those lines of a transcript that contain `text`."""
-    return (record for _, line in lines(path, Damage()) if text in line for _, record in records_on(line))
+    if _contains(path, text):  # Most have none, and finding that out needs no lines.
+        yield from (record for _, line in lines(path, Damage()) if text in line for _, record in records_on(line))
+
+
+def _contains(path: str, text: bytes) -> bool:
+    seam = b""
+    for block in blocks(path):
+        if text in seam + block[: len(text)] or stringzilla.contains(block, text):
+            return True
+        seam = block[-len(text) :]
+    return False
 
 
 def reachable(path: str, rename: Rename | None) -> str:

@@ -9,10 +9,8 @@ from sessionferry.agents.keeping import Arrival, Keeper, Kept, Placed, PlacedFil
 from sessionferry.agents.kit import memory
 from sessionferry.agents.kit.project_copies import Batch, Rewriter, Route
 from sessionferry.agents.kit.project_folders import ProjectFolders
-from sessionferry.agents.parts import Parts
 from sessionferry.engine.plan import Changes
 from sessionferry.engine.steps import CopyTree
-from sessionferry.errors import Code, SessionsError
 from sessionferry.model import Source
 from sessionferry.storage.patches import Patches
 
@@ -36,14 +34,7 @@ class ProjectKeeper(Keeper):
 
     def collect(self, source: Source) -> Kept:
         folders = self.folders(source.root)
-        try:
-            parts = folders.parts(source)
-        except SessionsError as error:
-            if error.code is not Code.UNSUPPORTED:
-                raise
-            # A subagent that has outlived its conversation.
-            itself = folders.touched(source.id, folders.look_at(source.path).workspace)
-            return Kept(parts=Parts(base=source.root, conversations=[itself], files=[source.path]))
+        parts = folders.parts(source)
         return Kept(parts=parts, memory=_memory_of(folders, parts.conversations[0].workspace))
 
     def place(self, arrival: Arrival) -> Placed:

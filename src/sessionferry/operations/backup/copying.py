@@ -14,15 +14,17 @@ from itertools import chain
 from msgspec import Struct
 
 from sessionferry.agents import AGENTS
-from sessionferry.agents.keeping import Kept, own_files
+from sessionferry.agents.keeping import Keeper, Kept, own_files
+from sessionferry.agents.parts import Parts
 from sessionferry.archive import snapshots
 from sessionferry.archive.folder import MEMORY, Archive, Shelf, scratch_folder
 from sessionferry.archive.packing import Packer, machine_of
 from sessionferry.archive.seen import Copy, Seen, key_of
 from sessionferry.archive.snapshots import Manifest
 from sessionferry.engine import disk
+from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
-from sessionferry.errors import SessionsError
+from sessionferry.errors import Code, SessionsError
 from sessionferry.links import Link, Links
 from sessionferry.model import UNNUMBERED, Source
 from sessionferry.notices import notice
@@ -57,7 +59,7 @@ class Copier:
 
     def copy(self, families: list[Family], notes: dict[bytes, str], progress: Progress) -> None:
         """`notes` has the folders of the unchanged conversations' notes, each with its agent."""
-        families, result = list(filter(self._has_turns, families)), self._result
+        families, result = list(filter(self._is_wanted, families)), self._result
         if result.dry_run:
             result.updated = sum(each.source.id in self._shelf(each.source.agent).snapshots for each in families)
             result.added = len(families) - result.updated
@@ -90,21 +92,30 @@ class Copier:
                     progress.update("Backing up", done := done + _size(job.family), total)
         progress.update("Backing up", total, total)
 
-    def _has_turns(self, family: Family) -> bool:
-        source = family.source
+    def _is_wanted(self, family: Family) -> bool:
         with suppress(OSError, SessionsError):
-            if source.size <= _MAY_BE_EMPTY_BYTES and not family.subagents:
-                conversation = AGENTS[source.agent].reader().open(source)
-                turns = chain(conversation.history(), conversation.rewound())
-                is_archived = source.id in self._shelf(source.agent).snapshots
-                if all(turn.kind in UNNUMBERED for turn in turns) and not (is_archived or conversation.damage.places):
-                    self._seen.conversations[key_of(source)] = Copy(family.stamps)
-                    return False
+            if not family.subagents and (self._is_empty(family.source) or self._is_with_its_parent(family.source)):
+                self._seen.conversations[key_of(family.source)] = Copy(family.stamps)
+                return False
         return True
+
+    def _is_empty(self, source: Source) -> bool:
+        if source.size > _MAY_BE_EMPTY_BYTES or source.id in self._shelf(source.agent).snapshots:
+            return False
+        conversation = AGENTS[source.agent].reader().open(source)
+        turns = chain(conversation.history(), conversation.rewound())
+        return all(turn.kind in UNNUMBERED for turn in turns) and not conversation.damage.places
+
+    def _is_with_its_parent(self, source: Source) -> bool:
+        """A subagent that its agent left behind when it deleted the conversation."""
+        shelf, parent_id = self._shelf(source.agent), self._packer_of(source.agent).keeper.parent_id(source)
+        manifests = map(snapshots.manifest_of, shelf.paths(parent_id or ""))
+        is_held = (source.id in it.subagents and it.made_ms >= os.path.getmtime(source.path) * 1000 for it in manifests)
+        return parent_id in shelf.forgotten or any(is_held)
 
     def _begin(self, family: Family, pool: ThreadPoolExecutor) -> _Job:
         source, packer = family.source, self._packer_of(family.source.agent)
-        kept = _without(packer.keeper.collect(source), [packer.keeper.collect(each) for each in family.private])
+        kept = _without(_collect(packer.keeper, source), [_collect(packer.keeper, each) for each in family.private])
         workspaces = {each.id: each.workspace for each in kept.parts.conversations}
         copy_of, is_other_side = self._copies.get(source.reference, (None, False))
         manifest = Manifest(
@@ -224,6 +235,18 @@ class Copier:
 
 def _size(family: Family) -> int:
     return sum(each.size for each in (family.source, *family.subagents))
+
+
+def _collect(keeper: Keeper, source: Source) -> Kept:
+    try:
+        return keeper.collect(source)
+    except SessionsError as error:
+        if error.code is not Code.UNSUPPORTED or not keeper.parent_id(source):
+            raise
+    # A subagent by itself, which has outlived its conversation or is to be left out of it.
+    workspace = keeper.agent.reader().open(source).info.workspace
+    itself = Touched(agent=source.agent, root=source.root, id=source.id, workspace=workspace)
+    return Kept(parts=Parts(base=source.root, conversations=[itself], files=[source.path]))
 
 
 def _without(kept: Kept, private: list[Kept]) -> Kept:

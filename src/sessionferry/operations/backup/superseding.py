@@ -48,21 +48,22 @@ class Verdict(Struct):
 
 
 def judge(new: Candidate, earlier: list[str], is_as_before: bool, scratch: str) -> Verdict:
-    """`is_as_before`: the conversation has not changed since its last backup, whose snapshot is gone or damaged."""
+    """`earlier` is newest first. `is_as_before`: it has not changed since a backup whose file is gone or damaged."""
     verdict = Verdict(new.path, new)
     for path in earlier:
         new = verdict.new or new
         try:
             with closing(new.open()) as ours, closing(Snapshot(path)) as theirs:
                 comparison = compare_bytes(ours, theirs)
-            if comparison is Bytes.SAME:
-                return Verdict(path, damaged=verdict.damaged)
-            if comparison is Bytes.GROWN:
+            if comparison is Bytes.SAME and verdict.new:
+                # It goes on, since a backup that was cut off may have left older ones.
+                verdict = Verdict(path, damaged=verdict.damaged)
+            elif comparison is not Bytes.OTHER:
                 verdict.superseded.append(path)
-                continue
-            old = Unpacked(path, new.manifest.agent, scratch)
-            if unwanted := _judge_by_turns(verdict, new, old, is_as_before, scratch):
-                return replace(unwanted, damaged=verdict.damaged)
+            elif verdict.new:
+                old = Unpacked(path, new.manifest.agent, scratch)
+                if unwanted := _judge_by_turns(verdict, new, old, is_as_before, scratch):
+                    return replace(unwanted, damaged=verdict.damaged)
         except SessionsError as error:
             if error.code is Code.UNREADABLE:
                 verdict.damaged.append(path)

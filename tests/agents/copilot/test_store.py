@@ -57,6 +57,17 @@ def test_a_rename_takes_along_the_row_trust_and_approvals(world, original, datab
     assert snapshot(world.home) == before
 
 
+def test_after_a_rename_a_rewind_finds_its_files(world, original):
+    def index(folder):
+        path = str(folder / "a.py")
+        image = {"resolvedPath": path, "encodedPath": {"encoding": "unix-bytes", "data": path.encode().hex()}}
+        return {"snapshots": [{"files": {"5014": {"path": path, "preimage": image, "postimage": image}}}]}
+
+    path = world.write(world.path(original).parent / "rewind-file-snapshots/index.json", json.dumps(index(world.shop)))
+    sessions("rename", world.shop, world.home / "new", "--yes")
+    assert json.loads(path.read_bytes()) == index(world.home / "new")
+
+
 def test_a_copy_has_the_plan_and_nothing_that_ties_it_to_the_original(world, original):
     folder = world.path(original).parent
     for name in ("plan.md", "inuse.0.lock", "rewind-file-snapshots/index.json"):

@@ -32,6 +32,19 @@ def test_a_flat_folder_is_written_moved_and_put_back(world, how):
     assert snapshot(world.home) == before
 
 
+@pytest.mark.parametrize("is_flat_now", [True, False])
+def test_a_conversation_of_a_flat_folder_is_restored_to_where_pi_looks_now(world, is_flat_now):
+    settings = world.write(".pi/agent/settings.json", json.dumps({"sessionDir": str(world.folder("chats"))}))
+    reference = world.start("pi")
+    sessions("backup", "--agent", "pi")
+    world.delete(reference)
+    if not is_flat_now:
+        settings.unlink()
+    sessions("restore", reference, "--yes")
+    assert world.story(reference) == story_of("one")
+    assert world.path(reference).parent.name.endswith("chats" if is_flat_now else "-work-shop--")
+
+
 def test_a_rename_takes_along_trust_and_a_forks_tie_to_its_original(world):
     trust = world.write(
         ".pi/agent/trust.json", json.dumps({"/home/dev/work/shop": True, "/home/dev/work/shop2": False})

@@ -7,8 +7,8 @@ import os
 from msgspec.structs import replace
 
 from sessionferry.agents import keeping
-from sessionferry.agents.copilot import metadata, move, parts
-from sessionferry.agents.keeping import Arrival, Kept, own_files
+from sessionferry.agents.copilot import move, parts
+from sessionferry.agents.keeping import Arrival, Kept, Placed, PlacedFile, own_files
 from sessionferry.model import Source
 from sessionferry.storage.patches import Patches
 
@@ -22,8 +22,9 @@ class Keeper(keeping.Keeper):
         others = (file for file in own_files(whole) if file != source.path and not move.is_lock(file))
         return Kept(parts=replace(whole, files=[os.path.relpath(file, whole.base) for file in (source.path, *others)]))
 
-    def patches(self, arrival: Arrival, file: str) -> Patches:
-        transcript = arrival.source.path
-        if file == metadata.path_beside(transcript):
-            return move.metadata_patches(transcript, arrival.relocation)
-        return move.event_patches(file, arrival.relocation) if file == transcript else Patches()
+    def place(self, arrival: Arrival) -> Placed:
+        patched = move.moved_files(arrival.source.path, arrival.relocation)
+        files = reversed(list(own_files(arrival.kept.parts)))
+        return Placed(
+            files=[PlacedFile(file, self.here(arrival, file), patched.get(file, Patches())) for file in files]
+        )

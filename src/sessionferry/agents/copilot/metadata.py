@@ -16,13 +16,10 @@ from sessionferry.storage.patches import Patch, Patches
 _TEXT_ONLY = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # A title such as `no` or `1e3` stays what it is.
 
 
-def path_beside(transcript: str) -> str | None:
-    return (folder := store.folder_of(transcript)) and os.path.join(folder, store.METADATA)
-
-
 def read(transcript: str) -> dict[str, str]:
     """Empty if it is absent or malformed, since the events say nearly as much."""
-    if path := path_beside(transcript):
+    if folder := store.folder_of(transcript):
+        path = os.path.join(folder, store.METADATA)
         with suppress(FileNotFoundError, yaml.YAMLError, RecursionError), open(path, "rb") as file:
             values = table_at(yaml.load(file.read(), _TEXT_ONLY))
             return {key: value for key, value in values.items() if isinstance(value, str) and value != "null"}

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 
 from sessionferry.agents.copilot import AGENT, metadata, parts, store
 from sessionferry.agents.keeping import files_below
 from sessionferry.agents.kit import sql
-from sessionferry.agents.kit.project_copies import id_is_taken
+from sessionferry.agents.kit.project_copies import document_patches, id_is_taken
 from sessionferry.agents.kit.times import iso
 from sessionferry.agents.moving import Migrated, Migration, Rename
 from sessionferry.engine.plan import Changes, Touched
@@ -37,8 +38,8 @@ _EVENT_FIELDS = ("data.context.cwd", "data.context.gitRoot", "data.cwd", "data.g
 _METADATA_FIELDS = ("cwd", "git_root")
 _REPOSITORY_FIELDS = ("git_root", "repository", "host_type", "branch")
 _OF_THE_RUN = ("inuse.", ".workspace-fork.lock")
-_OF_THE_OLD_FOLDER = ("rewind-file-snapshots",)
-"""With these, a rewind in a copy would put files back into its original's workspace."""
+_SNAPSHOTS = "rewind-file-snapshots"
+"""Never copied: a rewind in the copy would put files back into its original's workspace."""
 
 
 def is_lock(path: str) -> bool:
@@ -56,10 +57,26 @@ def event_patches(path: str, relocation: Relocation, new_id: str | None = None, 
     return patch_lines(path, patches, end)
 
 
-def metadata_patches(transcript: str, relocation: Relocation) -> Patches:
-    values = metadata.read(transcript)
-    wanted = {key: relocation.apply(values[key]) for key in _METADATA_FIELDS if key in values}
-    return metadata.patches(metadata.path_beside(transcript) or "", wanted)
+def moved_files(transcript: str, relocation: Relocation) -> dict[str, Patches]:
+    """What changes in each of a conversation's files that name its workspace."""
+    patched = {transcript: event_patches(transcript, relocation)}
+    if folder := store.folder_of(transcript):
+        values, listing = metadata.read(transcript), os.path.join(folder, store.METADATA)
+        wanted = {key: relocation.apply(values[key]) for key in _METADATA_FIELDS if key in values}
+        patched[listing] = metadata.patches(listing, wanted)
+        if os.path.isfile(index := os.path.join(folder, _SNAPSHOTS, "index.json")):
+            patched[index] = _snapshot_patches(index, relocation)
+    return patched
+
+
+def _snapshot_patches(index: str, relocation: Relocation) -> Patches:
+    def moved_hex(encoded: str) -> str:
+        with suppress(ValueError):
+            return os.fsencode(relocation.apply(os.fsdecode(bytes.fromhex(encoded)))).hex()
+        return encoded
+
+    changes = {"path": relocation.apply, "*.resolvedPath": relocation.apply, "*.encodedPath.data": moved_hex}
+    return document_patches(index, {f"snapshots.*.files.*.{key}": only_text(each) for key, each in changes.items()})
 
 
 def plan_rename(env: Environment, rename: Rename) -> Changes:
@@ -70,8 +87,7 @@ def plan_rename(env: Environment, rename: Rename) -> Changes:
         if rename.keep_source:
             changes.extend(_plan_copy(env, source, env.new_uuid(), relocation, relocation.apply(workspace)))
             continue
-        patched = {source.path: event_patches(source.path, relocation)}
-        patched[metadata.path_beside(source.path) or ""] = metadata_patches(source.path, relocation)
+        patched = moved_files(source.path, relocation)
         changes.steps += [PatchFile(path, patches) for path, patches in patched.items() if patches]
         changes.touched.append(parts.touched(source, workspace))
     if count := len(changes.touched):
@@ -142,7 +158,7 @@ def _plan_copy(
     if original := store.folder_of(source.path):
         for file in files_below(original):
             below = os.path.relpath(file, original)
-            if not (below in (store.EVENTS, store.METADATA) or is_lock(file) or below.startswith(_OF_THE_OLD_FOLDER)):
+            if not (below in (store.EVENTS, store.METADATA) or is_lock(file) or below.startswith(_SNAPSHOTS)):
                 steps.append(CopyTree(file, os.path.join(folder, below)))
     values = _copied_metadata(env, source, relocation, migration) | {"id": new_id, "cwd": workspace}
     size, line_break = whole_records(source.path)

@@ -68,6 +68,14 @@ def test_every_view_of_a_conversation_has_the_same_turns(home, env, fixture):
     assert read_all(env, AGENTS[fixture.partition("-")[0]])
 
 
+@pytest.mark.parametrize("fixture", FIXTURES)
+def test_no_other_agent_takes_a_transcript_for_its_own(home, env, fixture):
+    restore(home, fixture)
+    agent = AGENTS[fixture.partition("-")[0]]
+    for path in {source.path for source in agent.store.discover(env, DiscoveryCache())}:
+        assert {name for name, each in AGENTS.items() if each.reader().identify(env, path)} <= {agent.name}, path
+
+
 def mutated_value(value, chance):
     if isinstance(value, dict | list) and value and chance.random() < 0.85:
         key = chance.choice(list(value)) if isinstance(value, dict) else chance.randrange(len(value))

@@ -36,7 +36,7 @@ from sessionferry.agents.kit import skimming, task_files
 from sessionferry.agents.kit.times import parse_ms
 from sessionferry.environment import Environment
 from sessionferry.model import Info, Source, Todo, Turn
-from sessionferry.storage.decoding import Damage, Decoder
+from sessionferry.storage.decoding import ANY, Damage, Decoder, dig
 from sessionferry.storage.files import stamp
 from sessionferry.storage.jsonl import Cursor, Position, RecordFile, lines
 
@@ -231,7 +231,9 @@ def identify(env: Environment, path: str) -> Source | None:
         return None
     for _, line in islice(lines(path, Damage()), _LINES_TO_IDENTIFY):
         row = ROW.decode_or(line)
-        if row and row.type in TREE_TYPES and row.uuid and row.parent_uuid != "":
+        # Another agent's rows look the same, but for having `parts` where these have `content`.
+        has_content = row and row.type in TREE_TYPES and dig(ANY.decode_or(line), "message", "content") is not None
+        if has_content and row.uuid and row.parent_uuid != "":
             name = os.path.splitext(os.path.basename(path))[0]
             return Source(store.NAME, name, path, store.default_root(env), stamp(path), os.path.getsize(path))
     return None

@@ -134,9 +134,10 @@ def identify(env: Environment, path: str) -> Source | None:
 
 
 def _is_native(record: Any) -> bool:
-    """Codex's oldest rollouts have bare `message` lines too, but never with a time or a parent."""
+    """Other agents have `message` lines too, but never with both a role of their own and a time or a parent."""
     kind = text_at(record, "type")
-    return kind == "session-meta" or (kind == "message" and not {"timestamp", "parentId"}.isdisjoint(record))
+    is_message = kind == "message" and "role" in record and not {"timestamp", "parentId"}.isdisjoint(record)
+    return is_message or kind == "session-meta"
 
 
 def _info(source: Source, header: _Header) -> Info:

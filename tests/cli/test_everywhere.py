@@ -140,10 +140,10 @@ def test_the_demo_touches_nothing_of_the_persons(home, monkeypatch):
     monkeypatch.setenv("SESSIONS_STATE_DIR", str(home / "state"))
     before = sorted(home.rglob("*"))
     demo = result("demo")
-    found, handed, renamed, listed, blamed, spent = (step["result"] for step in demo["steps"])
+    found, handed, renamed, listed, blamed, spent, kept = (step["result"] for step in demo["steps"])
     assert (found["total"], handed["plan"]["kind"], renamed["ok"]) == (2, "new", True)
     assert {each["provider"] for each in listed["sessions"]} == {script.agent for script in SCRIPTS}
-    assert (blamed["total"], spent["total"]["costUsd"] > 0) == (1, True)
+    assert (blamed["total"], spent["total"]["costUsd"] > 0, kept["added"]) == (1, True, listed["total"])
     monkeypatch.setenv("SESSIONS_HOME", demo["home"])
     sessions("undo", "--yes")
     assert result("list", "--workspace", "~/work/shop")["total"] == 5

@@ -12,6 +12,7 @@ from sessionferry.picker.app import pick
 from sessionferry.picker.screen import Screen
 from sessionferry.picker.state import Copy, HandOff, Picker, Resume
 from tests.picker.test_candidates import talk
+from tests.support.cli import result
 
 KEY = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 
@@ -88,3 +89,14 @@ def test_a_local_models_turns_go_to_the_cloud_only_with_their_own_key(world, env
     assert (picker.enter(), picker.check.local_to_cloud, picker.enter()) == (None, True, None)
     assert "y send it to the cloud model" in drawn(picker)[-1]
     assert type(picker.agree()) is HandOff
+
+
+def test_what_only_the_archive_has_is_restored_by_enter_and_not_by_copying(world, env):
+    wanted = talk(world, "Kestrel")
+    path = world.path(wanted)
+    result("backup", "--session-id", wanted)
+    world.delete(wanted)
+    picker = picker_of(env, "kestrel")
+    assert "only in the archive" in "".join(drawn(picker, width=200))
+    assert (f"sessions open {wanted} --launch" in picker.copy().command, path.exists()) == (True, False)
+    assert (type(picker.enter()), path.exists()) == (Resume, True)

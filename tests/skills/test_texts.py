@@ -53,6 +53,8 @@ def test_a_command_works(home, command):
     }
     if "OPERATION" in command or command == "sessions log":
         blanks["OPERATION"] = result("open", blanks["ID"], "--to", "codex", env=env)["operationId"]
+    if re.search("restore|--verify|--forget", command):
+        blanks["ARCHIVE"] = result("backup", env=env)["archive"]
     words = [blanks.get(word, word) for word in shlex.split(command)[1:]]
     if "PLAN" in words:
         asked = [word for word in words if word not in ("--plan", "PLAN", "--yes", "--json")]
@@ -63,7 +65,7 @@ def test_a_command_works(home, command):
     ran = sessions(*words, env=env)
 
     assert ran.out or "search" in words or "analyze" in words
-    writes = words[0] in ("migrate", "rename", "undo") or "--to" in words
+    writes = words[0] in ("migrate", "rename", "undo") or "--to" in words or words[:2] == ["backup", blanks["DEST"]]
     assert (snapshot(home) != before) == (writes and not {"--dry-run", "--check", "--list-files"} & set(words))
 
 

@@ -118,7 +118,7 @@ def wants_json(words: list[str]) -> bool:
 
 def overview() -> str:
     lines = [
-        "Find, hand off and move the conversations of your coding agents.",
+        "Find, hand off, move and keep the conversations of your coding agents.",
         "",
         "usage: sessions                    pick a conversation and resume it",
         "       sessions COMMAND [options]",

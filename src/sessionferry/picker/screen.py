@@ -107,6 +107,7 @@ class Screen:
         others = ", ".join(each.provider for each in candidate.members[1:])
         facts = [
             self._folder(candidate),
+            "only in the archive" * session.only_in_archive,
             session.branch,
             counted(session.user_turn_count, "prompt"),
             others and f"also in {others}",

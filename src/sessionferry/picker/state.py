@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
+from sessionferry import shell
 from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Agent
 from sessionferry.environment import Environment
@@ -115,7 +116,12 @@ class Picker:
         return HandOff(self.check) if self.check and self.check.writable else None
 
     def copy(self) -> Choice | None:
-        return Copy(self._where_it_is(self.selected).command) if self.selected else None
+        if not self.selected:
+            return None
+        if self.selected.session.only_in_archive:  # It is restored when the command runs, not when it is copied.
+            words = ["sessions", "open", self.selected.session.reference, "--launch"]
+            return Copy(shell.command_line(words, shell.dialect(self.env)))
+        return Copy(self._where_it_is(self.selected).command)
 
     def _where_it_is(self, candidate: Candidate) -> HandoffResult:
         from sessionferry.operations.handoff.request import hand_off

@@ -35,6 +35,7 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> None:
         "All agents, in one list": ["list"],
         "See which conversation changed a file, and what had been asked": ["blame", "~/work/store/refunds.py"],
         "See what it all cost": ["usage", "--by", "model"],
+        "Keep it all in an archive, whatever the agents delete": ["backup"],
     }
     if terminal.wants_json:
         steps = [{"arguments": words, "result": _result(words, env, progress)} for words in tour.values()]

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
 from sessionferry.cli import options
-from sessionferry.cli.found import show_sessions
+from sessionferry.cli.found import remind_of_deletion, show_sessions
 from sessionferry.cli.parsing import parse
 from sessionferry.cli.terminal import Terminal
 from sessionferry.find.candidates import Catalogue, resume_candidates
@@ -48,10 +48,15 @@ def _pick(catalogue: Catalogue, arguments: Namespace, terminal: Terminal, progre
     from sessionferry.picker.app import pick
     from sessionferry.picker.state import Copy, HandOff, Picker, Resume
 
-    match pick(Picker(terminal.env, catalogue, " ".join(arguments.words), arguments.redact)):
+    choice = pick(Picker(terminal.env, catalogue, " ".join(arguments.words), arguments.redact))
+    if choice is None:  # An agent's screen would cover it.
+        remind_of_deletion(terminal)
+    match choice:
         case Resume(result):
             from sessionferry.operations.handoff.resuming import launch
 
+            for note in result.notes:
+                terminal.remark(note)
             terminal.warn(result.warnings)
             terminal.remark(result.command)
             return launch(result, env=terminal.env)

@@ -1,4 +1,4 @@
-"""Find, hand off and move the conversations of your coding agents.
+"""Find, hand off, move and keep the conversations of your coding agents.
 
 The names in `__all__` are the public API; every module below this one is internal. They are listed in `api`, which is
 loaded on first use, so that a command imports only what it runs.

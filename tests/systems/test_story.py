@@ -92,3 +92,16 @@ def test_a_folder_goes_to_another_drive_with_every_agents_history(world, weekly,
     undo()
     assert (snapshot(world.home), os.listdir(other_disk)) == (before, [])
     assert world.conversations_in(weekly) == started
+
+
+def test_a_backup_on_another_drive_brings_conversations_back(world, weekly, other_disk):
+    stories = {each: world.story(each) for each in [world.start(agent, agent, weekly) for agent in MOVERS]}
+    assert result("backup", other_disk, "--workspace", weekly)["added"] == len(MOVERS)
+    for started in stories:
+        world.delete(started)
+
+    assert result("restore", "--from", other_disk, "--yes")["restored"] == len(MOVERS)
+
+    assert {each: world.story(each) for each in world.conversations_in(weekly)} == stories
+    undo()
+    assert world.conversations_in(weekly) == []

@@ -42,7 +42,7 @@ def append(path: str, content: bytes) -> None:
 
 
 def _write(path: str, flags: int, mode: int, blocks: Iterable[bytes], more_follow: bool = False) -> None:
-    descriptor = _patiently(os.open, path, os.O_WRONLY | _BINARY | flags, mode)
+    descriptor = patiently(os.open, path, os.O_WRONLY | _BINARY | flags, mode)
     try:
         for block in _gathered(blocks):
             rest = memoryview(block)
@@ -71,7 +71,7 @@ def _sync(descriptor: int, more_follow: bool) -> None:
     os.fsync(descriptor)
 
 
-def _patiently(change: Callable[..., T], *arguments: object) -> T:
+def patiently(change: Callable[..., T], *arguments: object) -> T:
     """Windows reports most holds as a lack of permission."""
     for pause in PAUSES_FOR_A_SCANNER if sys.platform == "win32" else ():
         with suppress(PermissionError):
@@ -91,7 +91,7 @@ def _gathered(blocks: Iterable[bytes]) -> Iterable[bytes | bytearray]:
 
 
 def truncate(path: str, size: int) -> None:
-    _patiently(os.truncate, path, size)
+    patiently(os.truncate, path, size)
     append(path, b"")
 
 
@@ -103,7 +103,7 @@ def write_atomically(path: str, content: bytes, mode: int = PRIVATE_FILE) -> Non
 
 def replace(source: str, path: str) -> None:
     _allow_removal(path)
-    _patiently(os.replace, source, path)
+    patiently(os.replace, source, path)
     sync_folder(os.path.dirname(path))
 
 
@@ -111,7 +111,7 @@ def move(source: str, path: str) -> None:
     """Rename without overwriting."""
     if is_taken(path, source):
         raise taken(path)
-    _patiently(os.rename, source, path)
+    patiently(os.rename, source, path)
     for folder in {os.path.dirname(path), os.path.dirname(source)}:
         sync_folder(folder)
 
@@ -186,7 +186,7 @@ def make_folders(folder: str, mode: int = PRIVATE_FOLDER) -> None:
 def remove_if_empty(folder: str) -> None:
     if os.path.isdir(folder) and not is_link(folder) and not os.listdir(folder):
         _allow_removal(folder)
-        _patiently(os.rmdir, folder)
+        patiently(os.rmdir, folder)
         sync_folder(os.path.dirname(folder))
 
 
@@ -206,10 +206,10 @@ def _remove(path: str) -> None:
             os.chmod(path, status.st_mode | stat.S_IRWXU)
         for name in os.listdir(path):
             _remove(os.path.join(path, name))
-        _patiently(os.rmdir, path)
+        patiently(os.rmdir, path)
         return
     _allow_removal(path)
-    _patiently(os.unlink, path)
+    patiently(os.unlink, path)
 
 
 def _allow_removal(path: str) -> None:

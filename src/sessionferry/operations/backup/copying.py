@@ -175,7 +175,7 @@ class Copier:
     def _settle(self, shelf: Shelf, verdict: Verdict) -> tuple[str, int]:
         """Returns the name and the size of the snapshot that holds it all."""
         if new := verdict.new:
-            os.replace(new.hidden, new.path)
+            disk.patiently(os.replace, new.hidden, new.path)
             names = [os.path.basename(path) for path in shelf.paths(new.manifest.id) if path not in verdict.superseded]
             shelf.snapshots[new.manifest.id] = [os.path.basename(new.path), *names]
         self._superseded += (path for path in verdict.superseded if path != verdict.holder)
@@ -194,7 +194,7 @@ class Copier:
         prefix = snapshots.hidden_prefix(machine_of(self._env))
         for name in os.listdir(shelf.folder):
             if name.startswith(prefix):
-                os.unlink(os.path.join(shelf.folder, name))
+                disk.patiently(os.unlink, os.path.join(shelf.folder, name))
 
     @contextmanager
     def _alone(self, agent: str, session_id: str) -> Iterator[None]:

@@ -6,8 +6,10 @@ import os
 import shutil
 import tarfile
 import time
+from contextlib import closing
 from itertools import count
 
+import apsw
 import pytest
 
 from sessionferry.agents import AGENTS
@@ -248,3 +250,16 @@ def test_usage_and_blame_count_what_only_the_archive_has(world):
     result("backup", "--agent", "claude")
     remove_store("claude")
     assert reports() == before
+
+
+def test_the_log_of_a_deleted_database_does_not_spoil_the_new_one(world):
+    reference, path = world.start("opencode"), world.home / ".local/share/opencode/opencode.db"
+    result("backup", "--session-id", reference)
+    with closing(apsw.Connection(str(path))) as database:
+        database.execute("DELETE FROM part")
+        log = path.with_name("opencode.db-wal").read_bytes()
+    remove_store("opencode")
+    path.with_name("opencode.db-wal").write_bytes(log)
+    result("restore")
+    assert world.story(reference) == story_of("one")
+    assert query(path, "PRAGMA integrity_check") == [("ok",)]

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sessionferry.engine import disk
+from sessionferry.engine import disk, tree_copy
 from sessionferry.engine.effects.base import Effect, Later, changed
 from sessionferry.engine.steps import ChangeRows, DeleteRow, InsertRow, PutDatabase, RowChange, UpdateRow
 from sessionferry.errors import Code, failure
@@ -16,6 +16,8 @@ from sessionferry.notices import Notice, notice
 from sessionferry.storage import sqlite
 from sessionferry.storage.files import blocks
 from sessionferry.storage.sqlite import Row, quoted
+
+_LOGS = ("-wal", "-shm", "-journal")
 
 
 class _Conflict(Exception):
@@ -89,8 +91,6 @@ class Put(Effect[PutDatabase]):
         if not os.path.exists(self.step.source):
             raise changed(self.step.source)
         self.require_absent()
-        if os.path.lexists(log := self.step.path + "-wal") and os.path.getsize(log):  # SQLite would play it back.
-            raise disk.taken(log)
         self.receipt.digest = _row_counts(self.step.source)
 
     def apply(self) -> None:
@@ -99,6 +99,8 @@ class Put(Effect[PutDatabase]):
             if not os.path.exists(step.source):
                 raise changed(step.source)
             disk.make_folders(os.path.dirname(step.path))
+            for suffix in _LOGS:  # SQLite would play a deleted database's log back into the new one.
+                tree_copy.transfer(step.path + suffix, self.backup + suffix)
             disk.write(temporary, blocks(step.source))
             disk.move(temporary, step.path)
 
@@ -106,7 +108,7 @@ class Put(Effect[PutDatabase]):
         path = self.step.path
         disk.remove(disk.temporary_name(path))
         if not os.path.exists(path) or _row_counts(path) == self.receipt.digest:
-            for suffix in ("", "-wal", "-shm"):
+            for suffix in ("", *_LOGS):
                 disk.remove(path + suffix)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from sessionferry.agents import AGENTS
 from tests.support.cli import refusal, result
-from tests.support.homes import snapshot
+from tests.support.homes import query, snapshot
 
 
 def deleting(env):
@@ -47,3 +47,13 @@ def test_damaged_settings_are_left_alone(home):
     path.write_bytes(b'{"a": ')
     assert refusal("doctor", "--fix", "--yes") == "bad_config"
     assert path.read_bytes() == b'{"a": '
+
+
+def test_rows_that_lead_to_where_the_home_was_are_mended(world):
+    def codes():
+        return {each["code"] for each in result("doctor", "--agent", "codex")["agents"][0]["findings"]}
+
+    query(world.home / ".codex/state_5.sqlite", "UPDATE threads SET rollout_path = '/old' || rollout_path")
+    assert "rollouts_left_behind" in codes()
+    result("doctor", "--fix", "--yes", "--agent", "codex")
+    assert "rollouts_left_behind" not in codes()

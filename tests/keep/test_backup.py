@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shutil
 import tarfile
 import time
@@ -263,3 +264,19 @@ def test_the_log_of_a_deleted_database_does_not_spoil_the_new_one(world):
     result("restore")
     assert world.story(reference) == story_of("one")
     assert query(path, "PRAGMA integrity_check") == [("ok",)]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="The recordings have POSIX paths")
+@pytest.mark.parametrize("agent", ["claude", "workbuddy"])
+def test_the_model_is_told_where_long_output_lies_now(world, tmp_path, agent):
+    for path in (world.home / f".{agent}/projects").rglob("*.jsonl"):
+        old, here = (json.dumps(os.path.join(each, f".{agent}"))[1:-1].encode() for each in ("/home/dev", world.home))
+        path.write_bytes(path.read_bytes().replace(old, here))
+    query(world.home / ".workbuddy/workbuddy.db", "UPDATE sessions SET deleted_at = NULL")
+    result("backup", tmp_path / "stick", "--agent", agent)
+    with at(other := world.folder("other")):
+        result("restore", "--from", tmp_path / "stick", "--map", "/home/dev=~")
+    texts = (path.read_text(encoding="utf-8") for path in other.rglob("*.jsonl"))
+    pointers = [json.loads(f'"{path}"') for text in texts for path in re.findall(r'saved to: ([^"]*?\.txt)', text)]
+    assert pointers
+    assert [path for path in pointers if not (path.startswith(str(other)) and os.path.isfile(path))] == []

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from sessionferry.agents.interface import Contract
 from sessionferry.agents.kit.locality import Endpoint
-from sessionferry.engine.plan import Touched
+from sessionferry.engine.plan import Changes, Touched
 from sessionferry.environment import Environment
 from sessionferry.errors import SessionsError
 from sessionferry.model import Source
@@ -75,3 +75,7 @@ class Program(Contract):
     def findings(self, env: Environment) -> list[Finding]:
         """What only this agent can check: retention, damaged databases, rows that disagree with transcripts."""
         return []
+
+    def mendings(self, env: Environment) -> Changes:
+        """For `doctor --fix`: steps for those findings that leave nothing to choose, apart from `retention`."""
+        return Changes()

@@ -40,7 +40,7 @@ class Keeper(ProjectKeeper):
         return kept
 
     def rewriter_for(self, arrival: Arrival, folders: ProjectFolders, batch: Batch, route: Route) -> Rewriter:
-        return _Rewriter(folders, batch, route, arrival.bases["store"], partial(self.moved, arrival))
+        return _Rewriter(folders, batch, route, partial(self.with_store_moved, arrival))
 
 
 def _borrowed_output(transcript: str) -> Iterator[str]:
@@ -60,12 +60,9 @@ def _borrowed_output(transcript: str) -> Iterator[str]:
 class _Rewriter(RowRewriter):
     """The model is told where long output and its memory lie, and the store itself may be elsewhere now."""
 
-    def __init__(
-        self, folders: ProjectFolders, batch: Batch, route: Route, old_root: str, moved: Callable[[str], str]
-    ) -> None:
+    def __init__(self, folders: ProjectFolders, batch: Batch, route: Route, moved: Callable[[str], str]) -> None:
         super().__init__(folders, batch, route)
-        self._in_old_store = re.compile(re.escape(old_root) + r"[\\/]projects(?:[\\/][\w-]+(?:\.\w+)*)+")
         self._moved = moved
 
     def repoint(self, text: str) -> str:
-        return self._in_old_store.sub(lambda path: self._moved(path[0]), super().repoint(text))
+        return self._moved(super().repoint(text))

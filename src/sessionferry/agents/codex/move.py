@@ -37,7 +37,7 @@ def plan_rename(env: Environment, rename: Rename) -> Changes:
         if not rename.keep_source:
             changes.extend(_follow_in_projects(env, root, rename))
             if selected or any(relocation.covers(threads.row(id).rollout_path) for id in threads.left_behind()):
-                changes.extend(_register_rollouts_here(env, threads))
+                changes.extend(register_rollouts_here(env, threads))
         changes.warnings += threads.warnings
     return changes if changes.steps else Changes()
 
@@ -76,7 +76,7 @@ def _move_threads(env: Environment, threads: Threads, selected: list[str], reloc
     return changes
 
 
-def _register_rollouts_here(env: Environment, threads: Threads) -> Changes:
+def register_rollouts_here(env: Environment, threads: Threads) -> Changes:
     """After the home was moved or copied, Codex would find no rollout, or go on with the one in the old home.
 
     That holds for every thread alike, whichever folder it works in.

@@ -15,7 +15,7 @@ from sessionferry.agents.codex.parts import Threads
 from sessionferry.agents.codex.records import ORIGINATOR, RECORD, read_header
 from sessionferry.agents.kit.locality import Endpoint
 from sessionferry.agents.program import Finding, Resume
-from sessionferry.engine.plan import Touched
+from sessionferry.engine.plan import Changes, Touched
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.model import Source
@@ -163,6 +163,17 @@ def _unwritable(env: Environment, root: str) -> Iterator[Finding]:
             yield Finding(level="warning", code=error.code.value, message=message, hint=error.hint)
 
 
+def mendings(env: Environment) -> Changes:
+    from sessionferry.agents.codex.move import register_rollouts_here
+
+    changes = Changes()
+    for threads in (Threads(env, root) for root in store.roots(env)):
+        if ids := threads.left_behind():
+            changes.extend(register_rollouts_here(env, threads))
+            changes.touched += map(threads.touched, ids)
+    return changes
+
+
 def _inconsistent(env: Environment, root: str) -> Iterator[Finding]:
     threads = Threads(env, root)
     yield from _left_behind(threads)
@@ -189,7 +200,7 @@ def _left_behind(threads: Threads) -> Iterator[Finding]:
         level="warning",
         code="rollouts_left_behind",
         message=f"Codex looks for {counted(len(ids), 'conversation')} where its home was before, not in {threads.root}",
-        hint=f"Any rename of a folder with Codex conversations mends that. If the whole home has moved: {mending}",
+        hint=f"`sessions doctor --fix` mends that. If the whole home has moved: {mending}",
         examples=ids,
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from functools import cached_property
 
 from sessionferry.agents.keeping import Arrival, Keeper, Kept, Placed, PlacedFile, own_files, split_at_base
@@ -70,6 +71,12 @@ class ProjectKeeper(Keeper):
     def rewriter_for(self, arrival: Arrival, folders: ProjectFolders, batch: Batch, route: Route) -> Rewriter:
         """For an agent whose records also name the store itself, which `moved` maps."""
         return self.rewriter(folders, batch, route)
+
+    def with_store_moved(self, arrival: Arrival, text: str) -> str:
+        """With each path into the old machine's project folders as it is here."""
+        roots = "|".join(map(re.escape, arrival.bases.values()))
+        path = rf"(?:{roots})[\\/]projects[\\/][^\\/\n]+(?:[\\/][\w-]+(?:\.\w+)*)+"
+        return re.sub(path, lambda found: self.moved(arrival, found[0]), text)
 
 
 def _memory_of(folders: ProjectFolders, workspace: str) -> str | None:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from glob import escape, glob
 
 from msgspec.structs import replace
 
 from sessionferry.agents.keeping import Arrival, Kept, Placed, own_files
 from sessionferry.agents.kit import sql
+from sessionferry.agents.kit.project_copies import Batch, Rewriter, Route
 from sessionferry.agents.kit.project_folders import SUFFIX, ProjectFolders, records_with
 from sessionferry.agents.kit.project_keeping import ProjectKeeper
 from sessionferry.agents.parts import StoredRow
@@ -27,8 +30,6 @@ _VERSION_TABLES = ("__workbuddy_drizzle_migrations", "migration_meta")
 
 
 class Keeper(ProjectKeeper):
-    rewriter = RecordRewriter
-
     def bases(self) -> dict[str, str]:
         return {edition.folder.lstrip("."): root_of(self.env, edition) for edition in EDITIONS}
 
@@ -53,6 +54,9 @@ class Keeper(ProjectKeeper):
                 kept.version_rows = sql.whole_tables(registry.database, DATABASE, _VERSION_TABLES)
         return kept
 
+    def rewriter_for(self, arrival: Arrival, folders: ProjectFolders, batch: Batch, route: Route) -> Rewriter:
+        return _Rewriter(folders, batch, route, partial(self.with_store_moved, arrival))
+
     def place(self, arrival: Arrival) -> Placed:
         placed, root = super().place(arrival), self.here(arrival, arrival.source.root)
         path, rows = os.path.join(root, DATABASE), arrival.kept.parts.rows
@@ -64,6 +68,17 @@ class Keeper(ProjectKeeper):
                 placed.new_databases[path] = arrival.kept.parts.absolute(DATABASE)
         placed.changes.next_steps += next_steps(self.env, root, arrival.workspace)
         return placed
+
+
+class _Rewriter(RecordRewriter):
+    def __init__(self, folders: ProjectFolders, batch: Batch, route: Route, moved: Callable[[str], str]) -> None:
+        super().__init__(folders, batch, route)
+        self._moved = moved
+
+    def new_spill_path(self, text: str) -> str:
+        """Only the lines that name the file: the preview below them is the tool's own output."""
+        heading, gap, preview = super().new_spill_path(text).partition("\n\n")
+        return self._moved(heading) + gap + preview
 
 
 def _register(registry: Registry | None, path: str, arrival: Arrival, placed: Placed) -> None:

@@ -75,7 +75,7 @@ class RecordRewriter(Rewriter):
             return Patches()
         record_rules = self._record_rules(is_own=path == self.route.original.path)
         plain = FieldRewriter(record_rules)
-        with_spill = FieldRewriter({**record_rules, **dict.fromkeys(_SPILL_FIELDS, only_text(self._new_spill_path))})
+        with_spill = FieldRewriter({**record_rules, **dict.fromkeys(_SPILL_FIELDS, only_text(self.new_spill_path))})
 
         def patches_of(line: bytes, offset: int) -> list[Patch]:
             if b'"trackedFileBackups"' in line:
@@ -110,7 +110,7 @@ class RecordRewriter(Rewriter):
                 rules["sessionId"] = only_text(lambda _: new_id)
         return rules
 
-    def _new_spill_path(self, text: str) -> str:
+    def new_spill_path(self, text: str) -> str:
         cited = _SPILL_PATH.match(text)
         if not cited or not (owner := self.route_of(cited["id"])):
             return text

@@ -24,7 +24,7 @@ _MOST_OF_A_KIND = 10
 
 
 def configure(parser: ArgumentParser) -> None:
-    fix_help = "apply the mendings that need no choice: stop the agents from deleting old conversations"
+    fix_help = "apply the mendings that need no choice, such as stopping the deletion of old conversations"
     parser.add_argument("--fix", action="store_true", help=fix_help)
     options.add_consent(parser)
     add_plan(parser)

@@ -6,6 +6,7 @@ once cannot each delete the copy that the other counts on.
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 from contextlib import closing
@@ -69,8 +70,9 @@ def judge(new: Candidate, earlier: list[str], is_as_before: bool, scratch: str) 
                 verdict.damaged.append(path)
             elif error.code is not Code.NEWER_STATE:
                 raise
-        except FileNotFoundError:  # Another machine has just superseded it.
-            continue
+        except OSError as error:  # Another machine may have just superseded it, or its disk be failing.
+            if error.errno == errno.ENOSPC:
+                raise
     return verdict
 
 
@@ -131,7 +133,7 @@ def judge_notes(new: Candidate, earlier: list[str]) -> Verdict:
     for path in earlier:
         try:
             theirs = _notes_in(snapshot := Snapshot(path))
-        except (FileNotFoundError, SessionsError):
+        except (OSError, SessionsError):
             continue
         if theirs == ours and path == earlier[0]:
             return Verdict(path)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from sessionferry.agents import AGENTS
 from sessionferry.engine.plan import Changes, Plan
 from sessionferry.environment import Environment
@@ -22,7 +24,10 @@ def fix(
     env: Environment | None = None,
     progress: Progress = SILENT,
 ) -> Outcome:
-    """Stop the agents from deleting old conversations. Of the filters, only `provider` applies. Asks nothing."""
+    """Apply the mendings that need no choice, such as stopping the deletion of old conversations. Asks nothing.
+
+    Of the filters, only `provider` applies.
+    """
     request = _Fix(env or Environment.current(), filters or Filters())
     return preview(request) if dry_run else run(request, plan_id, wait, progress)
 
@@ -36,9 +41,10 @@ class _Fix(Request):
         changes, refusals = Changes(), []
         for agent in map(AGENTS.__getitem__, self._agents):
             periods = (agent.program().retention(self.env, root) for root in agent.store.roots(self.env))
-            for period in {each.settings_file: each for each in periods if each}.values():
+            stops = {each.settings_file: each.plan_stop for each in periods if each}
+            for plan in (*stops.values(), partial(agent.program().mendings, self.env)):
                 try:
-                    changes.extend(period.plan_stop())
+                    changes.extend(plan())
                 except SessionsError as error:
                     refusals.append(error)
         if refusals and not changes.steps:
@@ -51,4 +57,5 @@ class _Fix(Request):
             command=["doctor", "--fix", *([f"--agent={self._agents[0]}"] if len(self._agents) == 1 else [])],
             changes=changes,
             basis=[step.path for step in changes.steps],
+            backs_up_databases=True,
         )

@@ -21,15 +21,15 @@ from sessionferry.operations.restore.results import Restored
 
 
 class Extras:
-    def __init__(self, env: Environment, archive: Archive) -> None:
-        self._env, self._archive = env, archive
+    def __init__(self, env: Environment, archive: Archive, unpacked: list[Unpacked]) -> None:
+        """`unpacked` gains what the steps read from."""
+        self._env, self._archive, self._unpacked = env, archive, unpacked
         self.memories: dict[str, Manifest] = {}
         """For each folder of notes, the newest snapshot that names one."""
         self._links: list[Link] = []
         self._copies = {
             is_other_side: Copies(originals={}, are_other_sides=is_other_side) for is_other_side in (False, True)
         }
-        self._unpacked: list[Unpacked] = []
 
     def note(self, manifest: Manifest, written: Restored, root: str, memory: str | None) -> None:
         if memory and manifest.memory and manifest.made_ms >= self.memories.get(memory, manifest).made_ms:

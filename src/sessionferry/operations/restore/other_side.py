@@ -16,6 +16,7 @@ from sessionferry.engine import execute
 from sessionferry.engine.plan import Plan
 from sessionferry.model import Source
 from sessionferry.notices import notice
+from sessionferry.redact import mask
 
 
 def copy_apart(unpacked: Unpacked, source: Source, turns: Turns, parted_at: str) -> Source:
@@ -26,7 +27,7 @@ def copy_apart(unpacked: Unpacked, source: Source, turns: Turns, parted_at: str)
     seed = uuid5(NAMESPACE_URL, f"sessionferry:{source.reference}/{parted_at}")
     agent, began_ms = unpacked.agent, turns.info.created_ms or unpacked.manifest.made_ms
     env = replace(unpacked.env, now_ms=lambda: began_ms, random_bytes=Random(seed.int).randbytes)
-    title = f"{turns.info.title or shorten(turns.first_prompt, 60, placeholder='…')} (other side)".strip()
+    title = f"{turns.info.title or shorten(mask(turns.first_prompt), 60, placeholder='…')} (other side)".strip()
     copy = agent.mover().plan_migration(
         env, Migration(source=source, workspace=turns.info.workspace, id_seed=str(seed), title=title)
     )

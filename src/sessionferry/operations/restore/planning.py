@@ -38,7 +38,9 @@ class Planner:
         self.written: list[Restored] = []
         self.unchanged = 0
         self.skipped: list[Skipped] = []
-        self.extras = Extras(env, archive)
+        self._unpacked: list[Unpacked] = []
+        """The steps read from these, so they last until `close`."""
+        self.extras = Extras(env, archive, self._unpacked)
         self._env, self._mapping, self._machine = env, mapping, machine_of(env)
         self._seen, self._trusts_last_backup = Seen.of(env, archive.path), trusts_last_backup
         self._keeper_of = cache(lambda agent: AGENTS[agent].keeper(env))
@@ -48,8 +50,10 @@ class Planner:
         self._waiting: dict[tuple[str, str], None] = {}
         self._taken: set[tuple[str, str]] = set()
         self._arrived: dict[str, Turns] = {}
-        self._unpacked: list[Unpacked] = []
-        """The steps read from these, so they must last as long as the plan."""
+
+    def close(self) -> None:
+        for unpacked in self._unpacked:
+            unpacked.delete()
 
     def plan(self, wanted: list[tuple[str, str]], failed: list[Skipped], progress: Progress) -> None:
         """`wanted` has agents and ids. The `failed` ones were tried before, and are left out."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping as Pairs
 from collections.abc import Sequence
+from contextlib import closing
 from functools import cache
 
 from msgspec.structs import asdict
@@ -52,7 +53,8 @@ def restore(
     request = _Restore(
         env, Archive.of(env, folder), typed, filters or Filters(), _relocations(env, maps or {}), progress
     )
-    outcome = preview(request) if dry_run else run(request, plan_id, wait, progress)
+    with closing(request):
+        outcome = preview(request) if dry_run else run(request, plan_id, wait, progress)
     details = request.details or next(each for each in operations(env) if each.request == request.key).details_as(
         RestoreDetails
     )
@@ -103,6 +105,7 @@ class _Restore(Request):
     def plan(self) -> Plan:
         env, archive, mapping = self.env, self.archive, Mapping(self.env, self._maps)
         require_present(archive)
+        self.close()
         wanted = choose(env, archive, mapping, self._typed, self._filters, self._progress)
         self._planner = planner = Planner(env, archive, mapping, trusts_last_backup=not self._typed)
         planner.plan(wanted, self._failed, self._progress)
@@ -133,6 +136,11 @@ class _Restore(Request):
     def can_retry(self, error: SessionsError) -> bool:
         """Without those that did not read back."""
         return error.code is Code.VERIFY_FAILED and bool(self._failed)
+
+    def close(self) -> None:
+        """Deletes what the latest plan has unpacked."""
+        if self._planner:
+            self._planner.close()
 
     def _options(self) -> list[str]:
         given = {name.replace("_", "-"): value for name, value in asdict(self._filters).items()}

@@ -40,7 +40,8 @@ def test_a_recorded_store_reads_the_same_from_the_archive_and_after_a_restore(ho
         return
     assert {each["code"] for each in done["skipped"]} <= {"unsupported"}
     assert done["restored"] == count - len(done["skipped"]) > 0
-    assert sum(each.get("onlyInArchive", 0) for each in listed().values()) == len(done["skipped"])
+    left = [each for each in listed().values() if each.get("onlyInArchive") and not each["isSubagent"]]
+    assert len(left) == len(done["skipped"])
     assert contents(agent) == before
     restored = snapshot(home)
     assert "operationId" not in result("restore")
@@ -58,7 +59,9 @@ def test_a_recorded_store_arrives_in_a_new_home_with_its_folders_mapped(home, tm
         done = result("restore", "--from", tmp_path / "stick", "--map", f"{RECORDED_HOME}={new_place}")
         after = listed()
         assert {each["code"] for each in done["skipped"]} <= {"unsupported"}
-        assert after.keys() == before.keys() - {f"{agent}:{each['sessionId']}" for each in done["skipped"]}
+        skipped = {each["sessionId"] for each in done["skipped"]}
+        owners = {name: {each["sessionId"], each.get("parentSessionId")} for name, each in before.items()}
+        assert after.keys() == {name for name in before if skipped.isdisjoint(owners[name])}
         for reference, session in after.items():
             wanted = before[reference]["workspacePath"].replace(RECORDED_HOME, new_place)
             assert session["workspacePath"].replace("\\", "/").lower() == wanted.replace("\\", "/").lower()

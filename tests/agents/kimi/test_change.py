@@ -87,7 +87,7 @@ def test_a_model_by_its_alias_or_its_name(world, env, model, local):
     found = AGENTS["kimi"].writer().destination(env, str(world.shop), None, model)
     assert (found.model, found.context_tokens) == (("small", 8000) if local else ("mock", 160_000))
     assert is_local(AGENTS["kimi"].program().endpoint(env, found.root, str(world.shop), model)) == local
-    assert refusal("open", world.start("claude"), "--to", "kimi", "--model", "absent", status=2) == "usage"
+    assert refusal("open", world.start("claude"), "--to", "kimi", "--model", "absent") == "no_model"
 
 
 def test_its_index_is_told_of_a_rename_and_of_the_undo(world):

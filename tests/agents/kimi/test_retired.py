@@ -96,3 +96,13 @@ def test_the_store_is_never_written(world):
     assert "only read" in sessions("rename", "/home/dev/work/blog", world.folder("blog"), "--history-only", "--yes").err
     assert snapshot(world.home / ".kimi") == before
     assert "retired_store" in sessions("doctor", "--json").out
+
+
+def test_it_is_backed_up_and_read_from_the_archive_but_not_restored(home):
+    assert result("backup")["added"] == 4
+    before = result("usage")["total"]
+    shutil.rmtree(home / ".kimi")
+    session = result("show", RETIRED)["session"]
+    assert (session["onlyInArchive"], session["workspacePath"]) == (True, "/home/dev/work/blog")
+    assert result("usage")["total"] == before
+    assert (refusal("restore", RETIRED), (home / ".kimi").exists()) == ("unsupported", False)

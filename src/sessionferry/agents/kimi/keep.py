@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 
 from sessionferry.agents import keeping
-from sessionferry.agents.keeping import Arrival, Placed, PlacedFile, own_files
+from sessionferry.agents.keeping import Arrival, Kept, Placed, PlacedFile, own_files
 from sessionferry.agents.kimi import parts, store
 from sessionferry.agents.kimi.move import Route
+from sessionferry.agents.parts import Parts
 from sessionferry.engine.plan import Changes
 from sessionferry.model import Source
 
@@ -18,6 +19,11 @@ class Keeper(keeping.Keeper):
 
     def parent_id(self, source: Source) -> str | None:
         return store.parent_of(source.id)
+
+    def collect(self, source: Source) -> Kept:
+        if not self.parent_id(source):
+            return super().collect(source)
+        return Kept(parts=Parts(base=source.root, conversations=[], files=[os.path.relpath(source.path, source.root)]))
 
     def place(self, arrival: Arrival) -> Placed:
         folder, root = parts.own_folder(arrival.source), store.root_of(self.env)

@@ -33,26 +33,23 @@ def destination(env: Environment, workspace: str, store: str | None, model: str 
         template, hint = "{store} is not Kimi Code's store.", "That is {root}"
         raise failure(Code.STORE_MISSING, "kimi_unknown_store", template, hint, store=store, root=root)
     config = settings.load(root)
-    is_defined = settings.model_from_variables(env, model)
-    alias = None if is_defined else settings.alias_of(config, model)
-    if model and not (alias or is_defined):
-        raise failure(
-            Code.USAGE,
-            "kimi_unknown_model",
-            "Kimi Code has no model {model!r}.",
-            "Add it to {path}, or choose one that is there.",
-            model=model,
-            path=os.path.join(root, settings.CONFIG),
-        )
+    alias = None if settings.model_from_variables(env, model) else settings.alias_of(config, model)
     described = table_at(config, "models", alias or "")
     window, abilities = number_at(described, "max_context_size"), list_at(described, "capabilities")
     return Destination(
         root=root,
-        model=alias,
+        model=alias or model,
         context_tokens=room_in(window) if window > 0 else None,
         default_context_tokens=room_in(262_144),
         images=ImageLimits(count=0) if abilities and "image_in" not in abilities else ImageLimits(),
     )
+
+
+def require_model(env: Environment, root: str, workspace: str, model: str) -> None:
+    if not (settings.model_from_variables(env, model) or settings.alias_of(settings.load(root), model)):
+        template, hint = "Kimi Code has no model {model!r}.", "Add it to {path}, or choose one that is there."
+        path = os.path.join(root, settings.CONFIG)
+        raise failure(Code.NO_MODEL, "kimi_unknown_model", template, hint, model=model, path=path)
 
 
 def todo_call(todos: list[Todo]) -> ToolCall:

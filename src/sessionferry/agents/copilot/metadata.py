@@ -36,8 +36,8 @@ def patches(path: str, wanted: Mapping[str, str]) -> Patches:
         return Patches()
     with open(path, encoding="utf-8", newline="") as file:
         text = file.read()
-    found = []
-    for key, value in yaml.compose(text, yaml.BaseLoader).value:
+    found, document = [], yaml.compose(text, yaml.BaseLoader)
+    for key, value in document.value if document else ():
         if key.value in wanted and wanted[key.value] != value.value:
             start = key.start_mark.index
             old = text[start : value.end_mark.index].rstrip()

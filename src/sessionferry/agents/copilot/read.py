@@ -34,7 +34,7 @@ class _Labels(Struct, rename="camel"):
     parent_tool_call_id: str | None = None
 
 
-_LABELS = Decoder(_Labels)
+_LABELS: Decoder[_Labels] = Decoder(_Labels)
 
 
 class Events(Conversation):

@@ -29,7 +29,7 @@ class Event(Struct, rename="camel"):
         return table_at(ANY.decode(self.data)) if self.data else {}
 
 
-EVENT = Decoder(Event)
+EVENT: Decoder[Event] = Decoder(Event)
 
 
 def _viewed(given: Input) -> tuple[Action, ...]:

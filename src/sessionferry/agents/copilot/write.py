@@ -97,7 +97,7 @@ class _Events:
 
     def add(self, event_type: str, data: Json, turns: Sequence[Turn] = (), at: str | None = None) -> None:
         time = at or iso(turns[0].time_ms or self._env.now_ms())
-        event = {"type": event_type, "data": data, "id": self._env.new_uuid(), "timestamp": time}
+        event: Json = {"type": event_type, "data": data, "id": self._env.new_uuid(), "timestamp": time}
         event["parentId"] = self._parent_id
         if any(marks := list(map(provenance.mark, turns))):
             event[provenance.KEY] = marks

@@ -94,7 +94,7 @@ class Entry(Struct, rename="camel"):
     display: bool | None = None
 
 
-ENTRY = Decoder(Entry)
+ENTRY: Decoder[Entry] = Decoder(Entry)
 CONTENT: Decoder[str | list[Block] | None] = Decoder(str | list[Block] | None)
 
 TOOLS = ToolTable(

@@ -8,6 +8,7 @@ from itertools import groupby
 from sessionferry import paths
 from sessionferry.cli import options
 from sessionferry.cli.found import highlighted, remark_on_rest, shown_ids
+from sessionferry.cli.table import fitted
 from sessionferry.cli.terminal import Terminal
 from sessionferry.progress import Progress
 from sessionferry.render.plain import from_home, local_time, one_line
@@ -16,6 +17,7 @@ from sessionferry.reports.blame import Change, blame
 EXAMPLES = ("sessions blame src/refund.py", "sessions blame . --since yesterday")
 
 _SHOWN_CHARACTERS = 220
+_NARROWEST = 20
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -58,7 +60,9 @@ def _lines(terminal: Terminal, changes: list[Change]) -> Iterator[str]:
         for change in (first, *others):
             files = filter(None, (change.moved_from or change.path, change.moved_to))
             label = f"  {'rewound' if change.rewound else f'turn {change.turn_index}':<9} {change.action:<6} "
-            yield paint(label, "dim") + paint(" → ".join(_short(terminal, each) for each in files), "blue")
+            names = " → ".join(_short(terminal, each) for each in files)
+            room = max(terminal.width - len(label), _NARROWEST) if terminal.width else None
+            yield paint(label, "dim") + paint(fitted(names, room, "start") if room else names, "blue")
         yield ""
     if terminal.is_screen:
         first = changes[0]

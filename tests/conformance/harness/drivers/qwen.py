@@ -13,8 +13,6 @@ SETTINGS = {
     "general": {"enableAutoUpdate": False},
     "memory": {"enableManagedAutoMemory": False, "enableManagedAutoDream": False},
     "ui": {"enableFollowupSuggestions": False},
-    # On a busy machine its pseudo-terminal loses the output of a quick command.
-    "tools": {"shell": {"enableInteractiveShell": False}},
     "model": {"generationConfig": {"modalities": {"image": True}}},
 }
 READY = "Type your message"
@@ -29,7 +27,10 @@ class Qwen(Driver):
             "OPENAI_BASE_URL": f"{self.model.url}/v1",
             "OPENAI_MODEL": "mock-model",
             "NODE_COMPILE_CACHE": str(self.sandbox.root.parent / "node-compile-cache"),
+            "BASH_ENV": str(self.sandbox.home / ".linger"),
         }
+        # It stops reading when a command's shell exits, and so on a busy machine loses the output of a quick one.
+        self.sandbox.write_once(".linger", "trap 'sleep 0.3' EXIT\n")
         self.sandbox.write_once(".qwen/settings.json", json.dumps(SETTINGS, indent=2))
 
     def tool_call(self, step):

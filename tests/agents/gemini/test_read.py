@@ -180,3 +180,12 @@ def test_a_command_is_told_from_a_prompt_that_opens_with_a_path(home, env, sent,
     write_log(home, user("u1", sent, displayContent=typed))
     prompt, *expansion = opened(env, ID).history()
     assert (prompt.text, prompt.skill, [turn.text for turn in expansion]) == (typed, skill, [sent] if skill else [])
+
+
+def test_the_empty_file_that_a_resume_leaves_is_not_taken_for_the_conversation(home, env):
+    context = user("e", [{"text": "<session_context>Today</session_context>"}])
+    stub = write_log(home, context, {"id": "i", "type": "info", "content": "Hello."})
+    stub.rename(stub.with_name(stub.name.replace("2020", "2021")))
+    log = write_log(home, context, user("u1", "Question."))
+    assert said(opened(env, ID).context()) == [("user", "Question.")]
+    assert [session["filePath"] for session in result("list")["sessions"]] == [str(log)]

@@ -29,6 +29,7 @@ REGISTRY = "projects.json"
 SUFFIXES = (".jsonl", ".json")
 
 _HEADER_BYTES = 4096
+_STUB_BYTES = 1 << 18
 _SEARCHED_FILES = 20
 
 
@@ -119,10 +120,20 @@ def discover(env: Environment, cache: DiscoveryCache) -> Iterator[Source]:
         if session_id := ids.get(file.path):
             groups.setdefault((session_id, file.workspace, file.parent_id), []).append(file)
     for (session_id, workspace, parent_id), group in groups.items():
-        *earlier, last = group = sorted(group, key=lambda file: os.path.basename(file.path))
+        said = [file for file in group if not _is_stub(file)] if len(group) > 1 else group
+        *earlier, last = sorted(said or group, key=lambda file: os.path.basename(file.path))
         facts = pack(Facts(workspace, tuple(file.path for file in earlier), parent_id))
         stamp_of_all = " ".join([*(file.stamp for file in group), str(zlib.crc32(facts))])
         yield Source(AGENT.name, session_id, last.path, last.root, stamp_of_all, sum(f.size for f in group), facts)
+
+
+def _is_stub(file: _File) -> bool:
+    """Resuming first begins a new file under the same id, which may be left behind with nothing said in it."""
+    if file.size < _STUB_BYTES:
+        with suppress(OSError), open(file.path, encoding="utf-8", errors="replace") as opened:
+            text = opened.read()
+            return len(re.findall(r'"type": ?"(?:user|gemini)"', text)) <= text.count('"text":"<session_context>')
+    return False
 
 
 def _files_in(root: str, cache: DiscoveryCache) -> Iterator[_File]:

@@ -49,6 +49,10 @@ class Gemini(Driver):
 
     def run_compaction(self, session_id, cwd):
         with self.kept_open(session_id, cwd) as terminal:
+            # Until the model has reported its count, a short history seems smaller than its summary.
+            self.model.play(["Ready to sum up."])
+            terminal.enter("Sum it up next.")
+            terminal.wait_for_text("Ready to sum up.")
             terminal.enter("/compress")
             terminal.wait_for_text("compressed from")
 
@@ -71,5 +75,5 @@ class Gemini(Driver):
     @contextmanager
     def kept_open(self, session_id, cwd):
         with self.terminal(["--resume", session_id], cwd) as terminal:
-            terminal.wait_for_text(READY)
+            terminal.wait_for_text(READY, "✦")  # It takes input before it has resumed, and drawn a reply.
             yield terminal

@@ -51,7 +51,8 @@ def test_a_native_conversation_is_listed_drawn_and_resumed_in_its_folder(sandbox
     folder, request = agent.next_command_folder(session_id, shop)
     assert folder == shop
     assert UserText(PROMPT) in request.history
-    assert request.history[-2:] == [AssistantText(ANSWER), UserText(FOLDER_PROMPT)]
+    said = [item for item in request.history if not getattr(item, "text", "").startswith("<system-reminder>")]
+    assert said[-2:] == [AssistantText(ANSWER), UserText(FOLDER_PROMPT)]
     shell, *file_calls = request.items(ToolCall)
     assert shell.name in request.tools
     assert "sum-42" in request.result_of(shell).text

@@ -49,7 +49,7 @@ def test_a_title_never_makes_a_devices_name():
     assert task_folder_name("Aux") == "task Aux"
 
 
-@pytest.mark.parametrize("command", [["list", "--json"], ["export", "ID"], ["show", "ID", "--json"]])
+@pytest.mark.parametrize("command", [["list", "--limit", "0", "--json"], ["export", "ID"], ["show", "ID", "--json"]])
 def test_piped_json_reads_the_same_in_every_code_page(world, env, command):
     started = world.start("claude", "周报 é 🙂")
     words = [started if word == "ID" else word for word in command]

@@ -73,11 +73,12 @@ def rename(
 
 def _as_recorded(env: Environment, old: str, new: str, history_only: bool) -> RenameOptions:
     # A folder that is gone may really have had such a name.
+    spaces = new[len(new.rstrip(" ")) :]
     old, new = old if history_only else as_meant(env, old), as_meant(env, new)
     if not old or not new:
         raise failure(Code.USAGE, "path_empty", "OLD or NEW is empty.", "Give both paths: sessions rename OLD NEW")
     if env.platform == "win32" or paths.is_windows_path(new):
-        preflight.require_windows_names(new)
+        preflight.require_windows_names(new + spaces)
     typed, old, new = env.absolute(old), _resolved(env, old), _resolved(env, new)
     if history_only and os.path.isdir(new):
         new = disk.true_spelling(os.path.realpath(new))

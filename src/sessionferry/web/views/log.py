@@ -36,8 +36,8 @@ def log(context: RequestContext) -> Response:
     is_indexed = context.desktop.indexing.ends_within(PATIENCE_SECONDS)
     sessions = list_sessions(limit=0, env=context.env).sessions if shown and is_indexed else []
     known = {session.reference: session for session in sessions}
-    for operation in shown.values():  # Newest first, so a conversation that was moved twice is followed to its end.
-        for each in operation.touched:
+    for later in shown.values():  # Newest first, so a conversation that was moved twice is followed to its end.
+        for each in later.touched:
             if each.copy_of and (copy := known.get(f"{each.agent}:{each.id}")):
                 known.setdefault(f"{each.agent}:{each.copy_of}", copy)
     lines = [

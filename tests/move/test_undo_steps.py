@@ -12,6 +12,7 @@ def undo_plan():
     return [(each["code"], each["fields"]) for each in result("undo", "--dry-run")["notices"]["steps"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", MOVERS)
 def test_of_each_kind_of_move(world, agent):
     session, label = world.start(agent), AGENTS[agent].label

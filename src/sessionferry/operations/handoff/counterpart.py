@@ -126,7 +126,7 @@ def counterparts(env: Environment, agent: str, session_id: str) -> list[Counterp
     start, links = Member(agent, session_id), Links(env)
     members = [start, *(route.member for name in AGENTS for route in links.routes(start, name)[:1])]
 
-    def query(index: Index, _: list[str]) -> list[Counterpart]:
+    def query(index: Index, _: list[Notice]) -> list[Counterpart]:
         entries = {Member(each.agent, each.id): each for each in index.entries({member.agent for member in members})}
         found = [entries[member] for member in members if member in entries]
         newest = max(found, key=lambda entry: last_own_turn_ms(index, entry), default=None)

@@ -9,6 +9,7 @@ from sessionferry.agents import AGENTS
 from tests.agents.claude.transcripts import Script
 from tests.conformance.conversation import run
 from tests.conformance.harness import DRIVERS, Call, Image, Shell, ToolCall, ToolResult
+from tests.conformance.harness.model.request import Purpose
 from tests.handoff.test_material import claude_conversation
 from tests.handoff.test_note import with_tasks
 from tests.support.pictures import picture, size_of
@@ -84,4 +85,7 @@ def test_claude_code_takes_a_copy_that_was_fitted_to_its_window(sandbox, claude,
         script.reply("word " * 2000)
     script.save(place.home)
     (request,) = claude.resume(copy_in(sandbox, claude, "claude:talk"), place.shop, "Go on.")
-    assert all(f"Part {number}." in request.text for number in range(40))
+    compactions = [each for purpose, each in sandbox.model.side_requests if purpose is Purpose.COMPACTION]
+    # Its own prompt and its reserve leave nothing of 32,000, so there it compacts first. That request must fit too.
+    assert bool(compactions) == (window == 32_000)
+    assert all(f"Part {number}." in [*compactions, request][0].text for number in range(40))

@@ -16,7 +16,10 @@ PAGES = {
 WITH_EXAMPLES = [
     "README.md",
     "README.zh-CN.md",
-    *(f"docs/{name}.md" for name in ("resuming", "finding", "blame-and-usage", "handoff", "moving", "safety")),
+    *(
+        f"docs/{name}.md"
+        for name in ("resuming", "finding", "blame-and-usage", "handoff", "moving", "keeping", "safety")
+    ),
 ]
 
 

@@ -9,6 +9,9 @@ from tests.support.homes import FIXTURES, RECORDED_HOME, restore, snapshot
 from tests.support.world import WRITERS, story_of
 
 pytestmark = pytest.mark.slow
+others_in_the_matrix = pytest.mark.parametrize(
+    "agent", [pytest.param(name, marks=() if name in WRITERS[:3] else pytest.mark.matrix) for name in WRITERS]
+)
 
 RECORDINGS = sorted(
     (agent, folder.name)
@@ -18,14 +21,16 @@ RECORDINGS = sorted(
 )
 
 
+def without_subagents(sessions):
+    return {name: each for name, each in sessions.items() if "parentSessionId" not in each}
+
+
 @pytest.mark.parametrize(("agent", "recording"), RECORDINGS)
 def test_a_recorded_store_reads_the_same_from_the_archive_and_after_a_restore(home, agent, recording):
     restore(home, recording)
     before, untouched = contents(agent), snapshot(home)
-    count = result("backup")["added"]
-    (report,) = result("doctor", "--agent", agent)["agents"]
-    unreadable = sum(each["code"] == "unreadable" for each in report["findings"])
-    assert count == sum(not each["isSubagent"] for each in listed().values()) + unreadable
+    count = len(without_subagents(listed()))
+    assert counts(result("backup")) == {"added": count}
     assert counts(result("backup")) == {"unchanged": count}
     assert snapshot(home) == untouched
     assert not any(each.get("onlyInArchive") for each in listed().values())
@@ -40,8 +45,7 @@ def test_a_recorded_store_reads_the_same_from_the_archive_and_after_a_restore(ho
         return
     assert {each["code"] for each in done["skipped"]} <= {"unsupported"}
     assert done["restored"] == count - len(done["skipped"]) > 0
-    left = [each for each in listed().values() if each.get("onlyInArchive") and not each["isSubagent"]]
-    assert len(left) == len(done["skipped"])
+    assert sum(each.get("onlyInArchive", 0) for each in without_subagents(listed()).values()) == len(done["skipped"])
     assert contents(agent) == before
     restored = snapshot(home)
     assert "operationId" not in result("restore")
@@ -60,8 +64,8 @@ def test_a_recorded_store_arrives_in_a_new_home_with_its_folders_mapped(home, tm
         after = listed()
         assert {each["code"] for each in done["skipped"]} <= {"unsupported"}
         skipped = {each["sessionId"] for each in done["skipped"]}
-        owners = {name: {each["sessionId"], each.get("parentSessionId")} for name, each in before.items()}
-        assert after.keys() == {name for name in before if skipped.isdisjoint(owners[name])}
+        left_out = {name for name, each in before.items() if skipped & {each["sessionId"], each.get("parentSessionId")}}
+        assert after.keys() == before.keys() - left_out
         for reference, session in after.items():
             wanted = before[reference]["workspacePath"].replace(RECORDED_HOME, new_place)
             assert session["workspacePath"].replace("\\", "/").lower() == wanted.replace("\\", "/").lower()
@@ -122,7 +126,7 @@ def test_there_and_back_between_two_homes(world, tmp_path, agent):
     assert snapshot(world.home) == behind
 
 
-@pytest.mark.parametrize("agent", WRITERS)
+@others_in_the_matrix
 def test_where_both_went_on_both_are_kept_on_both_machines(world, tmp_path, agent):
     stick, other = tmp_path / "stick", other_world(world.home)
 
@@ -163,7 +167,7 @@ def test_where_both_went_on_both_are_kept_on_both_machines(world, tmp_path, agen
         assert sorted(map(world.story, world.conversations_in(third / "work"))) == stories
 
 
-@pytest.mark.parametrize("agent", WRITERS)
+@others_in_the_matrix
 def test_one_that_only_grew_has_one_copy_and_one_that_is_ahead_is_left_alone(world, agent):
     reference = world.start(agent)
     result("backup", "--session-id", reference)
@@ -178,7 +182,7 @@ def test_one_that_only_grew_has_one_copy_and_one_that_is_ahead_is_left_alone(wor
     assert world.story(reference) == story_of("one", "two", "three")
 
 
-@pytest.mark.parametrize("agent", WRITERS)
+@others_in_the_matrix
 def test_undo_keeps_work_done_since_and_the_last_copy(world, agent):
     reference = world.start(agent)
     result("backup", "--session-id", reference)

@@ -63,7 +63,7 @@ def _require_no_new_fork(env: Environment, operation: Operation, agent: str, sto
     ours, keeper = {each.id for each in operation.touched if each.agent == agent}, AGENTS[agent].keeper(env)
     for source in stored:
         is_recent = source.path != source.root and os.path.getmtime(source.path) * 1000 >= operation.started_ms
-        if is_recent and source.id not in ours:
+        if is_recent and source.id not in ours and not keeper.parent_id(source):
             for base in ours.intersection(keeper.collect(source).parts.depends_on):
                 template = "a fork reads its earlier turns from {id}"
                 raise would_lose(operation, notice("forked", template, id=f"{agent}:{base}"))

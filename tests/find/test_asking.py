@@ -52,3 +52,15 @@ def test_a_server_that_is_told_nothing_puts_what_was_just_said_last(world, env, 
     world.start("codex", [world.composer().prompt("An old kestrel.")])
     world.start("claude", [Composer(origin=None, start_ms=env.now_ms() - 60_000).prompt("Which kestrel?")])
     assert texts(call(env, tool, terms=["kestrel"])["matches"]) == ["An old kestrel.", "Which kestrel?"]
+
+
+@pytest.mark.parametrize(
+    "agent", [each for each in AGENTS.values() if each.presence_variable], ids=lambda each: each.name
+)
+def test_an_agent_that_gives_no_id_is_in_the_conversation_that_it_has_just_written(world, env, agent):
+    later = replace(env, now_ms=lambda: env.now_ms() + 3_600_000)
+    for text, age_ms in ("An old kestrel.", 60_000), ("Which kestrel?", 0):
+        world.start(agent.name, [Composer(origin=None, start_ms=env.now_ms() - age_ms).prompt(text)])
+    now, idle = (replace(each, variables={agent.presence_variable: "1"}) for each in (env, later))
+    assert texts(result("search", "kestrel", env=now)["matches"]) == ["An old kestrel."]
+    assert result("search", "kestrel", env=idle)["total"] == 2

@@ -146,6 +146,8 @@ class Agent(Struct, frozen=True, kw_only=True):
     """The keys that its reader may put into `Info.extra`. Each becomes a key of the `session` JSON."""
     conversation_variables: tuple[str, ...] = ()
     """The environment variables in which the agent gives the commands that it runs their conversation's id."""
+    presence_variable: str = ""
+    """One that it sets for those commands even where it gives no id."""
 
     @property
     def store(self) -> Store:

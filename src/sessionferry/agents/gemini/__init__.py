@@ -2,4 +2,11 @@
 
 from sessionferry.agents.interface import Agent
 
-AGENT = Agent(name="gemini", label="Gemini CLI", package=__name__, parser_version=1, tested_versions=("0.72.0",))
+AGENT = Agent(
+    name="gemini",
+    label="Gemini CLI",
+    package=__name__,
+    parser_version=1,
+    tested_versions=("0.72.0",),
+    presence_variable="GEMINI_CLI",
+)

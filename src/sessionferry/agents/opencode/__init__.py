@@ -9,4 +9,5 @@ AGENT = Agent(
     parser_version=3,
     tested_versions=("1.19.5", "2.2.5"),
     conversation_variables=("OPENCODE_SESSION_ID",),  # 1.x sets none.
+    presence_variable="OPENCODE",
 )

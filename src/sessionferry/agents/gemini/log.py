@@ -132,8 +132,8 @@ class Log:
         unmatched: dict[int, list[str]] = {}
         for key, message in zip(removed, self._fetch(removed), strict=True):
             unmatched.setdefault(_likeness(message), []).append(key)
-        for key, message in reversed(list(zip(self._live, map(_likeness, self._fetch(self._live)), strict=True))):
-            if alike := unmatched.get(message):
+        for key, likeness in reversed(list(zip(self._live, map(_likeness, self._fetch(self._live)), strict=True))):
+            if alike := unmatched.get(likeness):
                 original = alike.pop()
                 self._originals[key] = self._originals.get(original, original)
 
@@ -158,7 +158,7 @@ def _likeness(message: Record) -> int:
         parts = genai.parts_of(message.content)
     except BadRecord:
         return hash(message.id)
-    calls = [call.id for call in message.tool_calls or ()] or [
+    calls: list[str | None] = [call.id for call in message.tool_calls or ()] or [
         tool.id for part in parts if (tool := part.function_call or part.function_response)
     ]
     return hash((message.type, *calls) if calls else (message.type, genai.text_of(parts).strip()))

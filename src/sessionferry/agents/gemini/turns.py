@@ -180,8 +180,8 @@ class Turns:
         if cited := _SPILLED.match(stored):
             # A copy has the file under its own id, and a fork shares its original's.
             folder = os.path.join(project_folder(self._source), "tool-outputs")
-            result.text = spilled(folder, f"session-{self._source.id}", cited[2]) or spilled(folder, *cited.groups())
-            result.text = result.text or stored
+            own = spilled(folder, f"session-{self._source.id}", cited[2])
+            result.text = own or spilled(folder, *cited.groups()) or stored
         if wrapped := _UNTRUSTED.match(result.text):
             result.text = wrapped[1]
         if (more := genai.text_of(attached, "\n")) and stored in ("", "Tool execution succeeded."):

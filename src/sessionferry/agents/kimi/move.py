@@ -213,7 +213,9 @@ def _settings(root: str, rename: Rename, going: dict[str, str]) -> Iterator[Step
             if rename.keep_source:
                 yield CopyFile(old, new, patches)
             else:
-                yield from [PatchFile(old, patches), MovePath(old, new)] if patches else [MovePath(old, new)]
+                if patches:
+                    yield PatchFile(old, patches)
+                yield MovePath(old, new)
 
 
 def _own_files(root: str, workspace: str) -> list[str]:

@@ -20,7 +20,8 @@ def workspace_by_hash(transcripts: Iterable[str], wanted: str) -> str:
     """Where nothing names the workspace, the folders that its conversations mention are tried against its hash."""
     for path in transcripts:
         with suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
-            mentioned = {found.replace("\\\\", "\\") for found in re.findall(_PATH, file.read(_SEARCHED_BYTES))}
+            text = file.read(_SEARCHED_BYTES)
+            mentioned: set[str] = {found.replace("\\\\", "\\") for found in re.findall(_PATH, text)}
             folders = {each[: end.start()] for each in mentioned for end in re.finditer(r"[/\\ ]|\.?\Z", each)}
             if found := [folder for folder in folders if project_hash(folder) == wanted]:
                 return found[0]

@@ -8,9 +8,9 @@ from itertools import groupby
 from sessionferry import paths
 from sessionferry.cli import options
 from sessionferry.cli.found import highlighted, remark_on_rest, shown_ids
-from sessionferry.cli.table import fitted
 from sessionferry.cli.terminal import Terminal
 from sessionferry.progress import Progress
+from sessionferry.render.cells import fitted
 from sessionferry.render.plain import from_home, local_time, one_line
 from sessionferry.reports.blame import Change, blame
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 from sessionferry.agents import AGENTS
@@ -42,7 +43,8 @@ class _Fix(Request):
         for agent in map(AGENTS.__getitem__, self._agents):
             periods = (agent.program().retention(self.env, root) for root in agent.store.roots(self.env))
             stops = {each.settings_file: each.plan_stop for each in periods if each}
-            for plan in (*stops.values(), partial(agent.program().mendings, self.env)):
+            plans: list[Callable[[], Changes]] = [*stops.values(), partial(agent.program().mendings, self.env)]
+            for plan in plans:
                 try:
                     changes.extend(plan())
                 except SessionsError as error:

@@ -36,7 +36,7 @@ def _search(home: Home, with_archive: bool) -> Run:
 
 
 def keeping(bench: Bench) -> Iterator[Row]:
-    home = bench.home("usual", USUAL)
+    home = bench.home("1gb", USUAL)
     archive, packed = home.path / "archive", home.path / "stores.tar.zst"
     try:
         tar = partial(home.run, "tar", "--zstd", "-cf", packed, ".claude", ".codex")

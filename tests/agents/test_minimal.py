@@ -1,10 +1,12 @@
-"""An agent needs its package and one line in the registry, and nothing else."""
+"""An agent works with its package and one line in the registry."""
 
 import json
+import shutil
 
 import pytest
 
 from sessionferry.agents import AGENTS
+from sessionferry.agents.interface import Agent
 from tests.agents import minimal
 from tests.support.cli import result, sessions
 from tests.support.homes import snapshot
@@ -50,3 +52,15 @@ def test_it_is_moved_and_put_back(world, how):
     assert world.conversations_in(world.shop) == [original] * ("--keep-source" in how)
     sessions("undo", "--yes")
     assert snapshot(world.home) == before
+
+
+@pytest.mark.parametrize("lacking", ["", "keep"])
+def test_it_outlives_its_store(world, monkeypatch, lacking):
+    has_module = Agent.has_module
+    monkeypatch.setattr(Agent, "has_module", lambda agent, name: name != lacking and has_module(agent, name))
+    original = world.start("minimal")
+    assert result("backup", "--agent", "minimal")["added"] == 1
+    shutil.rmtree(world.home / ".minimal")
+    assert result("restore", "--agent", "minimal")["restored"] == 1
+    assert world.conversations_in(world.shop) == [original]
+    assert world.story(original) == story_of("one")

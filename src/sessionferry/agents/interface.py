@@ -62,9 +62,10 @@ class Store(Contract):
     def locations(self, env: Environment) -> list[str]:
         """All files and folders that are the agent's own, settings included, whether they exist or not.
 
-        No export is written into one, and a rename keeps the links in them alive.
+        No export is written into one, and a rename keeps the links in them alive. The first is the archive's base
+        unless `keep` says otherwise, so it lies below `env.home` when no variable is set.
         """
-        return self.roots(env)
+        raise NotImplementedError
 
 
 class Conversation:

@@ -8,12 +8,12 @@ from typing import Any
 from msgspec import Struct
 
 from sessionferry import paths
-from sessionferry.agents.interface import Contract
+from sessionferry.agents.interface import Agent, Contract
 from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.engine.plan import Changes, Touched
 from sessionferry.engine.steps import ChangeRows, DeleteRow, RemovePath
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, failure
+from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.model import Source
 
 
@@ -83,3 +83,10 @@ def plan_deletion(parts: Parts, successor: str | None = None) -> Changes:
         changes.deletions.append(ChangeRows(parts.absolute(database), tuple(rows)))
     changes.deletions += [RemovePath(parts.absolute(file), successor) for file in parts.files]
     return changes
+
+
+def newer_format(agent: Agent, path: str, version: object) -> SessionsError:
+    """What a writer or a mover raises for a transcript whose own header is newer than it knows."""
+    template = "{path} is in version {version} of {agent}'s format, which is only read."
+    fields = {"path": path, "version": version, "agent": agent.label}
+    return failure(Code.UNKNOWN_SCHEMA, "newer_transcript", template, "Update sessionferry.", **fields)

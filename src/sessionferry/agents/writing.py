@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
 from sessionferry.agents.interface import Contract
 from sessionferry.engine.plan import Changes
+from sessionferry.engine.steps import AppendToFile
 from sessionferry.environment import Environment
 from sessionferry.model import Source, Todo, ToolCall, Turn
 from sessionferry.notices import Notice
+from sessionferry.storage.jsonl import encode_lines, line_break_after
 
 
 class Prompt(Struct):
@@ -138,3 +140,8 @@ class Writer(Contract):
     def plan_append(self, env: Environment, destination: Destination, target: Source, draft: Draft) -> Written:
         """Go on from the target's last live turn. Its earlier records stay byte for byte."""
         raise NotImplementedError
+
+
+def appended(path: str, size: int, records: Iterable[object]) -> AppendToFile:
+    """Adds lines to a JSON Lines file. Take `size` before reading the file, so that a write in between is noticed."""
+    return AppendToFile(path, size, line_break_after(path, size) + encode_lines(records))

@@ -11,6 +11,10 @@ def root_of(env):
     return env.folder("MINIMAL_HOME", ".minimal")
 
 
+def locations(env):
+    return [root_of(env)]
+
+
 def roots(env):
     return [root_of(env)] if os.path.isdir(root_of(env)) else []
 

@@ -9,14 +9,14 @@ from sessionferry.agents.claude.records import NO_MODEL, ORIGIN_ROW, WORKDIR_KEY
 from sessionferry.agents.claude.store import default_root
 from sessionferry.agents.kit import provenance, task_files
 from sessionferry.agents.kit.times import iso
-from sessionferry.agents.writing import Destination, Draft, Prompt, Reply, Written, room_in
+from sessionferry.agents.writing import Destination, Draft, Prompt, Reply, Written, appended, room_in
 from sessionferry.engine.plan import Changes, Touched
-from sessionferry.engine.steps import AppendToFile, CreateFile
+from sessionferry.engine.steps import CreateFile
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.model import Kind, Shell, Source, ToolCall, Turn
 from sessionferry.notices import notice
-from sessionferry.storage.jsonl import encode_lines, line_break_after
+from sessionferry.storage.jsonl import encode_lines
 
 _LAST_PROMPT_LENGTH = 200
 _USUAL_CONTEXT_TOKENS = room_in(settings.USUAL_WINDOW)
@@ -90,9 +90,8 @@ def plan_append(env: Environment, destination: Destination, target: Source, draf
         )
     leaf = transcript.leaf_uuid
     records = _rows(env, draft, target.id, leaf) + _restated(transcript, target.id)
-    content = line_break_after(target.path, size) + encode_lines(records)
     changes = Changes(
-        steps=[AppendToFile(target.path, size, content), *task_files.plan(target.root, target.id, draft.todos)],
+        steps=[appended(target.path, size, records), *task_files.plan(target.root, target.id, draft.todos)],
         touched=[Touched(agent=store.NAME, root=target.root, id=target.id, workspace=transcript.info.workspace)],
         summary=[notice("claude_append", "Claude Code: add to {path}", path=target.path)],
     )

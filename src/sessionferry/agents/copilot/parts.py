@@ -9,7 +9,7 @@ from sessionferry import paths
 from sessionferry.agents.copilot import AGENT, metadata, read, store
 from sessionferry.agents.kit import sql
 from sessionferry.agents.kit.discovery import DiscoveryCache
-from sessionferry.agents.parts import Parts, StoredRow
+from sessionferry.agents.parts import Parts, StoredRow, newer_format
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
@@ -75,11 +75,4 @@ def _rows(database: sqlite.Database, session_id: str) -> Iterator[StoredRow]:
 
 def require_known_version(path: str) -> None:
     if (version := number_at(read.start_of(path), "version")) > VERSION:
-        raise failure(
-            Code.UNKNOWN_SCHEMA,
-            "copilot_newer_format",
-            "{path} is in version {version} of Copilot CLI's format, which is only read.",
-            "Update sessionferry.",
-            path=path,
-            version=version,
-        )
+        raise newer_format(AGENT, path, version)

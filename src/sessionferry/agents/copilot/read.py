@@ -12,9 +12,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sessionferry.agents.copilot import AGENT, metadata, store, todos
-from sessionferry.agents.copilot.records import COPIED_FROM, EVENT, Event
+from sessionferry.agents.copilot.records import EVENT, Event
 from sessionferry.agents.copilot.turns import Replay, model_in, summary_in
 from sessionferry.agents.interface import Conversation
+from sessionferry.agents.kit import provenance
 from sessionferry.agents.kit.times import parse_ms
 from sessionferry.environment import Environment
 from sessionferry.model import Info, Kind, Source, Todo, Turn
@@ -103,7 +104,7 @@ class Events(Conversation):
                 info.workspace = text_at(place, "cwd") or info.workspace
                 info.branch, info.model = text_at(place, "branch") or info.branch, model_in(data) or info.model
                 info.created_ms = info.created_ms or parse_ms(data.get("startTime"))
-                info.copied_from = info.copied_from or text_at(data, COPIED_FROM) or None
+                info.copied_from = info.copied_from or text_at(data, provenance.COPIED_FROM) or None
             case "session.info":
                 message = text_at(event.fields(), "message")
                 if message.startswith("Forked from ") and (ids := _UUID.findall(message)):

@@ -11,8 +11,6 @@ from sessionferry.agents.kit.tools import Input, Tool, ToolTable
 from sessionferry.model import Action, Edit, Read, Shell, ToolKind, Write
 from sessionferry.storage.decoding import ANY, Decoder, list_at, table_at, text_at
 
-COPIED_FROM = "sessionferryCopiedFrom"
-
 
 class Event(Struct, rename="camel"):
     type: str

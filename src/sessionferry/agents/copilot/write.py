@@ -9,17 +9,17 @@ from typing import Any
 from sessionferry import paths
 from sessionferry.agents.copilot import AGENT, metadata, read, store, todos
 from sessionferry.agents.copilot.parts import VERSION, require_known_version
-from sessionferry.agents.copilot.records import COPIED_FROM, TOOLS
+from sessionferry.agents.copilot.records import TOOLS
 from sessionferry.agents.kit import provenance
 from sessionferry.agents.kit.times import iso
-from sessionferry.agents.writing import Destination, Draft, Prompt, Reply, Written, room_in
+from sessionferry.agents.writing import Destination, Draft, Prompt, Reply, Written, appended, room_in
 from sessionferry.engine.plan import Changes, Touched
-from sessionferry.engine.steps import AppendToFile, CreateFile, Step
+from sessionferry.engine.steps import CreateFile, Step
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.model import Kind, Read, Source, ToolCall, Turn
 from sessionferry.notices import notice
-from sessionferry.storage.jsonl import encode_lines, line_break_after
+from sessionferry.storage.jsonl import encode_lines
 
 Json = dict[str, Any]
 
@@ -50,7 +50,9 @@ def plan_new(env: Environment, destination: Destination, draft: Draft) -> Writte
     start = {"sessionId": session_id, "version": VERSION, "producer": "sessionferry", "copilotVersion": "0"}
     start |= {"startTime": started, "context": {"cwd": workspace}}
     events = _Events(env, None)
-    events.add("session.start", start | {COPIED_FROM: draft.copied_from} if draft.copied_from else start, at=started)
+    events.add(
+        "session.start", start | {provenance.COPIED_FROM: draft.copied_from} if draft.copied_from else start, at=started
+    )
     events.add_draft(draft)
     values: Json = {"id": session_id, "cwd": workspace, "created_at": started, "updated_at": now}
     values |= {"name": draft.title, "user_named": True} if draft.title else {}
@@ -70,7 +72,7 @@ def plan_append(env: Environment, destination: Destination, target: Source, draf
     size, existing = os.path.getsize(target.path), read.open(target)
     events = _Events(env, existing.last_id)
     events.add_draft(draft)
-    addition = AppendToFile(target.path, size, line_break_after(target.path, size) + encode_lines(events.all))
+    addition = appended(target.path, size, events.all)
     changes = Changes(
         steps=[addition, *_plan_todos(env, store.folder_of(target.path), draft)],
         touched=[Touched(agent=AGENT.name, root=target.root, id=target.id, workspace=existing.info.workspace)],

@@ -14,7 +14,6 @@ from sessionferry.model import Action, Edit, Read, Shell, ToolKind, Write
 from sessionferry.storage.decoding import Decoder, number_at, text_at
 
 RESULT_MARK = f"{provenance.KEY}Result"
-COPIED_FROM = f"{provenance.KEY}CopiedFrom"
 
 SHIELD = "\u200b"
 DROPPED = re.compile(rf"{SHIELD}*[\s\ufeff]*(?:[/?]|<session_context>|<hook_context>)")
@@ -82,7 +81,7 @@ class Record(Struct, gc=False, rename="camel"):
     last_updated: Any = None
     summary: Any = None
     kind: Any = None
-    copied_from: Any = field(default=None, name=COPIED_FROM)
+    copied_from: Any = field(default=None, name=provenance.COPIED_FROM)
     messages: list[Raw] | None = None
 
     sets: Record | None = field(default=None, name="$set")

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from sessionferry.agents.gemini import AGENT, program, read
 from sessionferry.agents.gemini.log import is_document
 from sessionferry.agents.gemini.parts import Folders, is_taken, transcripts_of
-from sessionferry.agents.gemini.records import COPIED_FROM, DROPPED, RESULT_MARK, SHIELD, TOOLS, used_at
+from sessionferry.agents.gemini.records import DROPPED, RESULT_MARK, SHIELD, TOOLS, used_at
 from sessionferry.agents.kit import genai, provenance
 from sessionferry.agents.kit.genai import Json
 from sessionferry.agents.kit.hashed_folders import project_hash
@@ -57,7 +57,7 @@ def plan_new(env: Environment, destination: Destination, draft: Draft) -> Writte
         "lastUpdated": iso(env.now_ms()),
         "kind": "main",
         "summary": draft.title,
-        COPIED_FROM: draft.copied_from,
+        provenance.COPIED_FROM: draft.copied_from,
     }
     path = os.path.join(chats, f"session-{iso(env.now_ms())[:16].replace(':', '-')}-{session_id[:8]}.jsonl")
     changes = Changes(

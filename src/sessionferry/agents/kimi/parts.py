@@ -12,7 +12,7 @@ from sessionferry.agents.kimi.records import PROTOCOL, RECORD, workspace_of
 from sessionferry.agents.kimi.retired_store import place_of
 from sessionferry.agents.kit.discovery import DiscoveryCache
 from sessionferry.agents.kit.project_folders import subagent_moves_with
-from sessionferry.agents.parts import Parts
+from sessionferry.agents.parts import Parts, newer_format
 from sessionferry.engine.plan import Touched
 from sessionferry.engine.steps import FlagStale
 from sessionferry.environment import Environment
@@ -73,9 +73,7 @@ def require_known_protocol(wire: str) -> None:
     header = RECORD.decode_or(next(first_lines(wire, 1), b""))
     version = text_at(header.protocol_version) if header else ""
     if [int(each) for each in re.findall(r"\d{1,9}", version)] > [int(each) for each in PROTOCOL.split(".")]:
-        template = "{path} is in version {version} of Kimi Code's format, which is only read."
-        hint = "Update sessionferry."
-        raise failure(Code.UNKNOWN_SCHEMA, "kimi_newer_format", template, hint, path=wire, version=version)
+        raise newer_format(AGENT, wire, version)
 
 
 def touched(root: str, session_id: str | None, workspace: str) -> Touched:

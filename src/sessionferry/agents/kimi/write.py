@@ -12,15 +12,15 @@ from sessionferry.agents.kimi import parts, records, settings
 from sessionferry.agents.kimi.records import TOOLS
 from sessionferry.agents.kimi.store import AGENTS, MAIN, STATE, WIRE, folder_of_wire, root_of, roots
 from sessionferry.agents.kit import provenance
-from sessionferry.agents.writing import Destination, Draft, ImageLimits, Prompt, Reply, Written, room_in
+from sessionferry.agents.writing import Destination, Draft, ImageLimits, Prompt, Reply, Written, appended, room_in
 from sessionferry.engine.plan import Changes
-from sessionferry.engine.steps import AppendToFile, CreateFile
+from sessionferry.engine.steps import CreateFile
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.model import INJECTED, USER, Source, Todo, ToolCall, Turn
 from sessionferry.notices import Notice, notice
 from sessionferry.storage.decoding import ANY, Damage, list_at, number_at, table_at
-from sessionferry.storage.jsonl import encode_lines, line_break_after, lines
+from sessionferry.storage.jsonl import encode_lines, lines
 
 Json = dict[str, Any]
 
@@ -103,10 +103,8 @@ def plan_new(env: Environment, destination: Destination, draft: Draft) -> Writte
 def plan_append(env: Environment, destination: Destination, target: Source, draft: Draft) -> Written:
     workspace = records.workspace_of(parts.own_folder(target)) or draft.workspace
     parts.require_known_protocol(target.path)
-    size = os.path.getsize(target.path)
-    content = line_break_after(target.path, size) + encode_lines(_records(env, draft))
     changes = Changes(
-        steps=[AppendToFile(target.path, size, content)],
+        steps=[appended(target.path, os.path.getsize(target.path), _records(env, draft))],
         touched=[parts.touched(target.root, target.id, workspace)],
         summary=[notice("kimi_append", "Kimi Code: add the missing turns to {id}", id=target.id)],
     )

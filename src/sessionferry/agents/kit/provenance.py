@@ -10,6 +10,9 @@ from sessionferry.model import Kind, Turn
 KEY = "sessionferry"
 """The extra key under which records carry their marks."""
 
+COPIED_FROM = f"{KEY}CopiedFrom"
+"""The key under which a migration's copy names the conversation that it was made from."""
+
 _KINDS = {kind.value: kind for kind in Kind}
 
 

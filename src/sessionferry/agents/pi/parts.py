@@ -6,12 +6,11 @@ import os
 import re
 
 from sessionferry.agents.kit.project_folders import ProjectFolders, Transcript
-from sessionferry.agents.parts import Parts
+from sessionferry.agents.parts import Parts, newer_format
 from sessionferry.agents.pi import AGENT, store
 from sessionferry.agents.pi.records import VERSION, header_of
 from sessionferry.engine.plan import Touched
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, failure
 from sessionferry.model import Source
 from sessionferry.storage.decoding import number_at, text_at
 from sessionferry.storage.files import entries
@@ -60,14 +59,7 @@ def folders_in(env: Environment, root: str) -> Folders:
 
 def require_known_version(path: str) -> None:
     if (version := number_at(header_of(path), "version")) > VERSION:
-        raise failure(
-            Code.UNKNOWN_SCHEMA,
-            "pi_newer_format",
-            "{path} is in version {version} of Pi's format, which is only read.",
-            "Update sessionferry.",
-            path=path,
-            version=version,
-        )
+        raise newer_format(AGENT, path, version)
 
 
 def parts(env: Environment, source: Source) -> Parts:

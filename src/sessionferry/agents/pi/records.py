@@ -13,7 +13,6 @@ from sessionferry.storage.decoding import ANY, Decoder, text_at
 from sessionferry.storage.jsonl import first_lines
 
 VERSION = 3
-COPIED_FROM = "sessionferryCopiedFrom"
 OURS = "sessionferry"
 """The provider of the replies that we write, and the type of the messages that we inject."""
 _LINES_TO_HEADER = 5
@@ -79,7 +78,7 @@ class Entry(Struct, rename="camel"):
     cwd: str | None = None
     parent_session: str | None = None
     branched_from: str | None = None
-    copied_from: str | None = field(default=None, name=COPIED_FROM)
+    copied_from: str | None = field(default=None, name=provenance.COPIED_FROM)
     name: str | None = None
     provider: str | None = None
     model_id: str | None = None

@@ -12,16 +12,16 @@ from sessionferry.agents.kit import provenance
 from sessionferry.agents.kit.times import iso
 from sessionferry.agents.pi import AGENT, read, settings, store
 from sessionferry.agents.pi.parts import folders_in, require_known_version
-from sessionferry.agents.pi.records import COPIED_FROM, OURS, TOOLS, VERSION
-from sessionferry.agents.writing import Destination, Draft, ImageLimits, Prompt, Reply, Written, room_in
+from sessionferry.agents.pi.records import OURS, TOOLS, VERSION
+from sessionferry.agents.writing import Destination, Draft, ImageLimits, Prompt, Reply, Written, appended, room_in
 from sessionferry.engine.plan import Changes, Touched
-from sessionferry.engine.steps import AppendToFile, CreateFile
+from sessionferry.engine.steps import CreateFile
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.model import Kind, Source, ToolCall, Turn
 from sessionferry.notices import notice
 from sessionferry.storage.decoding import list_at, number_at
-from sessionferry.storage.jsonl import encode_lines, line_break_after
+from sessionferry.storage.jsonl import encode_lines
 
 Json = dict[str, Any]
 
@@ -81,7 +81,7 @@ def plan_new(env: Environment, destination: Destination, draft: Draft) -> Writte
     session_id, now = env.new_uuid(), iso(env.now_ms())
     header = {"type": "session", "version": VERSION, "id": session_id, "timestamp": now, "cwd": workspace}
     if draft.copied_from:
-        header[COPIED_FROM] = draft.copied_from
+        header[provenance.COPIED_FROM] = draft.copied_from
     entries = Entries(env, None)
     entries.add_draft(draft, destination.model)
     if draft.title:
@@ -102,7 +102,7 @@ def plan_append(env: Environment, destination: Destination, target: Source, draf
     entries = Entries(env, existing.last_id)
     entries.add_draft(draft, existing.info.model or destination.model)
     changes = Changes(
-        steps=[AppendToFile(target.path, size, line_break_after(target.path, size) + encode_lines(entries.all))],
+        steps=[appended(target.path, size, entries.all)],
         touched=[Touched(agent=AGENT.name, root=target.root, id=target.id, workspace=existing.info.workspace)],
         summary=[notice("pi_append", "Pi: add the missing turns to {id}", id=target.id)],
     )

@@ -14,7 +14,6 @@ from sessionferry.model import Action, Edit, Read, Shell, ToolKind, Write
 from sessionferry.storage.decoding import Decoder, number_at, text_at
 
 CALL_MARKS = f"{provenance.KEY}Calls"
-COPIED_FROM = f"{provenance.KEY}CopiedFrom"
 
 
 def _read(given: Input) -> tuple[Action, ...]:
@@ -67,7 +66,7 @@ class Record(Struct, gc=False, rename="camel"):
     external_input_kind: Any = None
     mark: Any = field(default=None, name=provenance.KEY)
     call_marks: Any = field(default=None, name=CALL_MARKS)
-    copied_from: Any = field(default=None, name=COPIED_FROM)
+    copied_from: Any = field(default=None, name=provenance.COPIED_FROM)
 
     @property
     def is_chained(self) -> bool:

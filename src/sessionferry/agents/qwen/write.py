@@ -7,16 +7,16 @@ import os
 from sessionferry.agents.kit import genai, provenance
 from sessionferry.agents.qwen import AGENT, read, settings
 from sessionferry.agents.qwen.parts import Folders
-from sessionferry.agents.qwen.records import CALL_MARKS, COPIED_FROM, TOOLS, NewRecords
+from sessionferry.agents.qwen.records import CALL_MARKS, TOOLS, NewRecords
 from sessionferry.agents.qwen.store import CHATS, EARLY_SUFFIX, SUFFIX, root_in_use
-from sessionferry.agents.writing import Destination, Draft, Prompt, Reply, ToolUse, Written, room_in
+from sessionferry.agents.writing import Destination, Draft, Prompt, Reply, ToolUse, Written, appended, room_in
 from sessionferry.engine.plan import Changes, Touched
-from sessionferry.engine.steps import AppendToFile, CreateFile
+from sessionferry.engine.steps import CreateFile
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.model import INJECTED, Read, Source, Turn
 from sessionferry.notices import notice
-from sessionferry.storage.jsonl import encode_lines, line_break_after
+from sessionferry.storage.jsonl import encode_lines
 
 _USUAL_CONTEXT_WINDOW = 128_000
 _OWN_PROMPT_TOKENS = 20_000
@@ -38,7 +38,7 @@ def plan_new(env: Environment, destination: Destination, draft: Draft) -> Writte
     session_id = env.new_uuid()
     records = _encoded(NewRecords(env, session_id, workspace, None), draft)
     if draft.copied_from:
-        records[0][COPIED_FROM] = draft.copied_from
+        records[0][provenance.COPIED_FROM] = draft.copied_from
     if draft.title:
         records.add_title(draft.title)
     path = os.path.join(Folders(env, destination.root).folder_of(workspace), CHATS, session_id + SUFFIX)
@@ -65,7 +65,7 @@ def plan_append(env: Environment, destination: Destination, target: Source, draf
     if info.title:  # The picker looks for it near the ends of the file only.
         records.add_title(info.title, "auto" if info.title_source == "ai-title" else "manual")
     changes = Changes(
-        steps=[AppendToFile(target.path, size, line_break_after(target.path, size) + encode_lines(records))],
+        steps=[appended(target.path, size, records)],
         touched=[Touched(agent=AGENT.name, root=target.root, id=target.id, workspace=workspace)],
         summary=[notice("qwen_append", "Qwen Code: add the missing turns to {id}", id=target.id)],
     )

@@ -16,8 +16,6 @@ from sessionferry.storage.decoding import ANY, Decoder, text_at
 CHAINED = frozenset({"message", "reasoning", "function_call", "function_call_result"})
 """The record types that are linked by `parentId`; the rest is bookkeeping."""
 
-COPIED_FROM = f"{provenance.KEY}CopiedFrom"
-"""The extra key on the first record of a hand-off."""
 
 _EDIT_KEYS: dict[str, Any] = {"path": "file_path", "old": "old_string", "new": "new_string"}
 TOOLS = ToolTable(
@@ -105,7 +103,7 @@ class Record(Struct, gc=False, rename="camel"):
     topic: Any = None
     meta: Any = None
     mark: Any = field(default=None, name=provenance.KEY)
-    copied_from: Any = field(default=None, name=COPIED_FROM)
+    copied_from: Any = field(default=None, name=provenance.COPIED_FROM)
 
     @property
     def data(self) -> ProviderData:

@@ -12,18 +12,18 @@ import msgspec
 from sessionferry.agents.kit import provenance, task_files
 from sessionferry.agents.workbuddy import layout, read
 from sessionferry.agents.workbuddy.editions import DATABASE, edition_of
-from sessionferry.agents.workbuddy.records import COPIED_FROM, TOOLS, title_record
+from sessionferry.agents.workbuddy.records import TOOLS, title_record
 from sessionferry.agents.workbuddy.registration import registry_of
 from sessionferry.agents.workbuddy.store import NAME, roots
-from sessionferry.agents.writing import Destination, Draft, Prompt, Reply, ToolUse, Written, room_in
+from sessionferry.agents.writing import Destination, Draft, Prompt, Reply, ToolUse, Written, appended, room_in
 from sessionferry.engine.plan import Changes, Touched
-from sessionferry.engine.steps import AppendToFile, CreateFile, Step
+from sessionferry.engine.steps import CreateFile, Step
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.model import INJECTED, Image, Source, Turn
 from sessionferry.notices import notice
 from sessionferry.storage import files
-from sessionferry.storage.jsonl import encode_lines, line_break_after
+from sessionferry.storage.jsonl import encode_lines
 
 Json = dict[str, Any]
 
@@ -80,7 +80,7 @@ def plan_new(env: Environment, destination: Destination, draft: Draft) -> Writte
     session_id, app = env.new_uuid(), edition_of(env, destination.root).label
     encoded = _Encoded(env, destination.root, session_id, workspace, None, draft)
     if draft.copied_from:
-        encoded.records[0][COPIED_FROM] = draft.copied_from
+        encoded.records[0][provenance.COPIED_FROM] = draft.copied_from
     if draft.title:
         encoded.records.append(title_record(env, session_id, workspace, draft.title))
     path = layout.transcript_path(destination.root, workspace, session_id)
@@ -98,7 +98,7 @@ def plan_append(env: Environment, destination: Destination, target: Source, draf
     size, existing = os.path.getsize(target.path), read.open(target)
     workspace, app = existing.info.workspace or draft.workspace, edition_of(env, target.root).label
     encoded = _Encoded(env, target.root, target.id, workspace, existing.chain.tip.id, draft)
-    addition = AppendToFile(target.path, size, line_break_after(target.path, size) + encode_lines(encoded.records))
+    addition = appended(target.path, size, encoded.records)
     todos = task_files.plan(target.root, target.id, draft.todos)
     changes = Changes(
         steps=[*encoded.blobs.values(), addition, *todos, *_rows(env, destination, target.id, workspace, draft)],

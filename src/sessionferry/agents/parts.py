@@ -88,5 +88,7 @@ def plan_deletion(parts: Parts, successor: str | None = None) -> Changes:
 def newer_format(agent: Agent, path: str, version: object) -> SessionsError:
     """What a writer or a mover raises for a transcript whose own header is newer than it knows."""
     template = "{path} is in version {version} of {agent}'s format, which is only read."
-    fields = {"path": path, "version": version, "agent": agent.label}
-    return failure(Code.UNKNOWN_SCHEMA, "newer_transcript", template, "Update sessionferry.", **fields)
+    hint = "Update sessionferry."
+    return failure(
+        Code.UNKNOWN_SCHEMA, "newer_transcript", template, hint, path=path, version=version, agent=agent.label
+    )

@@ -10,6 +10,8 @@ import msgspec
 import stringzilla
 from msgspec import Struct
 
+from sessionferry import paths
+from sessionferry.archive.folder import Archive
 from sessionferry.environment import Environment
 from sessionferry.model import Source
 from sessionferry.storage.files import entries
@@ -40,6 +42,8 @@ class Seen(Struct):
     archive: bytes
     conversations: dict[int, Copy] = {}
     memories: dict[bytes, Copy] = {}
+    mount: bytes = b""
+    """Where its disk was mounted."""
 
     @classmethod
     def of(cls, env: Environment, archive: str) -> Seen:
@@ -55,9 +59,19 @@ class Seen(Struct):
         copy = self.conversations.get(key := key_of(source))
         return copy if copy and copy.stamps.get(key) == stamp_of(source) and copy.size >= 0 else None
 
+    def is_unplugged(self, env: Environment) -> bool:
+        """A disk that is not mounted often leaves an empty folder, so that the archive's parent exists says little."""
+        path = os.fsdecode(self.archive)
+        if not self.conversations or Archive(path).exists or paths.is_within(path, env.state_dir):
+            return False
+        return not (os.path.isdir(os.path.dirname(path)) and os.path.ismount(self.mount))
+
     def save(self, env: Environment) -> None:
         from sessionferry.engine import disk
 
+        self.mount = os.path.realpath(self.archive)
+        while not os.path.ismount(self.mount):
+            self.mount = os.path.dirname(self.mount)
         with suppress(OSError):
             disk.make_folders(seen_folder(env))
             disk.write_atomically(_path(env, os.fsdecode(self.archive)), msgspec.msgpack.encode(self))

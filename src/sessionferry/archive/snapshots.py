@@ -54,6 +54,8 @@ class Manifest(Struct, kw_only=True, rename="camel"):
     made_ms: int
     origin: Origin
     workspace: str
+    former_workspaces: list[str] = []
+    """Where it was before it was restored into this one."""
     transcript: str = ""
     """The member, or the database, in which the agent finds it."""
     subagents: dict[str, str] = {}

@@ -72,7 +72,7 @@ def _report(terminal: Terminal, outcome: Outcome, plan_was_shown: bool = False) 
     if not plan_was_shown:
         _show_plan(terminal, outcome, terminal.say)
     if outcome.dry_run:
-        terminal.say("Dry run: nothing was changed.", "dim")
+        terminal.say("Dry run: nothing was changed." if outcome.steps else "Dry run: nothing to do.", "dim")
         if outcome.blocked:
             show_blocked(terminal, outcome.blocked)
         return

@@ -102,15 +102,22 @@ def discover(env: Environment, cache: IndexedCache, agents: Iterable[str], with_
             cache.archive_state = (archive, names, files.stamp(operations)) if names else None
             sources.extend(AGENTS[name].store.discover(env, cache))
             if archive and names and name not in cache.unchanged:
-                stored = {source.id for source in sources[start:]}
+                stored = {source.id for source in sources[start:] if not _is_emptied(source)}
                 if not ids_in(names) <= stored:
                     from sessionferry.archive.sources import only_in_archive
 
-                    sources += only_in_archive(env, cache, archive, name, stored)
+                    archived = only_in_archive(env, cache, archive, name, stored)
+                    ids = {source.id for source in archived}
+                    sources[start:] = [*(source for source in sources[start:] if source.id not in ids), *archived]
         except (OSError, UnicodeError, SessionsError) as error:
             cause = explain(error).notice
             cache.warn(notice("store_unreadable", "{agent}: {cause}", agent=AGENTS[name].label, cause=cause))
     return sources
+
+
+def _is_emptied(source: Source) -> bool:
+    """As a crash or a full disk leaves a transcript. Then the archive's copy stands for it."""
+    return not source.size and os.path.isfile(source.path) and not os.path.getsize(source.path)
 
 
 def _names_in(archive: Archive, agent: str, cache: DiscoveryCache) -> list[str]:

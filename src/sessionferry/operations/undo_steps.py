@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sessionferry import paths
 from sessionferry.agents import AGENTS
@@ -11,6 +11,8 @@ from sessionferry.engine.plan import Touched
 from sessionferry.engine.steps import CopyFile, CopyTree, CreateFile, MovePath, RemoveCopiedTree, RemovePath, Step
 from sessionferry.environment import Environment
 from sessionferry.notices import Notice, notice
+
+_FOLDERS_SHOWN = 3
 
 
 def undo_steps(env: Environment, journal: Journal) -> list[Notice]:
@@ -35,10 +37,15 @@ def _of_histories(touched: list[Touched]) -> Iterator[Notice]:
         changed = {each.id: each.workspace for each in touched if each.agent == name and each.id and not each.is_new}
         if changed:
             template = "{agent}: put {count:conversation} back as before, in {folder}"
-            yield notice("undo_changed", template, agent=agent, count=len(changed), folder=min(changed.values()))
+            yield notice("undo_changed", template, agent=agent, count=len(changed), folder=_some(changed.values()))
         if made:
             template = "{agent}: delete {count:conversation} that this added in {folder}"
-            yield notice("undo_made", template, agent=agent, count=len(made), folder=min(made.values()))
+            yield notice("undo_made", template, agent=agent, count=len(made), folder=_some(made.values()))
+
+
+def _some(folders: Iterable[str]) -> str:
+    known = sorted(set(folders))
+    return ", ".join(known[:_FOLDERS_SHOWN] + ["…"] * (len(known) > _FOLDERS_SHOWN))
 
 
 def _of_file(step: Step) -> Notice:

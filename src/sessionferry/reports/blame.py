@@ -5,7 +5,7 @@ from __future__ import annotations
 import ntpath
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 
@@ -26,6 +26,7 @@ from sessionferry.index.records import Entry
 from sessionferry.model import USER
 from sessionferry.notices import Notice, notice, texts
 from sessionferry.operations.rename.history import renames
+from sessionferry.operations.restore.results import former_workspaces
 from sessionferry.progress import SILENT, Progress
 from sessionferry.redact import start_of
 
@@ -43,7 +44,7 @@ class Change(Struct, kw_only=True, rename="camel", omit_defaults=True):
     turn_id: str
     timestamp_ms: int
     path: str
-    """Absolute, and following `sessions rename`. Of a move: the side that was asked about."""
+    """Absolute, and following `sessions rename` and `restore`. Of a move: the side that was asked about."""
     action: FileAction
     moved_from: str | None = None
     moved_to: str | None = None
@@ -93,7 +94,7 @@ def blame(
     typed = None if path is None else os.fspath(path)
 
     def query(selection: Selection, callers: Callers) -> Blame:
-        found = [each for each in _changes(env, selection, typed) if each.time_ms in selection.period]
+        found = [each for each in _changes(env, selection, callers, typed) if each.time_ms in selection.period]
         wanted = [each for each in found if selection.include_rewound or not each.changed.turn.rewound]
         changes = list(_described(selection, callers, limited(wanted, limit), redact))
         notices = [notice("blame_shell_unseen", "Changes made by shell commands are not seen.")]
@@ -107,9 +108,9 @@ def blame(
     return with_subagents(env, filters or Filters(), query, progress)
 
 
-def _changes(env: Environment, selection: Selection, typed: str | None) -> Iterator[_Found]:
+def _changes(env: Environment, selection: Selection, callers: Callers, typed: str | None) -> Iterator[_Found]:
     """Newest first, so that a move is met before what was done to the file under its earlier name."""
-    entries, places = selection.entries, _Places(env, typed)
+    entries, places = selection.entries, _Places(env, typed, _arrivals(env, selection, callers))
     done = [each for each in once_each(selection.index.changed(entries), entries) if each.took_effect]
     done.sort(key=lambda each: entries[each.row].time_of(each.turn))
     for changed in reversed(done):
@@ -123,11 +124,32 @@ def _changes(env: Environment, selection: Selection, typed: str | None) -> Itera
             yield _Found(changed, time_ms, destination if destination and is_to else source, source, destination)
 
 
-class _Places:
-    """The paths that stand for what was asked about: through links, renames, and in the repository's worktrees."""
+def _arrivals(env: Environment, selection: Selection, callers: Callers) -> Callable[[int], list[paths.Relocation]]:
+    """By row: from the folders that a restored or archived conversation had elsewhere, to the one that it has here."""
+    restored = former_workspaces(env)
 
-    def __init__(self, env: Environment, typed: str | None) -> None:
-        self._env, self._takes_all = env, typed is None
+    @cache
+    def of(row: int) -> list[paths.Relocation]:
+        entry = callers[row][-1]
+        former, session = restored.get(f"{entry.agent}:{entry.id}", set()), selection.index.session(entry.row)
+        if session.only_in_archive:
+            from sessionferry.archive.snapshots import manifest_of
+
+            with suppress(OSError, SessionsError):
+                manifest = manifest_of(session.file_path)
+                former = {manifest.workspace, *manifest.former_workspaces}
+        return [
+            paths.Relocation(each, entry.workspace) for each in sorted(former - {"", entry.workspace}, reverse=True)
+        ]
+
+    return of
+
+
+class _Places:
+    """The paths that stand for what was asked about: through links, renames and restores, and in worktrees."""
+
+    def __init__(self, env: Environment, typed: str | None, arrivals: Callable[[int], list[paths.Relocation]]) -> None:
+        self._env, self._takes_all, self._arrivals = env, typed is None, arrivals
         self._renames = renames(env)
         self._wanted: set[str] = set()
         self._repository: Repository | None = None
@@ -149,6 +171,9 @@ class _Places:
         path, former = recorded, [recorded] if self._is_gone else []
         # A relative path has moved with its workspace.
         has_moved = not paths.is_within(named, named) and not named.startswith("~/") and AGENTS[entry.agent].can_move
+        arrivals = [] if paths.is_within(path, entry.workspace) else self._arrivals(entry.row)
+        if arrival := next((each for each in arrivals if each.covers(path)), None):
+            path, has_moved = arrival.apply(path), True
         for rename in () if has_moved else self._renames:
             if time_ms <= rename.time_ms and rename.relocation.covers(path):
                 former += [path] if rename.keeps_source or self._is_gone else []

@@ -159,10 +159,14 @@ def _is_own_work(entry: Entry) -> bool:
     return not (entry.is_copy or entry.is_subagent)
 
 
+def in_dollars(amount: float) -> str:
+    return f"{amount:,.{4 if 0 < amount < 0.01 else 2}f}"
+
+
 def _notices(total: UsageRow, silent: list[Entry]) -> Iterator[Notice]:
     if total.estimated_usd:
         template = "${dollars} of the cost is an estimate, at API list prices. A subscription is billed otherwise."
-        yield notice("usage_estimated", template, dollars=f"{total.estimated_usd:,.2f}")
+        yield notice("usage_estimated", template, dollars=in_dollars(total.estimated_usd))
     if total.unpriced_replies:
         template = "The cost leaves out {count:request} to models without a known price: {models}."
         yield notice("usage_unpriced", template, count=total.unpriced_replies, models=total.unpriced_models)

@@ -30,6 +30,13 @@ class Folders(ProjectFolders):
         found = super().look_at(path)
         return replace(found, workspace=store.workspace_of(path, found.recorded), parent_id=store.parent_id(path))
 
+    def parts(self, source: Source) -> Parts:
+        if not source.path.endswith(store.EARLY_SUFFIX):
+            return super().parts(source)
+        workspace = AGENT.reader().open(source).info.workspace
+        early = Touched(agent=AGENT.name, root=source.root, id=source.id, workspace=workspace)
+        return Parts(base=source.root, conversations=[early], files=[os.path.relpath(source.path, source.root)])
+
     def memory_owner(self, workspace: str) -> str:
         """The nearest folder with a `.git`, which in a linked worktree is that worktree."""
         folder = workspace

@@ -1,9 +1,12 @@
 from __future__ import annotations
 
+import os
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from sessionferry.agents import AGENTS
 from sessionferry.cli import options
 from sessionferry.cli.terminal import Terminal
 from sessionferry.errors import Code, failure
@@ -24,6 +27,10 @@ EXAMPLES = (
 )
 
 _MOST_SHOWN = 10
+_NO_FOLDER = re.compile(
+    "|".join(["verify|forget|list|all|restore|help", r"\w\w+:[\w-]+|[\da-f]{8}(-[\da-f-]{27})?", *AGENTS])
+)
+"""What people type there when they mean an option."""
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -47,6 +54,10 @@ def run(arguments: Namespace, terminal: Terminal, progress: Progress) -> int:
             hint = "Leave the filters out."
             raise failure(Code.USAGE, "upkeep_with_filters", "--verify and --forget take no filters.", hint)
         return (_verify if arguments.verify else _forget)(arguments, terminal, progress)
+    if _NO_FOLDER.fullmatch(name := arguments.folder or "") and not os.path.isdir(terminal.env.absolute(name)):
+        template = "{name!r} would become a new folder here, with a copy of all conversations."
+        hint = "If that is meant, write ./{name}. Else see --verify, --forget ID, --session-id ID and --agent AGENT."
+        raise failure(Code.USAGE, "archive_name_in_doubt", template, hint, name=name)
     done = backup(arguments.folder, filters, dry_run=arguments.dry_run, env=terminal.env, progress=progress)
     terminal.warn(done.warnings)
     show_skipped(terminal, done.skipped)

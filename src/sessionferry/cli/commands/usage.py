@@ -9,7 +9,7 @@ from sessionferry.cli.table import Column, table
 from sessionferry.cli.terminal import Terminal
 from sessionferry.progress import Progress
 from sessionferry.render.plain import from_home
-from sessionferry.reports.usage import GROUPINGS, UsageReport, UsageRow, usage
+from sessionferry.reports.usage import GROUPINGS, UsageReport, UsageRow, in_dollars, usage
 
 EXAMPLES = (
     "sessions usage --days 7",
@@ -67,5 +67,5 @@ def _cost(row: UsageRow) -> str:
     """`~` marks an estimate, and `>` a cost that leaves some replies out."""
     if row.cost_usd is None:
         return "unknown"
-    dollars = f"${row.cost_usd:,.{4 if 0 < row.cost_usd < 0.01 else 2}f}"
+    dollars = f"${in_dollars(row.cost_usd)}"
     return ">" * bool(row.unpriced_replies) + "~" * bool(row.estimated_usd) + dollars

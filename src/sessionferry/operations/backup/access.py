@@ -12,7 +12,7 @@ from sessionferry.agents import AGENTS
 from sessionferry.archive.folder import FORMAT, MARKER, Archive
 from sessionferry.archive.seen import Seen, seen_folder
 from sessionferry.environment import Environment
-from sessionferry.errors import Code, failure
+from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.progress import Progress
 from sessionferry.storage.locking import try_lock
 
@@ -40,15 +40,8 @@ def require_usable(env: Environment, archive: Archive, seen: Seen) -> None:
         return
     if os.path.lexists(archive.path) and not os.path.isdir(archive.path):
         raise failure(Code.EXISTS, "archive_no_folder", "{path} is not a folder.", "Name another.", path=archive.path)
-    is_ours = paths.is_within(archive.path, env.state_dir)
-    if seen.conversations and not (is_ours or os.path.isdir(os.path.dirname(archive.path))):
-        raise failure(
-            Code.FOLDER_MISSING,
-            "archive_unplugged",
-            "The archive {path} is gone, and so is the folder that held it.",
-            "Plug in or mount its disk. To start a new archive there, make the folder first.",
-            path=archive.path,
-        )
+    if seen.is_unplugged(env):
+        raise unplugged(archive)
     for agent in AGENTS.values():
         places = map(os.path.realpath, agent.store.locations(env))
         if any(paths.is_within(os.path.realpath(archive.path), place) for place in places):
@@ -60,6 +53,16 @@ def require_usable(env: Environment, archive: Archive, seen: Seen) -> None:
                 path=archive.path,
                 agent=agent.label,
             )
+
+
+def unplugged(archive: Archive) -> SessionsError:
+    return failure(
+        Code.FOLDER_MISSING,
+        "archive_unplugged",
+        "The archive {path} is gone, with the folder or the disk that held it.",
+        "Plug in or mount its disk. For a new archive, name another folder.",
+        path=archive.path,
+    )
 
 
 def require_present(archive: Archive) -> None:

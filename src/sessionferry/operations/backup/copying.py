@@ -31,6 +31,7 @@ from sessionferry.notices import notice
 from sessionferry.operations.backup.results import BackupResult, Skipped
 from sessionferry.operations.backup.superseding import Candidate, Verdict, judge, judge_notes
 from sessionferry.operations.backup.surveying import Family, notes_have_changed, notes_stamp
+from sessionferry.operations.restore.results import former_workspaces
 from sessionferry.privacy.ancestry import Ancestry
 from sessionferry.progress import Progress
 
@@ -124,6 +125,7 @@ class Copier:
             made_ms=self._env.now_ms(),
             origin=packer.origin,
             workspace=workspaces[source.id],
+            former_workspaces=sorted(self._former_workspaces.get(source.reference, ())),
             transcript=packer.name_of(source.path),
             subagents={each.id: workspaces.get(each.id, "") for each in family.subagents},
             size=_size(family),
@@ -220,6 +222,10 @@ class Copier:
     def _copies(self) -> dict[str, tuple[str, bool]]:
         records = Links(self._env).copies()
         return {copy: (original, each.are_other_sides) for each in records for copy, original in each.originals.items()}
+
+    @cached_property
+    def _former_workspaces(self) -> dict[str, set[str]]:
+        return former_workspaces(self._env)
 
     @cached_property
     def _ancestry(self) -> Ancestry:

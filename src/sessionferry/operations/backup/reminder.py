@@ -1,4 +1,4 @@
-"""Saying, once a day, that an agent is about to delete conversations that no archive holds."""
+"""Saying, once a day, that an agent is about to delete what no archive holds, or that the archive is not there."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ def daily_reminder(env: Environment) -> list[Notice]:
         os.makedirs(seen_folder(env), 0o700, exist_ok=True)
         with open(path, "w", encoding="ascii") as file:
             found = [_reminder(AGENTS[name].label, count) for name in AGENTS if (count := len(at_risk(env, name)))]
+            found += missing_archive(env)
             file.write(today if found else nothing_to_say)
     except (OSError, SessionsError):
         return []
@@ -56,8 +57,10 @@ def at_risk(env: Environment, name: str) -> list[Source]:
 
     def is_safe(source: Source) -> bool:
         # An archive that is not plugged in still holds it.
-        copies = ((seen.holding(source), os.fsdecode(seen.archive)) for seen in backups)
-        if any(copy and (copy.is_in_place(at, name) or _is_unplugged(env, at)) for copy, at in copies):
+        copies = ((seen.holding(source), seen) for seen in backups)
+        if any(
+            copy and (copy.is_in_place(os.fsdecode(at.archive), name) or at.is_unplugged(env)) for copy, at in copies
+        ):
             return True
         newer = (os.path.getmtime(path) > os.path.getmtime(source.path) for path in shelf.paths(source.id))
         return source.id in shelf.forgotten or (not backups and any(newer))
@@ -66,8 +69,12 @@ def at_risk(env: Environment, name: str) -> list[Source]:
     return [each for each in unsafe if not privacy.hides_reference(each.reference)]
 
 
-def _is_unplugged(env: Environment, archive: str) -> bool:
-    return not (os.path.exists(os.path.dirname(archive)) or archive.startswith(env.state_dir))
+def missing_archive(env: Environment) -> list[Notice]:
+    archive = Archive.of(env)
+    if archive.exists or not Seen.of(env, archive.path).is_unplugged(env):
+        return []
+    template = "The archive {path} is not there, so what only it has is not found."
+    return [notice("archive_missing", template, "Plug in or mount its disk.", path=archive.path)]
 
 
 def _reminder(agent: str, count: int) -> Notice:

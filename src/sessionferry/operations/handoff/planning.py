@@ -118,6 +118,12 @@ class Handoff:
             hint = "Go on in another agent and folder: --to AGENT --cwd DIR"
             self.obstacle = failure(Code.FOLDER_MISSING, "folder_gone_source_only", template, hint, path=self.workspace)
             return
+        if self.decision.counterpart is self.source and is_snapshot(self.source.path):
+            template = "The folder {path} does not exist."
+            hint = "Make or clone it. If it is elsewhere: sessions restore {id} --map OLD=NEW"
+            place = {"path": self.workspace, "id": self.source.reference}
+            self.obstacle = SessionsError(Code.FOLDER_MISSING, notice("folder_gone_archived", template, hint, **place))
+            return
         hint = "Choose a folder for the copy with --cwd DIR. If it was moved: sessions rename OLD NEW --history-only"
         self.obstacle = (
             failure(Code.FOLDER_MISSING, "folder_gone", "The folder {path} does not exist.", hint, path=self.workspace)

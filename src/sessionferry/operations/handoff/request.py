@@ -49,9 +49,9 @@ def check_handoff(
     if handoff.obstacle:
         return check_of(handoff, Blocked.by(handoff.obstacle), None)
     plan = plan_of(handoff, request.key)
-    if request.resumes_from_archive:
+    if request.restores_first:
         return check_of(handoff, restoring.obstacle(handoff), plan.id)
-    blocked = predict(handoff.env, plan) if to or plan.changes.steps else None
+    blocked = predict(handoff.env, plan) if plan.changes.steps or not request.is_resume else None
     return check_of(handoff, blocked, unfinished_plan_id(request) or plan.id)
 
 
@@ -74,16 +74,15 @@ def hand_off(
     With `local_to_cloud=False`, it raises `confirmation_needed` where a local model's turns would go to a cloud model.
     """
     request = _Request(env or Environment.current(), session, to, options, progress, local_to_cloud)
-    if request.resumes_from_archive:
-        require_agreed(request.plan().id, plan_id)
-        assert request.latest
-        return restoring.restore_and_resume(request.latest, wait, progress)
     operation_id = None
     try:
-        if to or (plan := request.plan()).changes.steps:
-            operation_id = run(request, plan_id, wait, progress).operation_id
-        else:  # There is nothing to write, so no other operation is in the way.
+        plan = request.plan() if request.is_resume else None
+        if plan and not (plan.changes.steps or unfinished_plan_id(request)):  # Then no other operation is in the way.
             require_agreed(plan.id, plan_id)
+            if request.latest and request.restores_first:
+                return restoring.restore_and_resume(request.latest, wait, progress)
+        else:
+            operation_id = run(request, plan_id, wait, progress).operation_id
     except SessionsError as error:
         raise with_way_round(request.latest, error) if request.latest else error from None
     if operation_id and request.verified:
@@ -119,14 +118,20 @@ class _Request(Request):
         self._source = current_conversation(env, progress) if session is None else locate(env, session)
         self._target = target or AGENTS[self._source.agent]
         self.key = request_key("open", self._source.reference, self._target.name, self._options.as_asked())
-        is_resume = self._target.name == self._source.agent and not options.wants_a_copy
-        self.resumes_from_archive = is_resume and is_snapshot(self._source.path)
         self.latest: Handoff | None = None
         """None while an interrupted run is being finished."""
         self.verified: HandoffDetails | None = None
+        self.restores_first = False
+
+    @property
+    def is_resume(self) -> bool:
+        return self._target.name == self._source.agent and not self._options.wants_a_copy
 
     def work_out(self) -> Handoff:
-        return Handoff(self.env, self._source, self._target, self._options)
+        handoff = Handoff(self.env, self._source, self._target, self._options)
+        is_own = handoff.decision.counterpart is self._source
+        self.restores_first = is_own and (is_snapshot(self._source.path) or restoring.is_behind(handoff))
+        return handoff
 
     def plan(self) -> Plan:
         self.latest = self.work_out()

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import closing
 
 from msgspec.structs import replace
 
 from sessionferry.agents.kit.discovery import DiscoveryCache
-from sessionferry.archive.folder import Archive
+from sessionferry.archive.folder import FORGOTTEN, Archive, quoted
 from sessionferry.archive.mapping import Mapping
 from sessionferry.archive.sources import sources_of
 from sessionferry.environment import Environment
@@ -32,6 +33,15 @@ def choose(
     if typed:
         wanted = list(dict.fromkeys(named(env, archive, each, filters.agents) for each in typed))
         for agent, session_id in wanted:
+            if session_id in shelves[agent].forgotten:
+                raise failure(
+                    Code.NOT_FOUND,
+                    "was_forgotten",
+                    "{id} was removed from the archive for good, and is kept out of it.",
+                    "To have it backed up again, delete {path}",
+                    id=session_id,
+                    path=os.path.join(shelves[agent].folder, quoted(session_id) + FORGOTTEN),
+                )
             if session_id not in shelves[agent].snapshots:
                 template, hint = "{id} is not in the archive {path}", "`sessions backup` puts it there."
                 raise failure(Code.NOT_FOUND, "not_in_archive", template, hint, id=session_id, path=archive.path)

@@ -17,7 +17,7 @@ from sessionferry.archive.folder import Archive, scratch_folder
 from sessionferry.archive.mapping import Mapping
 from sessionferry.archive.packing import machine_of
 from sessionferry.archive.seen import Seen, key_of, stamp_of
-from sessionferry.archive.snapshots import Manifest
+from sessionferry.archive.snapshots import Manifest, manifest_of
 from sessionferry.archive.unpacking import Unpacked
 from sessionferry.engine.plan import Changes
 from sessionferry.environment import Environment
@@ -74,6 +74,8 @@ class Planner:
             return
         self._taken.add((agent, session_id))
         present, written = self._stored_in(agent).by_id.get(session_id), False
+        if present and self.extras.has_notes(agent):
+            self._want_notes(present, snapshots)
         if present and (self._is_mirrored(present, snapshots) or not AGENTS[agent].can_write):
             self.unchanged += 1
             return
@@ -94,6 +96,14 @@ class Planner:
             self.skipped.append(Skipped.by(agent, session_id, errors[-1]))
         else:
             self.unchanged += 1
+
+    def _want_notes(self, present: Source, snapshots: list[str]) -> None:
+        """Notes can be missing where no turn is. What cannot be read is reported with its conversation."""
+        with suppress(OSError, SessionsError):
+            copy = self._seen.holding(present)
+            folder = os.fsdecode(copy.memory) if copy else self._keeper_of(present.agent).collect(present).memory
+            for path in snapshots:
+                self.extras.want_notes(folder, manifest_of(path))
 
     def _add_what_it_builds_on(self, manifest: Manifest) -> None:
         for base in manifest.depends_on:
@@ -161,12 +171,14 @@ class Planner:
                 session_id=source.id,
                 action="updated" if arrival.present else "restored",
                 workspace_path=arrival.workspace,
+                former_workspaces=sorted({recorded, *manifest.former_workspaces} - {arrival.workspace, ""}),
                 other_side_of=beside,
                 snapshot=unpacked.path,
                 turns=digest_of(turns),
             )
         )
-        self.extras.note(manifest, self.written[-1], root, placed.memory)
+        self.extras.note(manifest, self.written[-1], root)
+        self.extras.want_notes(placed.memory, manifest)
         self._arrived[source.reference] = turns
         self._unpacked.append(unpacked)
         return True

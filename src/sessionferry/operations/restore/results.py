@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
 from sessionferry.agents import AGENTS
-from sessionferry.archive.comparing import Turns
+from sessionferry.engine.journal import operations
 from sessionferry.engine.plan import fingerprint
+from sessionferry.environment import Environment
 from sessionferry.notices import Notice, notice
 from sessionferry.operations.backup.results import Skipped
 from sessionferry.operations.outcome import Outcome
+
+if TYPE_CHECKING:
+    from sessionferry.archive.comparing import Turns
 
 _FOLDERS_SHOWN = 5
 
@@ -25,6 +29,8 @@ class Restored(Struct, kw_only=True, rename="camel", omit_defaults=True):
     session_id: str
     action: Literal["restored", "updated"]
     workspace_path: str
+    former_workspaces: list[str] = []
+    """Where else it has been worked in. Its calls name files there."""
     other_side_of: str | None = None
     """Where both machines had gone on: the id of the conversation here, beside which this one is put."""
     snapshot: str
@@ -53,6 +59,15 @@ class RestoreResult(Outcome, kw_only=True):
     skipped: list[Skipped]
     conversations: list[Restored]
     """The restored and the updated ones."""
+
+
+def former_workspaces(env: Environment) -> dict[str, set[str]]:
+    """By `AGENT:ID`, of the conversations that were restored here."""
+    found: dict[str, set[str]] = {}
+    for operation in operations(env):
+        for each in operation.details_as(RestoreDetails).conversations if operation.kind == "restore" else ():
+            found.setdefault(f"{each.provider}:{each.session_id}", set()).update(each.former_workspaces)
+    return found
 
 
 def digest_of(turns: Turns) -> str:
@@ -88,7 +103,8 @@ def warnings_of(written: list[Restored]) -> list[Notice]:
             notice(
                 "restore_folders_missing",
                 "These conversations' folders do not exist here: {folders}",
-                "Make or clone them before resuming. For a folder that is elsewhere, restore with --map OLD=NEW.",
+                "Make or clone them before resuming. For a folder that is elsewhere, restore with --map OLD=NEW,"
+                " or afterwards run `sessions rename OLD NEW --history-only`.",
                 folders=missing[:_FOLDERS_SHOWN] + ["…"] * (len(missing) > _FOLDERS_SHOWN),
             )
         )

@@ -20,6 +20,7 @@ from sessionferry.errors import SessionsError, explain
 from sessionferry.find.selection import Filters
 from sessionferry.index.access import consult
 from sessionferry.index.records import Details
+from sessionferry.operations.backup.reminder import missing_archive
 from sessionferry.operations.log import log
 from sessionferry.privacy import Privacy
 from sessionferry.progress import SILENT, Progress
@@ -75,6 +76,7 @@ def doctor(
     ]
     said = {finding.message for agent in agents for finding in agent.findings}
     troubles = [Finding(level="warning", code="indexing", message=it.text) for it in warnings if it.text not in said]
+    troubles += (Finding(level="warning", code=it.code, message=it.text) for it in missing_archive(env))
     return DoctorReport(
         version=__version__,
         config_file=config_path(env),

@@ -56,9 +56,13 @@ class _Moving:
     def plan(self, conversations: list[Source]) -> Changes:
         folders, changes, moved = self._folders, self._changes, self._rename.relocation.apply
         in_use = set(folders.slugs.values())
+        shared = {parts.workspace_of(each) for each in conversations if each.id in self._rename.leave}
+        conversations = [each for each in conversations if each.id not in self._rename.leave]
+        for old in sorted(shared):
+            self._part(old, [each for each in conversations if parts.workspace_of(each) == old])
         # The outer workspace first, since an inner one may be about to take its path.
         for folder, old in sorted(folders.owners.items(), key=lambda each: (store.is_hashed(each[0]), len(each[1]))):
-            if (new := moved(old)) == old:
+            if (new := moved(old)) == old or old in shared:
                 continue
             is_spare = os.path.basename(folder) not in in_use and folders.key(new) in folders.slugs
             if is_spare and store.is_hashed(folder):  # What the agent has copied to the slug stays recognisable.
@@ -78,6 +82,21 @@ class _Moving:
             )
             changes.warnings += program.retention(folders.env, folders.root).warnings(it.path for it in conversations)
         return changes
+
+    def _part(self, old: str, going: list[Source]) -> None:
+        """Where some conversations stay, so does the project folder, and the others go file by file."""
+        folders, new = self._folders, self._rename.relocation.apply(old)
+        self._changes.steps += folders.claim(new) if going else []
+        for source in going:
+            own = parts.parts(folders.env, source)
+            for file in reversed(own.files):
+                projects, slug, below = file.split(os.sep, 2)
+                is_current = os.path.join(source.root, projects, slug) == store.project_folder(source)
+                path = os.path.join(folders.folder_of(new) if is_current else self._hashed(new), below)
+                if os.path.lexists(path):
+                    raise in_two_places(AGENT.label, own.absolute(file), path)
+                self._changes.steps.append(MovePath(own.absolute(file), path))
+        self._changes.extend(_plan_memory(folders, old, new, self._rename))
 
     def _hashed(self, workspace: str) -> str:
         return os.path.join(self._folders.root, "tmp", project_hash(workspace))

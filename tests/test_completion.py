@@ -42,7 +42,7 @@ CASES = {
     "sessions ": {*AGENTS, *(name for command in COMMANDS for name in (command.name, *command.aliases))},
     "sessions codex ": {command.name for command in COMMANDS if is_per_agent(command)},
     "sessions codex show --tu": {"--turn"},
-    "sessions open 3f2a --to c": {"claude", "codex", "cursor"},
+    "sessions open 3f2a --to c": {"claude", "codex", "copilot", "cursor"},
     "sessions search --role a": {"all", "assistant"},
     "sessions mv sho": {"shop"},
     "sessions rename shop sho": {"shop"},
@@ -107,7 +107,7 @@ def test_ids_complete(home, ids, shell, command):
 def test_an_id_that_a_shell_would_expand_is_not_offered(world):
     path = world.path(world.start("claude"))
     path.rename(path.with_name("$(touch ran).jsonl"))
-    assert "$(touch ran)" in sessions("list").out
+    assert "$(touch ran)" in sessions("list", "--limit", "0").out
     assert "touch" not in sessions("completion", "bash", "--ids", "conversations").out
 
 

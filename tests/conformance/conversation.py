@@ -2,7 +2,10 @@
 
 import json
 
+import pytest
+
 from tests.conformance.harness import (
+    DRIVERS,
     AssistantText,
     EditFile,
     ReadFile,
@@ -21,6 +24,13 @@ ANSWER = "Rounding is fixed and noted."
 THOUGHT = "Truncation is the likely cause."
 # The commands do not contain their own output, so finding an output shows that a result travelled.
 COMMANDS = {"expr 1000 + 49": "1049", "printf 'ref%s\\n' unded": "refunded", "ls no-such-receipt": "No such file"}
+
+QUICK_AGENTS = ("claude", "codex")
+each_agent_slow_ones_in_the_matrix = pytest.mark.parametrize(
+    "agent",
+    [pytest.param(name, marks=() if name in QUICK_AGENTS else pytest.mark.matrix) for name in DRIVERS],
+    indirect=True,
+)
 
 
 def hold(agent, folder):

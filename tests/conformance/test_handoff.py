@@ -3,14 +3,22 @@
 import pytest
 
 from tests.conformance import conversation
-from tests.conformance.conversation import THOUGHT, assert_drawn, assert_listed, hold, run
+from tests.conformance.conversation import (
+    THOUGHT,
+    assert_drawn,
+    assert_listed,
+    each_agent_slow_ones_in_the_matrix,
+    hold,
+    run,
+)
 from tests.conformance.harness import DRIVERS, SUMMARY, AssistantText, Image, Shell, ToolCall, UserText
 from tests.support.drafts import PIXEL
 from tests.support.homes import restore
 
 DAILY = {
-    *((source, target) for source in ("claude", "codex", "opencode1") for target in ("claude", "codex", "opencode1")),
-    ("claude", "opencode2"),
+    ("claude", "codex"),
+    ("codex", "claude"),
+    ("opencode1", "claude"),
     ("codex", "workbuddy"),
 }
 DAILY |= {("claude", target) for target in DRIVERS if target not in {target for _, target in DAILY}}  # Each writer.
@@ -73,6 +81,7 @@ def test_a_cursor_chat_is_taken_too(sandbox, agent):
     assert all(text in request.text for text in [*said, output])
 
 
+@each_agent_slow_ones_in_the_matrix
 def test_there_and_back_appends_what_is_missing(sandbox, driver, agent):
     other = driver("codex" if agent.name == "claude" else "claude")
     shop = sandbox.workspace("work/shop", git=True)

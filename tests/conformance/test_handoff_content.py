@@ -14,7 +14,7 @@ from tests.handoff.test_material import claude_conversation
 from tests.handoff.test_note import with_tasks
 from tests.support.pictures import picture, size_of
 
-TARGETS = [pytest.param(name, marks=() if name in ("codex", "opencode1") else pytest.mark.matrix) for name in DRIVERS]
+TARGETS = [pytest.param(name, marks=() if name == "codex" else pytest.mark.matrix) for name in DRIVERS]
 
 
 @pytest.fixture

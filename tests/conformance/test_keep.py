@@ -13,6 +13,7 @@ from tests.conformance.conversation import (
     assert_listed,
     assert_resumes_it,
     assert_sends_it,
+    each_agent_slow_ones_in_the_matrix,
     hold,
     run,
 )
@@ -34,6 +35,7 @@ def remove_store(agent):
     agent.configure()
 
 
+@each_agent_slow_ones_in_the_matrix
 def test_it_outlives_its_store(sandbox, agent):
     folder = sandbox.workspace("work/shop", git=True)
     session_id = hold(agent, folder)

@@ -25,6 +25,7 @@ def picked(kimi, cwd, until):
         return terminal.wait_for_text(READY, until)
 
 
+@pytest.mark.matrix
 def test_the_picker_opens_it_whole_after_a_rename_and_after_its_undo(sandbox, kimi):
     shop, store = sandbox.workspace("work/shop"), sandbox.home / "work/store"
     session_id = kimi.start(shop, "First question.", ["First answer."])

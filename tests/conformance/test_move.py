@@ -4,15 +4,16 @@ import json
 
 import pytest
 
-from tests.conformance.conversation import ANSWER, assert_drawn, assert_listed, assert_resumes_it, hold, run
-from tests.conformance.harness import DRIVERS, FOLDER_PROMPT
-
-QUICK_AGENTS = ("claude", "codex")
-each_agent_slow_ones_in_the_matrix = pytest.mark.parametrize(
-    "agent",
-    [pytest.param(name, marks=() if name in QUICK_AGENTS else pytest.mark.matrix) for name in DRIVERS],
-    indirect=True,
+from tests.conformance.conversation import (
+    ANSWER,
+    assert_drawn,
+    assert_listed,
+    assert_resumes_it,
+    each_agent_slow_ones_in_the_matrix,
+    hold,
+    run,
 )
+from tests.conformance.harness import FOLDER_PROMPT
 
 
 def assert_lives_in(agent, session_id, folder):
@@ -36,6 +37,7 @@ def test_a_rename_and_its_undo_after_more_work(sandbox, agent):
     assert assert_lives_in(agent, session_id, old).text.count(FOLDER_PROMPT) == 2
 
 
+@each_agent_slow_ones_in_the_matrix
 def test_a_migration_with_a_file(sandbox, agent):
     old, new = sandbox.workspace("work/shop", git=True), sandbox.workspace("work/reports")
     session_id = hold(agent, old)

@@ -50,6 +50,7 @@ def rename(env, old, new):
     apply_changes(env, changes, "rename")
 
 
+@pytest.mark.matrix
 def test_the_resume_command_goes_on_with_the_chosen_model(env, sandbox, opencode):
     shop = sandbox.workspace("shop")
     opencode.listed(shop)

@@ -105,7 +105,10 @@ SCENARIOS = [
         for agent in WRITERS
     ),
     pytest.param(restoration_of_a_database, False, id="restore-database", marks=matrix),
-    *(pytest.param(hand_off(agent), True, id=f"handoff-{agent}") for agent in WRITERS),
+    *(
+        pytest.param(hand_off(agent), True, id=f"handoff-{agent}", marks=() if agent in WRITERS[:3] else matrix)
+        for agent in WRITERS
+    ),
     *(
         pytest.param(append(agent), False, id=f"append-{agent}", marks=() if agent == "claude" else matrix)
         for agent in WRITERS
@@ -114,7 +117,7 @@ SCENARIOS = [
         pytest.param(migration(agent), True, id=f"migrate-{agent}", marks=() if agent == "workbuddy" else matrix)
         for agent in WRITERS
     ),
-    pytest.param(rename(), True, id="rename"),
+    pytest.param(rename(), True, id="rename", marks=matrix),
     pytest.param(rename_across_disks, True, id="rename-across-disks"),
     pytest.param(rename("--keep-source"), True, id="keep-source", marks=matrix),
     pytest.param(rename_recorded, False, id="rename-recorded", marks=matrix),
@@ -146,7 +149,7 @@ class Stage:
         return {path: each for path, each in found.items() if "writer-locks" not in path}
 
 
-DAILY_ERRORS = {("handoff-codex", "error"), ("handoff-opencode", "full"), ("rename-across-disks", "full")}
+DAILY_ERRORS = {("handoff-codex", "error"), ("handoff-opencode", "full")}
 CASES = [
     pytest.param(
         *scenario.values,

@@ -160,7 +160,7 @@ def test_a_secret_is_masked_before_the_snippet_is_cut(world):
     a = world.start("claude", [say.prompt(text), say.reply(None, (Shell(f"echo {text}"), text))], title=secret)
     for command in (
         ["search", "needle", "--role", "all"],
-        ["list"],
+        ["list", "--limit", "0"],
         ["show", a],
         ["export", a],
         ["export", a, "--format", "html"],
@@ -180,7 +180,8 @@ def test_filters(world, monkeypatch):
     assert result("list", "--query", "退款 rOUND")["total"] == 1
     assert result("list", "--workspace", "~", "--days", "30")["total"] == 0
     shown, everything = result("list", "--limit", "2"), result("list", "--include-automation")
-    assert (len(shown["sessions"]), shown["hidden"], shown["total"] + 3) == (2, 3, everything["total"])
+    assert (len(shown["sessions"]), shown["hidden"]) == (2, everything["total"] - shown["total"])
+    assert shown["hidden"] >= 3
     assert result("list", "--session-id", "agent-a27878e25f020d237")["total"] == 1
 
 

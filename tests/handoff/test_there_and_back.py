@@ -14,7 +14,10 @@ def check(reference, agent, *options):
     return result("open", reference, "--to", agent, "--check", *options)
 
 
-@pytest.mark.parametrize(("first", "second"), list(permutations(WRITERS, 2)))
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [pytest.param(*pair, marks=() if WRITERS[0] in pair else pytest.mark.matrix) for pair in permutations(WRITERS, 2)],
+)
 def test_three_round_trips_leave_one_conversation_each(world, first, second):
     a = world.start(first, "0")
     b = world.hand_off(a, second, kind="new")

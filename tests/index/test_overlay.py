@@ -50,7 +50,8 @@ def test_only_the_difference_is_read_and_then_kept(world, env, monkeypatch, sand
         doomed.unlink()
         parsed.clear()
         inside = everything_in(env)
-        assert set(parsed) == {reference.partition(":")[2] for reference in (new, ours["opencode"])}
+        read_whole = [each for agent, each in ours.items() if agent not in ("claude", "codex", "workbuddy")]
+        assert set(parsed) == {reference.partition(":")[2] for reference in (new, *read_whole)}
         parsed.clear()
         assert (everything_in(env), parsed, result("list")["warnings"]) == (inside, [], [])
         assert b"say later" in kept_aside(env)

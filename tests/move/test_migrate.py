@@ -70,7 +70,8 @@ def test_every_recorded_conversation_can_be_moved_with_verification(world, repor
         assert world.session(done["sessionId"])["turnCount"] == session["turnCount"]
         sessions("undo", "--yes")
         moved += 1
-    assert (moved, snapshot(world.home)) == (18, before)
+    assert moved == result("list")["total"] - 1 > len(WRITERS)
+    assert snapshot(world.home) == before
 
 
 @pytest.mark.parametrize("agent", WRITERS)

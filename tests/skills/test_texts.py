@@ -44,7 +44,7 @@ def test_a_command_works(home, command):
         "PATH": workspace,
         "TURN": 1,
         "AGENT": "codex",
-        "MODEL": "ollama/qwen3",
+        "MODEL": "ollama/qwen3-coder",
         "DEST": home / "reports",
         "FILES": "report.md",
         "NAME": "refunds",

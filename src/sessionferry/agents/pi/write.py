@@ -100,7 +100,7 @@ def plan_append(env: Environment, destination: Destination, target: Source, draf
     require_known_version(target.path)
     size, existing = os.path.getsize(target.path), read.open(target)
     entries = Entries(env, existing.last_id)
-    entries.add_draft(draft, existing.info.model or destination.model)
+    entries.add_draft(draft, destination.model)
     changes = Changes(
         steps=[appended(target.path, size, entries.all)],
         touched=[Touched(agent=AGENT.name, root=target.root, id=target.id, workspace=existing.info.workspace)],

@@ -52,6 +52,8 @@ class Handoff:
         home_of = self.lineage.conversation(Member.of(counterpart)).info if counterpart else self.info
         # WorkBuddy's `c:\` or OpenCode's `C:/` can hide a conversation from another agent's picker.
         self.workspace = home_of.workspace if counterpart else paths.as_launched(options.cwd or home_of.workspace)
+        self._own_model = home_of.model if counterpart and counterpart is not source else None
+        """The one that a counterpart last ran on or names. Its agent may go back to that, whatever is printed here."""
         self._check_workspace()
         self.destination = self._find_destination(counterpart.root if counterpart else options.store)
         self.is_masking_asked = options.redact or (
@@ -208,8 +210,14 @@ class Handoff:
         return self.asked.model or (None if self.decision.counterpart is self.source else self.destination.model)
 
     def is_target_local(self) -> bool:
-        model = self.model or (self.info.model if self.decision.counterpart is self.source else None)
-        return is_local(self.target.program().endpoint(self.env, self.destination.root, self.workspace, model))
+        """What is appended is also read if the counterpart is picked in its agent, and so on its own model."""
+        models = [self.model or (self.info.model if self.decision.counterpart is self.source else None)]
+        if self._own_model and (self.decision.kind == "chain" or not self.model):
+            models.append(self._own_model)
+        return all(self._runs_locally(self.destination.root, model) for model in models)
+
+    def _runs_locally(self, root: str, model: str | None) -> bool:
+        return is_local(self.target.program().endpoint(self.env, root, self.workspace, model))
 
     def has_local_turns(self) -> bool:
         """Whether a local model made any of what travels, here or in a conversation that this one was fed from."""

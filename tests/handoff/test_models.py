@@ -1,0 +1,65 @@
+"""Which model a counterpart goes on with, and what that model is given."""
+
+import json
+
+import pytest
+
+from sessionferry.agents import AGENTS
+from sessionferry.agents.kit.locality import Endpoint
+from sessionferry.operations.handoff import lineage
+from tests.handoff.copies import hand_off, losses, opened
+from tests.handoff.test_secrets import SECRET
+from tests.support.world import WRITERS
+
+LOCAL, CLOUD = "ollama/qwen3", "anthropic/claude-opus-5"
+
+
+def start_elsewhere(world, target):
+    return world.start("codex" if target == "claude" else "claude")
+
+
+def last_ran_on(monkeypatch, reference, model):
+    """Writers leave the naming of a model to the agent."""
+    really_open = lineage.open_conversation
+
+    def open_conversation(source):
+        conversation = really_open(source)
+        if source.reference == reference:
+            conversation.info.model = model
+        return conversation
+
+    monkeypatch.setattr(lineage, "open_conversation", open_conversation)
+
+
+def set_up(monkeypatch, agent, default):
+    """It has both models, and every other name is a local one too."""
+
+    def endpoint(env, root, workspace, model):
+        return Endpoint("opus") if (model or default) == CLOUD else Endpoint("qwen3", "ollama")
+
+    monkeypatch.setattr(f"sessionferry.agents.{agent}.program.endpoint", endpoint, raising=False)
+    monkeypatch.setattr(f"sessionferry.agents.{agent}.write.require_model", lambda *_: None, raising=False)
+    assert AGENTS[agent].program().endpoint is endpoint
+
+
+@pytest.mark.parametrize("target", WRITERS)
+def test_turns_for_a_counterpart_on_a_cloud_model_are_masked(world, monkeypatch, target):
+    original = start_elsewhere(world, target)
+    last_ran_on(monkeypatch, world.hand_off(original, target), CLOUD)
+    set_up(monkeypatch, target, default=LOCAL)
+    for options in ([], ["--model", LOCAL]):
+        world.work(original, [world.composer().prompt(f"Use {SECRET}")])
+        done, _ = hand_off(original, target, *options)
+        assert (done["plan"]["kind"], losses(done).get("secret_masked")) == ("chain", 1)
+
+
+@pytest.mark.parametrize("target", ["pi", "opencode"])
+def test_the_model_that_is_stored_is_the_one_announced(world, target):
+    world.write(".pi/agent/settings.json", json.dumps({"defaultProvider": "ollama", "defaultModel": "qwen3"}))
+    world.write(".pi/agent/models.json", json.dumps({"providers": {"ollama": {"models": [{"id": "qwen3"}]}}}))
+    original = world.start("claude")
+    world.hand_off(original, target, "--model", CLOUD)
+    for options in ([], ["--model", LOCAL]):
+        world.work(original, "more")
+        done, copy = hand_off(original, target, *options)
+        assert done["model"] == opened(copy).info.model

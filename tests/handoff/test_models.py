@@ -9,6 +9,7 @@ from sessionferry.agents.kit.locality import Endpoint
 from sessionferry.operations.handoff import lineage
 from tests.handoff.copies import hand_off, losses, opened
 from tests.handoff.test_secrets import SECRET
+from tests.support.cli import result
 from tests.support.world import WRITERS
 
 LOCAL, CLOUD = "ollama/qwen3", "anthropic/claude-opus-5"
@@ -63,3 +64,25 @@ def test_the_model_that_is_stored_is_the_one_announced(world, target):
         world.work(original, "more")
         done, copy = hand_off(original, target, *options)
         assert done["model"] == opened(copy).info.model
+
+
+@pytest.mark.parametrize("target", WRITERS)
+def test_a_round_trip_stays_on_the_local_model_or_says_that_it_does_not(world, monkeypatch, target):
+    original = start_elsewhere(world, target)
+    copy = world.hand_off(original, target)
+    world.work(copy, "sensitive")
+    world.hand_off(copy, original.partition(":")[0], kind="chain")
+    world.work(original, "more")
+    last_ran_on(monkeypatch, copy, LOCAL)
+    set_up(monkeypatch, target, default=CLOUD)
+    assert result("open", original, "--to", target, "--model", CLOUD, "--check")["localToCloud"]
+    for kind in ("chain", "resume"):
+        done, _ = hand_off(original, target)
+        assert (done["plan"]["kind"], done.get("localToCloud")) == (kind, None)
+        assert done["model"].endswith(LOCAL)
+
+
+def test_a_counterpart_whose_model_is_gone_gets_the_default(world, monkeypatch):
+    original = world.start("claude")
+    last_ran_on(monkeypatch, world.hand_off(original, "opencode"), "gone/model")
+    assert hand_off(original, "opencode")[0]["model"] == LOCAL

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -150,7 +151,18 @@ class Handoff:
                 writer.require_model(self.env, destination.root, self.workspace, self.asked.model)
         except SessionsError as error:
             self.obstacle = self.obstacle or error
-        return destination
+        return destination if self.asked.model else self._on_own_model(destination)
+
+    def _on_own_model(self, usual: Destination) -> Destination:
+        """A counterpart keeps its model, if its agent has that one.
+
+        Where no default would be named, a cloud model is left to the agent: a record lacks such choices as `[1m]`.
+        """
+        if self._own_model and (usual.model or self._runs_locally(usual.root, self._own_model)):
+            with suppress(SessionsError):
+                self.target.writer().require_model(self.env, usual.root, self.workspace, self._own_model)
+                return self.target.writer().destination(self.env, self.workspace, usual.root, self._own_model)
+        return usual
 
     def _instruction_files(self) -> list[str]:
         """Those of the project that the target would not read."""
@@ -221,7 +233,7 @@ class Handoff:
 
     def has_local_turns(self) -> bool:
         """Whether a local model made any of what travels, here or in a conversation that this one was fed from."""
-        program, own = AGENTS[self.source.agent].program(), f"{self.source.agent}:"
+        own = f"{self.source.agent}:"
         if self.decision.kind == "resume":
             models, agents = {self.info.model}, set(AGENTS)
         else:
@@ -229,15 +241,27 @@ class Handoff:
             agents = {(turn.origin or "").partition(":")[0] for turn in carried}
             models = {turn.model for turn in carried if turn.model and (turn.origin or "").startswith(own)}
             models |= {self.info.model} if self.source.agent in agents and not models else set()
-        fed = (link for link in self.lineage.links.of(self.member) if link.target == self.member)
-        endpoints = (
-            program.endpoint(self.env, as_stored(self.source).root, self.info.workspace, model)
-            for model in models
-            if model
-        )
-        is_passed_on = any(link.from_local_model for link in fed) and bool(agents - {self.source.agent})
-        return is_passed_on or any(map(is_local, endpoints))
+        is_passed_on = self._was_fed_local_turns(self.member) and bool(agents - {self.source.agent})
+        return is_passed_on or self._any_was_local(self.source, models)
+
+    def _counterpart_holds_local_turns(self) -> bool:
+        if not (counterpart := self.decision.counterpart):
+            return False
+        conversation = self.lineage.conversation(Member.of(counterpart))
+        own = (turn for turn in conversation.history() if turn.is_real and turn.origin is None)
+        models = {turn.model or conversation.info.model for turn in own}
+        return self._was_fed_local_turns(Member.of(counterpart)) or self._any_was_local(counterpart, models)
+
+    def _was_fed_local_turns(self, member: Member) -> bool:
+        return any(link.from_local_model for link in self.lineage.links.of(member) if link.target == member)
+
+    def _any_was_local(self, source: Source, models: Iterable[str | None]) -> bool:
+        program, root = AGENTS[source.agent].program(), as_stored(source).root
+        workspace = self.lineage.conversation(Member.of(source)).info.workspace
+        return any(is_local(program.endpoint(self.env, root, workspace, model)) for model in models if model)
 
     def sends_local_turns_to_cloud(self) -> bool:
         goes_on_as_it_is = self.decision.counterpart is self.source and not self.asked.model
-        return not (goes_on_as_it_is or self.is_target_local()) and self.has_local_turns()
+        if goes_on_as_it_is or self.is_target_local():
+            return False
+        return self.has_local_turns() or self._counterpart_holds_local_turns()

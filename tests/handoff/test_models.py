@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sessionferry.agents import AGENTS
-from sessionferry.agents.kit.locality import Endpoint
+from sessionferry.agents.kit.locality import Endpoint, sounds_local
 from sessionferry.operations.handoff import lineage
 from tests.handoff.copies import hand_off, losses, opened
 from tests.handoff.test_secrets import SECRET
@@ -86,3 +86,17 @@ def test_a_counterpart_whose_model_is_gone_gets_the_default(world, monkeypatch):
     original = world.start("claude")
     last_ran_on(monkeypatch, world.hand_off(original, "opencode"), "gone/model")
     assert hand_off(original, "opencode")[0]["model"] == LOCAL
+
+
+@pytest.mark.parametrize("source", WRITERS)
+def test_a_plainly_local_name_needs_no_settings_to_count(world, monkeypatch, source):
+    original = world.start(source)
+    world.write(".config/opencode/opencode.json", "{}")
+    last_ran_on(monkeypatch, original, "qwen3:8b")
+    assert result("open", original, "--to", "codex" if source == "claude" else "claude", "--check")["localToCloud"]
+
+
+def test_which_names_are_plainly_local():
+    local = ["qwen3:8b", "llama3:latest", "mixtral:8x7b", "lm-studio/qwen3", "Qwen3-Q4_K_M.gguf"]
+    hosted = ["gpt-oss:120b-cloud", "ollama/kimi-k2:cloud", "qwen3-32b", "qwen/qwen3:free", "claude-opus-4-v1:0"]
+    assert list(filter(sounds_local, local + hosted)) == local

@@ -15,6 +15,7 @@ _HOSTED_ONLY = re.compile(
 )
 _WEIGHTS = re.compile(r":\d+(?:\.\d+)?b\b|gguf|\bq\d_|\b(?:awq|gptq|mlx)\b")
 """An Ollama tag, a file format or a quantisation. A size alone is not enough: hosted services sell `qwen3-32b` too."""
+_OTHER_TAGS = re.compile(r":(?:latest|\w*\d[bm])\b")
 
 
 class Endpoint(NamedTuple):
@@ -30,7 +31,7 @@ class Endpoint(NamedTuple):
 def is_local(endpoint: Endpoint) -> bool:
     """A nearby address is not enough, since a proxy there may pass everything on to a vendor."""
     model = endpoint.model.lower()
-    is_runtime = re.sub(r"[^a-z]", "", endpoint.provider.lower()) in _RUNTIMES
+    is_runtime = _is_runtime(endpoint.provider)
     if not model or _HOSTED_ONLY.search(model):
         return False
     if not endpoint.url:
@@ -41,6 +42,17 @@ def is_local(endpoint: Endpoint) -> bool:
     except ValueError:
         return False
     return _is_nearby(host) and (is_runtime or port in _RUNTIME_PORTS or bool(_WEIGHTS.search(model)))
+
+
+def sounds_local(model: str) -> bool:
+    """By its name alone. For turns made already: the settings of that day are gone, and doubt means asking."""
+    name = model.lower()
+    is_marked = _is_runtime(name.partition("/")[0]) or _WEIGHTS.search(name) or _OTHER_TAGS.search(name)
+    return bool(is_marked) and not name.endswith((":cloud", "-cloud"))
+
+
+def _is_runtime(provider: str) -> bool:
+    return re.sub(r"[^a-z]", "", provider.lower()) in _RUNTIMES
 
 
 def _is_nearby(host: str) -> bool:

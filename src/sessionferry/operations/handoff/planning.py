@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from sessionferry import paths
 from sessionferry.agents import AGENTS
 from sessionferry.agents.interface import Agent
-from sessionferry.agents.kit.locality import is_local
+from sessionferry.agents.kit.locality import is_local, sounds_local
 from sessionferry.agents.writing import Destination, Draft, Written
 from sessionferry.archive.folder import is_snapshot
 from sessionferry.archive.opening import as_stored
@@ -258,7 +258,11 @@ class Handoff:
     def _any_was_local(self, source: Source, models: Iterable[str | None]) -> bool:
         program, root = AGENTS[source.agent].program(), as_stored(source).root
         workspace = self.lineage.conversation(Member.of(source)).info.workspace
-        return any(is_local(program.endpoint(self.env, root, workspace, model)) for model in models if model)
+        return any(
+            sounds_local(model) or is_local(program.endpoint(self.env, root, workspace, model))
+            for model in models
+            if model
+        )
 
     def sends_local_turns_to_cloud(self) -> bool:
         goes_on_as_it_is = self.decision.counterpart is self.source and not self.asked.model

@@ -273,3 +273,13 @@ class Source(Struct, frozen=True, array_like=True, gc=False):
     @property
     def reference(self) -> str:
         return f"{self.agent}:{self.id}"
+
+
+def bare_id(id_: str) -> str:
+    """Without a leading word such as `session_`, which all ids of an agent share and people leave out."""
+    word, underscore, rest = id_.partition("_")
+    return rest if underscore and word.isalpha() else id_
+
+
+def id_starts_with(id_: str, start: str) -> bool:
+    return id_.startswith(start) or bare_id(id_).startswith(start)

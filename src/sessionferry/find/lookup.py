@@ -12,7 +12,7 @@ from sessionferry.config import config_path
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, explain, failure
 from sessionferry.index.access import all_sources
-from sessionferry.model import Source
+from sessionferry.model import Source, bare_id, id_starts_with
 from sessionferry.notices import Notice
 from sessionferry.privacy import Privacy
 
@@ -33,7 +33,8 @@ def locate(env: Environment, reference: str, provider: str | None = None) -> Sou
     found = [source for source in sources if source.id == reference]
     if not found and os.path.isfile(env.absolute(reference)):
         found = _in_file(env, os.path.realpath(env.absolute(reference)), sources, agents)
-    found = found or [source for source in sources if source.id.startswith(reference)]
+    found = found or [source for source in sources if bare_id(source.id) == reference]
+    found = found or [source for source in sources if id_starts_with(source.id, reference)]
     if len(found) > 1 and not _are_copies_of_one_subagent(found):
         raise _ambiguous(env, reference, found)
     if not found and problems:

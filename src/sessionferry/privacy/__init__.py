@@ -13,7 +13,7 @@ from sessionferry import paths
 from sessionferry.agents import AGENTS
 from sessionferry.environment import Environment
 from sessionferry.errors import SessionsError
-from sessionferry.model import Info, Source
+from sessionferry.model import Info, Source, id_starts_with
 from sessionferry.notices import Notice
 from sessionferry.privacy.entries import Exclusions
 
@@ -144,7 +144,9 @@ class Privacy:
         if any(f"{_slug(word)}-".startswith(f"{slug}-") for slug in self._slugs):
             return True
         endings = [word, *(word[dash.end() :] for dash in re.finditer("-", word[:_LONGEST_PATH]))]
-        if any(start and ending.lower().startswith(start) for _, start in self._exclusions.ids for ending in endings):
+        if any(
+            start and id_starts_with(ending.lower(), start) for _, start in self._exclusions.ids for ending in endings
+        ):
             return True
         references = (f"{agent}:{ending}" for agent in AGENTS for ending in endings)
         return any(self._ancestry.knows(each) and self.hides_reference(each) for each in references)

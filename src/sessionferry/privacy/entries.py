@@ -16,7 +16,7 @@ from sessionferry.archive.folder import is_snapshot
 from sessionferry.config import config_path, load_config
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, failure
-from sessionferry.model import Info, Source
+from sessionferry.model import Info, Source, id_starts_with
 
 _WILDCARD_PART = r"(?<![^\\/])[^\\/]*[*?\[]"
 _EXTENDED_PREFIX = len("//?/")
@@ -112,7 +112,7 @@ class Exclusions(Struct, frozen=True):
     def names(self, reference: str) -> bool:
         """By an id, or by a transcript's name, which outlasts a move of the file."""
         agent, _, id_ = reference.lower().partition(":")
-        return any(named in ("", agent) and id_.startswith(start) for named, start in self.ids) or any(
+        return any(named in ("", agent) and id_starts_with(id_, start) for named, start in self.ids) or any(
             _is_named_after(place.base.lower(), id_) for place in self.places if not place.pattern
         )
 
@@ -246,7 +246,10 @@ def _conversation(env: Environment, entry: str) -> tuple[str, str]:
     if first in agents:
         return agents[first], ""
     # What looks like an id needs no proof, so that deleting its conversation breaks nothing.
-    if re.fullmatch(_ID, first) or len({each.id for each in _stored(env) if each.id.lower().startswith(first)}) == 1:
+    if (
+        re.fullmatch(_ID, first)
+        or len({each.id for each in _stored(env) if id_starts_with(each.id.lower(), first)}) == 1
+    ):
         return "", first
     raise _unclear(env, entry)
 

@@ -18,6 +18,7 @@ from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.find.lookup import locate, open_conversation
 from sessionferry.index.access import consult
+from sessionferry.model import bare_id, id_starts_with
 from sessionferry.notices import notice, printable
 from sessionferry.operations.backup import access
 from sessionferry.operations.backup.results import Damaged, Skipped, VerifyResult
@@ -94,7 +95,8 @@ def named(env: Environment, archive: Archive, typed: str, agents: Sequence[str])
     start = id_of(typed) if is_snapshot(typed) else start
     shelves = {name: archive.shelf(name) for name in asked}
     held = [(name, each) for name, shelf in shelves.items() for each in (*shelf.snapshots, *shelf.forgotten)]
-    found = [each for each in held if each[1] == start] or [it for it in held if start and it[1].startswith(start)]
+    found = [each for each in held if each[1] == start] or [each for each in held if bare_id(each[1]) == start]
+    found = found or [each for each in held if start and id_starts_with(each[1], start)]
     if len(found) > 1:
         template, hint = "{id!r} fits {count:conversation} in the archive.", "Give more of the id, or AGENT:ID."
         raise failure(Code.AMBIGUOUS, "ambiguous_in_archive", template, hint, id=typed, count=len(found))

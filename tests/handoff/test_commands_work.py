@@ -7,6 +7,8 @@ import pytest
 
 from sessionferry.agents import AGENTS
 from sessionferry.engine import locks
+from sessionferry.environment import Environment
+from sessionferry.find.lookup import locate
 from tests.support.cli import refusal, result
 from tests.support.world import WRITERS, story_of
 
@@ -103,3 +105,17 @@ def test_a_store_is_one_that_is_in_use(world, env, target):
     arguments = ("open", world.start("claude"), "--to", target, "--store")
     assert refusal(*arguments, world.folder("elsewhere")) == "store_missing"
     assert result(*arguments, AGENTS[target].store.roots(env)[0])["plan"]["kind"] == "new"
+
+
+@pytest.mark.parametrize("agent", WRITERS)
+def test_it_warns_where_starting_the_agent_deletes_old_conversations(world, env, monkeypatch, agent):
+    def expiring(*arguments):
+        warnings = result("open", *arguments)["notices"]["warnings"]
+        return sum(each["fields"]["count"] for each in warnings if each["code"] == "transcripts_expiring")
+
+    old, other = world.start(agent), world.start("pi" if agent == "codex" else "codex")
+    deletes = AGENTS[agent].program().retention(env, locate(env, old).root) is not None
+    later_ms = env.now_ms() + 60 * 86_400_000
+    monkeypatch.setattr(Environment, "now_ms", lambda _: later_ms)
+    assert bool(expiring(old)) == (deletes and agent != "gemini")  # That one spares what it resumes.
+    assert bool(expiring(other, "--to", agent, "--check")) == bool(expiring(other, "--to", agent)) == deletes

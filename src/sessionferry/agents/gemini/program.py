@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sessionferry.agents.gemini import AGENT, parts, store
 from sessionferry.agents.kit.genai_setup import SETTINGS, Settings, installed_version
@@ -42,6 +42,10 @@ class _Retention(Retention):
             times = _LAST_UPDATED.findall(file.read(_SEARCHED_BYTES))
         time_ms = parse_ms(times[-1].decode(errors="replace")) if times else None
         return time_ms / 1000 if time_ms else status.st_mtime
+
+    def exposed(self, resumed: str, transcripts: Iterable[str]) -> Iterable[str]:
+        """0.72.0 clears only the folder that it starts in, and spares the conversation that it resumes."""
+        return (path for path in transcripts if os.path.dirname(path) == os.path.dirname(resumed) and path != resumed)
 
 
 def blocker(env: Environment, touched: Sequence[Touched]) -> SessionsError | None:

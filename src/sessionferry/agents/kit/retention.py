@@ -28,7 +28,7 @@ _DAY_SECONDS = 86_400
 class Retention:
     """By default the period is `cleanupPeriodDays` in a JSON file, and counts from a transcript's mtime.
 
-    A subclass changes `setting`, `for_good`, `days_in` or `last_used` where its agent differs.
+    A subclass changes `setting`, `for_good`, `days_in`, `last_used` or `exposed` where its agent differs.
     """
 
     setting: tuple[str, ...] = ("cleanupPeriodDays",)
@@ -70,9 +70,13 @@ class Retention:
         return sorted((path for path, time in times.items() if time < oldest_safe), key=times.__getitem__)
 
     def warnings(self, transcripts: Iterable[str]) -> list[Notice]:
-        """For a move, which keeps the mtime."""
+        """For a move, which keeps the mtime, and for a command that starts the agent."""
         expiring = self.expiring(transcripts)
         return [self._warning(len(expiring))] if expiring else []
+
+    def exposed(self, resumed: str, transcripts: Iterable[str]) -> Iterable[str]:
+        """Of a root's transcripts, those that the agent looks at when it is started to resume that one."""
+        return transcripts
 
     def findings(self, ids: Mapping[str, str]) -> list[Finding]:
         """`ids` has each conversation's id by its path."""

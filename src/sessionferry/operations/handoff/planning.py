@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -21,7 +22,7 @@ from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.index.access import all_sources
 from sessionferry.links import Member
 from sessionferry.model import Kind, Source
-from sessionferry.notices import notice
+from sessionferry.notices import Notice, notice
 from sessionferry.operations.handoff.counterpart import Decision, decide
 from sessionferry.operations.handoff.lineage import Lineage
 from sessionferry.operations.handoff.note import instruction_files_unread
@@ -44,6 +45,7 @@ class Handoff:
         self.info = self.lineage.conversation(self.member).info
         self.obstacle: SessionsError | None = None
         known = all_sources(env, [source.agent], with_archive=is_snapshot(source.path))
+        self._known = known
         stored = [each for each in known if each.id == source.id]
         self.is_stored = any(each.path == source.path for each in stored)
         """False for a transcript outside any store, which its agent cannot resume as it is."""
@@ -215,6 +217,24 @@ class Handoff:
         if self.written is None:
             raise self.obstacle or AssertionError("a new conversation that was not encoded")
         return Source(self.target.name, self.written.id, self.written.path, self.destination.root, stamp="")
+
+    @cached_property
+    def retention_warnings(self) -> list[Notice]:
+        """Starting an agent is what makes it delete old conversations."""
+        if not (self.decision.counterpart or self.written):
+            return []
+        copy = as_stored(self.copy())
+        period = self.target.program().retention(self.env, copy.root)
+        if not (period and period.deletes):
+            return []
+        known = self._known if copy.agent == self.source.agent else all_sources(self.env, [copy.agent])
+        stored = {each.path: each for each in known if each.root == copy.root and not is_snapshot(each.path)}
+        if self.written:  # That makes it fresh.
+            stored.pop(copy.path, None)
+        if not (expiring := period.expiring(period.exposed(copy.path, stored))):
+            return []
+        keeper = self.target.keeper(self.env)
+        return period.warnings(path for path in expiring if not keeper.parent_id(stored[path]))
 
     @property
     def model(self) -> str | None:

@@ -91,6 +91,7 @@ def _warnings(handoff: Handoff, to_cloud: bool) -> Iterator[Notice]:
     if to_cloud:
         template = "Turns from a local model will be sent to {agent}'s cloud model on resume."
         yield notice("local_to_cloud", template, agent=handoff.target.label)
+    yield from handoff.retention_warnings
     yield from handoff.lineage.conversation(handoff.member).damage.notices
 
 

@@ -9,6 +9,7 @@ from sessionferry.agents import AGENTS
 from sessionferry.engine import locks
 from sessionferry.environment import Environment
 from sessionferry.find.lookup import locate
+from tests.handoff.copies import notes
 from tests.support.cli import refusal, result
 from tests.support.world import WRITERS, story_of
 
@@ -119,3 +120,21 @@ def test_it_warns_where_starting_the_agent_deletes_old_conversations(world, env,
     monkeypatch.setattr(Environment, "now_ms", lambda _: later_ms)
     assert bool(expiring(old)) == (deletes and agent != "gemini")  # That one spares what it resumes.
     assert bool(expiring(other, "--to", agent, "--check")) == bool(expiring(other, "--to", agent)) == deletes
+
+
+def test_the_note_offers_no_command_that_would_be_refused(world):
+    say = world.composer()
+    a = world.start("claude", [say.prompt("word " * 9000), say.reply("Seen.")])
+    world.write(".config/sessionferry/config.toml", f'exclude = ["{a}"]')
+    (note,) = notes(world.hand_off(a, "codex", "--max-tokens", "2000"))
+    assert ("shortened" in note, "sessions s" in note) == (True, False)
+
+
+def test_an_id_that_a_migration_replaced_leads_to_its_successor(world):
+    a = moved = world.start("claude")
+    world.hand_off(a, "codex")
+    for folder in ("one", "two"):
+        moved = "claude:" + result("migrate", moved, world.folder(folder), "--delete-source", "--yes")["sessionId"]
+    assert moved in result("show", a, status=1)["hint"]
+    world.write(".config/sessionferry/config.toml", f'exclude = ["{moved}"]')
+    assert moved not in result("show", a, status=1)["hint"]

@@ -47,7 +47,7 @@ def locate(env: Environment, reference: str, provider: str | None = None) -> Sou
             cause=problems[0],
         )
     if not found:
-        raise _unknown(env, reference, agents)
+        raise _moved(env, reference, agents, sources) or _unknown(env, reference, agents)
     return found[0]
 
 
@@ -113,6 +113,24 @@ def _ambiguous(env: Environment, reference: str, found: list[Source]) -> Session
         count=len(found),
         candidates="".join(lines) + "\n  …" * (len(found) > len(lines)),
     )
+
+
+def _moved(env: Environment, reference: str, agents: list[str], sources: list[Source]) -> SessionsError | None:
+    """A hand-off's note goes on naming a conversation that `migrate --delete-source` has replaced."""
+    from sessionferry.links import Links
+
+    try:
+        moves = [link for link in Links(env).stored if link.kind == "successor" and link.source.agent in agents]
+    except (OSError, SessionsError):
+        return None
+    named = {link.source for link in moves if id_starts_with(link.source.id, reference)}
+    for link in moves:
+        named = {link.target if each == link.source else each for each in named}
+    successor = str(named.pop()) if len(named) == 1 else ""
+    if not any(each.reference == successor for each in sources) or Privacy(env).hides_reference(successor):
+        return None
+    template, hint = "There is no conversation {id!r} any more.", "It was migrated, and is now {successor}"
+    return failure(Code.NOT_FOUND, "migrated_id", template, hint, id=reference, successor=successor)
 
 
 def _unknown(env: Environment, reference: str, agents: list[str]) -> SessionsError:

@@ -66,8 +66,8 @@ class Note(Struct, kw_only=True):
     workspace: str
     earlier_workspace: str
     instruction_files: list[str]
-    read_command: str
-    """Prints a page of the source."""
+    read_command: str | None
+    """Prints a page of the source. None for a private one, which no command shows."""
     first_turn: int = 0
     """The index in the source at which the turns that travel begin."""
     search_command: str | None
@@ -120,17 +120,20 @@ class Note(Struct, kw_only=True):
             yield f"Open todos at the end: {self._listed(texts, most=2 * self.list_characters)}"
 
     def _about_the_cut(self) -> Iterator[str]:
-        command = self.read_command + f" --turn {self.first_turn}.." * bool(self.first_turn)
         older = "1 older turn is" if self.omitted == 1 else f"{self.omitted} older turns are"
         what = f"{older} left out (a prompt without a reply did get one), and " * bool(self.omitted)
-        yield (
-            f"{_SHORTENED}{what}long texts may be shortened. `{command}` prints the original a page at a"
-            " time, from any --turn N.."
-        ) + f" `{self.search_command}` finds a turn." * bool(self.search_command)
+        yield f"{_SHORTENED}{what}long texts may be shortened.{self._offer()}"
         if self.omitted and self.digest.files:
             yield _FILES + self._listed(map(self._relative, reversed(self.digest.files)))
         if self.omitted and self.digest.commits:
             yield _COMMITS + self._listed(reversed(self.digest.commits.values()))
+
+    def _offer(self) -> str:
+        if not self.read_command:
+            return ""
+        command = self.read_command + f" --turn {self.first_turn}.." * bool(self.first_turn)
+        search = f" `{self.search_command}` finds a turn." * bool(self.search_command)
+        return f" `{command}` prints the original a page at a time, from any --turn N..{search}"
 
     def _relative(self, path: str) -> str:
         return "/".join(paths.parts_below(path, self.earlier_workspace) or ()) or path

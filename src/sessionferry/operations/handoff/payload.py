@@ -36,6 +36,7 @@ from sessionferry.operations.handoff.messages import Finisher, MessageBuilder
 from sessionferry.operations.handoff.note import Digest, Note
 from sessionferry.operations.handoff.todos import with_todos
 from sessionferry.operations.handoff.types import HandoffOptions, Losses, LossKind
+from sessionferry.privacy import Privacy
 from sessionferry.redact import mask, mask_counted, mask_data
 
 _CUTS = (LossKind.TURN_OMITTED, LossKind.MATERIAL_OMITTED, LossKind.OUTPUT_SHORTENED, LossKind.TEXT_SHORTENED)
@@ -155,12 +156,14 @@ class Packer(Struct, kw_only=True):
         budget, dialect = payload.budget or self.destination.default_context_tokens, shell.dialect(self.env)
         page = str(min(max(budget // 3, 1000), _LARGEST_PAGE_BYTES) // 100 * 100)
         search = ["sessions", "search", "WORDS", "--session-id", self.source_name, "--role", "all", "--limit", "5"]
+        read = ["sessions", "show", self.source_name, "--max-bytes", page]
+        info = self.lineage.conversation(Member.of(self.source)).info
         return Note(
             source_label=AGENTS[self.source.agent].label,
             workspace=self.workspace,
-            earlier_workspace=self.lineage.conversation(Member.of(self.source)).info.workspace,
+            earlier_workspace=info.workspace,
             instruction_files=self.instruction_files,
-            read_command=shell.command_line(["sessions", "show", self.source_name, "--max-bytes", page], dialect),
+            read_command=None if Privacy(self.env).hides(self.source, info) else shell.command_line(read, dialect),
             search_command=shell.command_line(search, dialect) if self.source_name == self.source.reference else None,
             attachments=Attachments(payload.losses, self.destination),
             list_characters=min(max(budget // 16, 100), 2000),

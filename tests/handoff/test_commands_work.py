@@ -1,5 +1,6 @@
 """`open` takes the conversation that is meant, and what it prints works."""
 
+import json
 import shutil
 import threading
 
@@ -73,7 +74,10 @@ def test_with_its_folder_gone_cwd_is_taken_as_hinted(world, agent):
 @pytest.mark.parametrize(
     ("target", "model", "works"),
     [
-        *((target, "olama/qwen33", False) for target in ("claude", "codex", "opencode")),
+        *((target, "olama/qwen33", False) for target in ("claude", "codex", "opencode", "gemini", "copilot")),
+        ("gemini", "google/gemini-3-pro", True),
+        ("copilot", "gpt-5.5", True),
+        ("copilot", "qwen3:8b", False),
         ("opencode", "ollama/qwen33", False),
         ("opencode", "ollama/qwen3", True),
         ("opencode", "anthropic/claude-sonnet-5", True),
@@ -86,6 +90,20 @@ def test_a_model_that_the_target_does_not_have_is_refused(world, target, model, 
         arguments = ("open", world.start(source), "--to", target, "--model", model)
         assert result(*arguments, "--check", status=int(not works))["writable"] == works
         assert works or refusal(*arguments) == "no_model"
+
+
+@pytest.mark.parametrize(
+    ("target", "variable"),
+    [("gemini", "GOOGLE_GEMINI_BASE_URL"), ("copilot", "COPILOT_PROVIDER_BASE_URL"), ("qwen", "OPENAI_BASE_URL")],
+)
+def test_a_server_of_ones_own_may_have_any_model(world, monkeypatch, target, variable):
+    settings = {"security": {"auth": {"selectedType": "openai"}}, "modelProviders": {"openai": [{"id": "a/b"}]}}
+    world.write(".qwen/settings.json", json.dumps(settings))
+    arguments = ("open", world.start("claude"), "--to", target, "--check", "--model")
+    assert result(*arguments, "a/b", status=None)["writable"] == (target == "qwen")
+    assert result(*arguments, "olama/qwen33", status=1)["blocked"]["code"] == "no_model"
+    monkeypatch.setenv(variable, "http://127.0.0.1:11434")
+    assert result(*arguments, "olama/qwen33")["writable"]
 
 
 def test_check_and_wait_know_of_another_operation(world, env, monkeypatch):

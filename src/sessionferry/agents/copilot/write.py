@@ -11,6 +11,7 @@ from sessionferry.agents.copilot import AGENT, metadata, read, store, todos
 from sessionferry.agents.copilot.parts import VERSION, require_known_version
 from sessionferry.agents.copilot.records import TOOLS
 from sessionferry.agents.kit import provenance
+from sessionferry.agents.kit.locality import sounds_local
 from sessionferry.agents.kit.times import iso
 from sessionferry.agents.writing import Destination, Draft, Prompt, Reply, Written, appended, room_in
 from sessionferry.engine.plan import Changes, Touched
@@ -30,6 +31,13 @@ def destination(env: Environment, workspace: str, store: str | None, model: str 
     if (limit := env.variables.get("COPILOT_PROVIDER_MAX_PROMPT_TOKENS", "")).isdecimal():
         found.context_tokens = room_in(int(limit))
     return found
+
+
+def require_model(env: Environment, root: str, workspace: str, model: str) -> None:
+    if ("/" in model or sounds_local(model)) and not env.variables.get("COPILOT_PROVIDER_BASE_URL"):
+        template = "Copilot CLI would ask GitHub for {model}, which is no model of theirs."
+        hint = "Check the name, or set COPILOT_PROVIDER_BASE_URL to a server that has it."
+        raise failure(Code.NO_MODEL, "copilot_foreign_model", template, hint, model=model)
 
 
 def _chosen_root(env: Environment, chosen: str | None) -> str:

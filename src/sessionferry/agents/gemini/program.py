@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from sessionferry.agents.gemini import AGENT, parts, store
-from sessionferry.agents.kit.genai_setup import SETTINGS, Settings, installed_version
+from sessionferry.agents.kit.genai_setup import SETTINGS, Settings, installed_version, variable_values
 from sessionferry.agents.kit.retention import Retention
 from sessionferry.agents.kit.times import parse_ms
 from sessionferry.agents.program import Finding, Resume
@@ -78,6 +78,15 @@ def resume(env: Environment, source: Source, model: str | None) -> Resume | None
     return Resume(
         arguments, {} if source.root == store.home_of(env) else {"GEMINI_CLI_HOME": os.path.dirname(source.root)}
     )
+
+
+def may_have_other_models(env: Environment, workspace: str) -> bool:
+    """Than Google's own: through Vertex AI, another server, or aliases in the settings."""
+    settings = Settings(os.path.join(workspace, ".gemini"), store.home_of(env))
+    if settings.get("security", "auth", "selectedType") in ("vertex-ai", "gateway") or settings.get("modelConfigs"):
+        return True
+    names = ("GOOGLE_GEMINI_BASE_URL", "GOOGLE_GENAI_USE_VERTEXAI")
+    return any(variable_values(env, name, workspace, store.home_of(env), ".gemini") for name in names)
 
 
 def instruction_names(env: Environment, root: str, workspace: str) -> list[str]:

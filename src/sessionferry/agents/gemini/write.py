@@ -6,6 +6,7 @@ The agent deletes a log whose `lastUpdated` is old, and with it every log whose 
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 
 from sessionferry.agents.gemini import AGENT, program, read
@@ -15,6 +16,7 @@ from sessionferry.agents.gemini.records import DROPPED, RESULT_MARK, SHIELD, TOO
 from sessionferry.agents.kit import genai, provenance
 from sessionferry.agents.kit.genai import Json
 from sessionferry.agents.kit.hashed_folders import project_hash
+from sessionferry.agents.kit.locality import sounds_local
 from sessionferry.agents.kit.project_copies import document_patches
 from sessionferry.agents.kit.times import iso
 from sessionferry.agents.writing import Destination, Draft, Prompt, Reply, ToolUse, Written, room_in
@@ -37,6 +39,14 @@ def destination(env: Environment, workspace: str, store: str | None, model: str 
         hint = "Start `gemini` once, then run the same command again."
         raise failure(Code.STORE_MISSING, "gemini_never_ran", "Gemini CLI has no store at {root}", hint, root=root)
     return Destination(root=root, model=model, default_context_tokens=room_in(_CONTEXT_WINDOW))
+
+
+def require_model(env: Environment, root: str, workspace: str, model: str) -> None:
+    name = re.sub(r"^(?:google|models|tunedModels)/", "", model)
+    if ("/" in name or sounds_local(name)) and not program.may_have_other_models(env, workspace):
+        template = "Gemini CLI would ask Google for {model}, which is no model of theirs."
+        hint = "Check the name, or set GOOGLE_GEMINI_BASE_URL to a server that has it."
+        raise failure(Code.NO_MODEL, "gemini_foreign_model", template, hint, model=model)
 
 
 def todo_call(todos: list[Todo]) -> ToolCall | None:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from sessionferry.agents.moving import Rename
@@ -31,6 +34,19 @@ class Settings:
     def instruction_names(self, *defaults: str) -> list[str]:
         named = self.get("context", "fileName")
         return [name for name in (named if isinstance(named, list) else [named]) if text_at(name)] or list(defaults)
+
+
+def variable_values(env: Environment, name: str, workspace: str, home: str, folder_name: str) -> list[str]:
+    """The variable, or else what each `.env` file that the agent may read sets it to. `home` is the agent's."""
+    if value := env.variables.get(name):
+        return [value]
+    found: list[str] = []
+    upwards = [Path(workspace), *Path(workspace).parents, Path(env.home)]
+    for folder in (Path(home), *upwards, *(each / folder_name for each in upwards)):
+        with suppress(OSError):
+            text = (folder / ".env").read_text(encoding="utf-8-sig", errors="replace")
+            found += re.findall(rf"(?m)^\s*(?:export\s+)?{name}\s*=\s*[\"']?([^\s\"']+)", text)
+    return found
 
 
 def plan_folder_keys(label: str, files: Iterable[str], rename: Rename) -> Changes:

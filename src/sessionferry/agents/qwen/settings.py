@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 
-from sessionferry.agents.kit.genai_setup import Settings
-from sessionferry.agents.kit.locality import Endpoint
+from sessionferry.agents.kit.genai_setup import Settings, variable_values
+from sessionferry.agents.kit.locality import Endpoint, sounds_local
 from sessionferry.agents.qwen import store
 from sessionferry.environment import Environment
 from sessionferry.storage.decoding import list_at, number_at, table_at, text_at
@@ -27,7 +24,8 @@ class Model:
         named = [self._settings.get("model", "name"), *self._variable("OPENAI_MODEL"), *self._variable("QWEN_MODEL")]
         self.name = chosen or _agreed(named)
         providers = table_at(self._settings.get("modelProviders"))
-        offered = (each for key in providers for each in list_at(providers, key) or list_at(providers, key, "models"))
+        offered = [each for key in providers for each in list_at(providers, key) or list_at(providers, key, "models")]
+        self._has_providers = bool(offered)
         self._entries = [each for each in offered if self.name and text_at(each, "id") == self.name]
 
     @property
@@ -42,6 +40,17 @@ class Model:
         return Endpoint(self.name, url=_agreed(named))
 
     @property
+    def may_be_served(self) -> bool:
+        """A name that `modelProviders` lacks goes to whichever server the other settings give an address or key for."""
+        auth = table_at(self._settings.get("security", "auth"))
+        if auth.get("selectedType") == "qwen-oauth":  # It would fall back on its default.
+            return not ("/" in self.name or sounds_local(self.name))
+        if self._entries or not self._has_providers or auth.get("selectedType") != "openai":
+            return True
+        variables = [*self._variable("OPENAI_BASE_URL"), *self._variable("OPENAI_API_KEY")]
+        return any([auth.get("baseUrl"), auth.get("apiKey"), *variables])
+
+    @property
     def context_window(self) -> int | None:
         described = self._entries or [{"generationConfig": self._settings.get("model", "generationConfig")}]
         sizes = (number_at(each, "generationConfig", "contextWindowSize") for each in described)
@@ -49,15 +58,9 @@ class Model:
 
     def _variable(self, name: str) -> Iterator[object]:
         """The agent's `.env` files never override a variable that is set."""
-        if value := self._env.variables.get(name):
-            yield value
-            return
-        yield self._settings.get("env", name)
-        upwards = [Path(self._workspace), *Path(self._workspace).parents, Path(self._env.home)]
-        for folder in (Path(store.home_of(self._env)), *upwards, *(each / ".qwen" for each in upwards)):
-            with suppress(OSError):
-                text = (folder / ".env").read_text(encoding="utf-8-sig", errors="replace")
-                yield from re.findall(rf"(?m)^\s*(?:export\s+)?{name}\s*=\s*[\"']?([^\s\"']+)", text)
+        if not self._env.variables.get(name):
+            yield self._settings.get("env", name)
+        yield from variable_values(self._env, name, self._workspace, store.home_of(self._env), ".qwen")
 
 
 def _agreed(values: list[object]) -> str:

@@ -33,6 +33,13 @@ def destination(env: Environment, workspace: str, store: str | None, model: str 
     )
 
 
+def require_model(env: Environment, root: str, workspace: str, model: str) -> None:
+    if not settings.Model(env, workspace, model).may_be_served:
+        template = "Qwen Code is set up with no provider that has {model}."
+        hint = "Check the name, or add it to `modelProviders` in settings.json and choose that provider with /auth."
+        raise failure(Code.NO_MODEL, "qwen_unknown_model", template, hint, model=model)
+
+
 def plan_new(env: Environment, destination: Destination, draft: Draft) -> Written:
     workspace = os.path.realpath(draft.workspace) if os.path.isdir(draft.workspace) else draft.workspace
     session_id = env.new_uuid()

@@ -10,7 +10,7 @@ from sessionferry.agents import AGENTS
 from sessionferry.engine import locks
 from sessionferry.environment import Environment
 from sessionferry.find.lookup import locate
-from tests.handoff.copies import notes
+from tests.handoff.copies import losses, notes
 from tests.support.cli import refusal, result
 from tests.support.world import WRITERS, story_of
 
@@ -156,3 +156,8 @@ def test_an_id_that_a_migration_replaced_leads_to_its_successor(world):
     assert moved in result("show", a, status=1)["hint"]
     world.write(".config/sessionferry/config.toml", f'exclude = ["{moved}"]')
     assert moved not in result("show", a, status=1)["hint"]
+
+
+def test_full_reports_no_loss_that_full_would_mend(world):
+    found = losses(result("open", "copilot:14e7be12", "--to", "qwen", "--cwd", world.shop, "--full", "--check"))
+    assert (found["subagent"], found.keys() & {"off_branch", "compacted"}) == (1, set())

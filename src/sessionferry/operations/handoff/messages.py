@@ -20,6 +20,7 @@ from sessionferry.model import (
     TOOL_RESULT,
     USER,
     Delete,
+    Kind,
     Move,
     ToolCall,
     Turn,
@@ -67,8 +68,9 @@ class MessageBuilder:
             self._losses[LossKind.REASONING] += 1
         elif turn.kind is INJECTED and not is_material(turn):
             self._losses[LossKind.INJECTED] += 1
-        elif turn.is_local:
-            self._losses[LossKind.AGENT_COMMAND if turn.kind is USER else LossKind.OFF_BRANCH] += 1
+        elif turn.is_local:  # A command, or the turn of a subagent that is stored inline and counts by its task.
+            self._losses[LossKind.AGENT_COMMAND] += turn.kind is USER
+            self._losses[LossKind.SUBAGENT] += turn.kind is Kind.DELEGATION
         elif turn.kind is TOOL_CALL:
             self._take_call(turn)
         else:

@@ -332,3 +332,20 @@ def test_undo_leaves_the_new_place_its_own_prompt_history(world):
     history.write_text(history.read_text() + "{}\n")
     sessions("undo", "--yes")
     assert history.read_text() == "".join(lines) + "{}\n"
+
+
+@pytest.mark.parametrize("flags", [[], ["--keep-source"]])
+def test_a_repeated_relink_does_not_take_its_own_work_for_another_project(world, flags):
+    def is_doubted():
+        plan = result("rename", world.shop, new, "--history-only", *flags, "--dry-run")
+        return "relink_to_other_project" in [each["code"] for each in plan["notices"]["warnings"]]
+
+    new = world.folder("work/store")
+    for agent in WRITERS:
+        world.start(agent, agent)
+    result("rename", world.shop, new, "--history-only", *flags, "--yes")
+    assert not is_doubted()
+    world.start("claude", "later")
+    assert is_doubted() == (not flags)
+    world.start("claude", "other", workspace=new)
+    assert is_doubted()

@@ -17,6 +17,7 @@ from sessionferry.environment import Environment
 from sessionferry.errors import Code, failure
 from sessionferry.find.listing import list_sessions
 from sessionferry.find.selection import Filters
+from sessionferry.links import Links
 from sessionferry.notices import Notice, notice
 from sessionferry.operations.rename.history import RenameOptions
 from sessionferry.storage.files import is_link
@@ -88,7 +89,7 @@ def require_sensible(env: Environment, asked: RenameOptions) -> None:
         raise failure(Code.FOLDER_MISSING, "new_missing", "{path} does not exist.", hint, path=asked.new)
 
 
-def doubts(env: Environment, asked: RenameOptions) -> Iterator[Notice]:
+def doubts(env: Environment, asked: RenameOptions, moves_history: bool) -> Iterator[Notice]:
     """About a new path that is allowed, but more often a slip than meant."""
     new = asked.new
     if asked.undoes:
@@ -101,9 +102,21 @@ def doubts(env: Environment, asked: RenameOptions) -> Iterator[Notice]:
         yield notice("relink_to_home", "{path} is your home or holds it, and is hardly a project's folder.", path=new)
     elif owner := next((owner for root, owner in _stores(env) if paths.is_within(new, os.path.realpath(root))), None):
         yield notice("relink_into_store", "{path} is where {owner} keeps its history.", path=new, owner=owner)
-    elif count := list_sessions(Filters(workspace=new), limit=1, env=env).total:
+    elif moves_history and (count := _count_own(env, asked)):
         template = "{path} has {count:conversation} of its own, and may be another project."
         yield notice("relink_to_other_project", template, "The two histories will be mixed.", path=new, count=count)
+
+
+def _count_own(env: Environment, asked: RenameOptions) -> int:
+    """The new folder's conversations, without the copies that were made of the old one's."""
+    copied = {
+        copy
+        for each in Links(env).copies()
+        for copy, original in each.originals.items()
+        if (workspace := each.workspaces.get(original)) and paths.is_within(workspace, asked.old)
+    }
+    listed = list_sessions(Filters(workspace=asked.new), limit=0, env=env).sessions
+    return sum(f"{each.provider}:{each.session_id}" not in copied for each in listed)
 
 
 def _stores(env: Environment) -> list[tuple[str, str]]:

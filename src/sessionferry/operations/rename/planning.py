@@ -192,7 +192,7 @@ class RenameRequest(Request):
         return notice("undo_title", "Undo: {title}", title=title) if asked.undoes else title
 
     def _warnings(self, history: Changes, has_copies: bool) -> list[Notice]:
-        env, asked, warnings = self.env, self._asked, list(doubts(self.env, self._asked))
+        env, asked, warnings = self.env, self._asked, list(doubts(self.env, self._asked, bool(history.steps)))
         for agent in AGENTS.values():
             if not agent.can_move and agent.store.roots(env):
                 filters = Filters(provider=agent.name, workspace=asked.old, include_subagents=True)

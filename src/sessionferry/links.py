@@ -67,6 +67,8 @@ class Link(Struct, kw_only=True):
     secrets_carried: int | None = None
     """How many went unmasked. The first release did not record it."""
     from_local_model: bool = False
+    model: str | None = None
+    """The one that was asked for. Most stores name none until their agent has replied."""
 
 
 class Copies(Struct, kw_only=True):

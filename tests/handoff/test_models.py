@@ -82,6 +82,15 @@ def test_a_round_trip_stays_on_the_local_model_or_says_that_it_does_not(world, m
         assert done["model"].endswith(LOCAL)
 
 
+@pytest.mark.parametrize("target", WRITERS)
+def test_a_copy_in_which_nobody_has_spoken_stays_on_the_model_that_it_was_made_for(world, monkeypatch, target):
+    original = start_elsewhere(world, target)
+    set_up(monkeypatch, target, default=CLOUD)
+    copy = world.hand_off(original, target, "--model", LOCAL)
+    assert hand_off(original, target)[0]["model"].endswith(LOCAL)
+    assert LOCAL.endswith(result("open", copy).get("model") or world.session(copy)["model"])
+
+
 def test_a_counterpart_whose_model_is_gone_gets_the_default(world, monkeypatch):
     original = world.start("claude")
     last_ran_on(monkeypatch, world.hand_off(original, "opencode"), "gone/model")

@@ -20,6 +20,7 @@ from sessionferry.find.selection import Filters, Selection, limited, with_select
 from sessionferry.index.chunks import fold
 from sessionferry.index.records import Session
 from sessionferry.links import Links, Member
+from sessionferry.model import bare_id
 from sessionferry.notices import Notice
 from sessionferry.progress import SILENT, Progress
 
@@ -88,7 +89,7 @@ class Catalogue:
             title=fold(" " + "\n ".join(dict.fromkeys(each.heading for each in members))),
             folder=fold(" " + paths.folder_name(candidate.session.workspace_path)),
             agents=[fold(each.provider) for each in members],
-            ids=fold("".join(f" {each.session_id}" for each in members)),
+            ids=fold("".join(f" {each.session_id} {bare_id(each.session_id)}" for each in members)),
             prompts=[chunk.key for each in prose for chunk in each.prompts],
             replies=[chunk.key for each in prose for chunk in each.replies],
             is_here=candidate.is_here,

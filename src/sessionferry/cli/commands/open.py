@@ -40,7 +40,11 @@ def configure(parser: ArgumentParser) -> None:
         metavar="N",
         help="fit into N tokens (default: what the model takes; 0: all)",
     )
-    add("--model", metavar="PROVIDER/MODEL", help="the model to resume on (default: the target's configured one)")
+    add(
+        "--model",
+        metavar="PROVIDER/MODEL",
+        help="the model to resume on (default: a counterpart's own, else the target's)",
+    )
     add("--redact", action=BooleanOptionalAction, help="mask secrets in the copy (default: unless the model is local)")
     add("--cwd", metavar="DIR", help="the copy's workspace")
     add("--store", metavar="DIR", help="one of the target's several roots (default: the one used last)")

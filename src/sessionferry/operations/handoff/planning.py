@@ -55,8 +55,8 @@ class Handoff:
         home_of = self.lineage.conversation(Member.of(counterpart)).info if counterpart else self.info
         # WorkBuddy's `c:\` or OpenCode's `C:/` can hide a conversation from another agent's picker.
         self.workspace = home_of.workspace if counterpart else paths.as_launched(options.cwd or home_of.workspace)
-        self._own_model = home_of.model if counterpart and counterpart is not source else None
-        """The one that a counterpart last ran on or names. Its agent may go back to that, whatever is printed here."""
+        self._own_model = self._model_of(counterpart) if counterpart and counterpart is not source else None
+        """What a counterpart last ran on, or was made for. Its agent may go back to that, whatever is printed."""
         self._check_workspace()
         self.destination = self._find_destination(counterpart.root if counterpart else options.store)
         self.is_masking_asked = options.redact or (
@@ -155,6 +155,14 @@ class Handoff:
             self.obstacle = self.obstacle or error
         return destination if self.asked.model else self._on_own_model(destination)
 
+    def _model_of(self, conversation: Source) -> str | None:
+        return self.lineage.conversation(Member.of(conversation)).info.model or self._made_for(conversation)
+
+    def _made_for(self, conversation: Source) -> str | None:
+        member = Member.of(conversation)
+        asked = [link.model for link in self.lineage.links.of(member) if link.target == member and link.model]
+        return asked[-1] if asked else None
+
     def _on_own_model(self, usual: Destination) -> Destination:
         """A counterpart keeps its model, if its agent has that one.
 
@@ -239,7 +247,9 @@ class Handoff:
     @property
     def model(self) -> str | None:
         """The one to resume on. A conversation that stays where it is keeps its own, whatever the agent's default."""
-        return self.asked.model or (None if self.decision.counterpart is self.source else self.destination.model)
+        if self.decision.counterpart is self.source:
+            return self.asked.model or (None if self.info.model else self._made_for(self.source))
+        return self.asked.model or self.destination.model
 
     def is_target_local(self) -> bool:
         """What is appended is also read if the counterpart is picked in its agent, and so on its own model."""

@@ -231,6 +231,7 @@ def _link(handoff: Handoff) -> Link:
         secrets_masked=payload.losses[LossKind.SECRET_MASKED],
         secrets_carried=payload.secrets,
         from_local_model=handoff.has_local_turns(),
+        model=handoff.asked.model,
     )
 
 

@@ -52,6 +52,12 @@ def folded(data: bytes, cased: str) -> bytes:
     return data
 
 
+def folding_matters(wanted: Wanted) -> Callable[[str], bool]:
+    """Whether a character folds into any that is wanted. Each that is folded costs a pass over the text."""
+    letters = set(b"".join(needle for group in wanted for needle in group).decode())
+    return lambda character: not letters.isdisjoint(character.casefold())
+
+
 def _cased_in(data: bytes) -> str:
     characters = _beyond_ascii(data)
     if characters.casefold() == characters:

@@ -365,9 +365,9 @@ class Index:
         taken_back = self.scan("rewound", rows, wanted) if rewound else []
         hits = [hit for hit in taken_back if shelf_of(hit.turn.kind) == shelf]
         query = f"SELECT refs FROM {shelf} WHERE chunk = ?"
-        for chunk, row, text in self._likely(shelf, rows, wanted):
+        for chunk, row, text, packed in self._likely(shelf, rows, wanted):
             if positions := chunks.positions_with(text, wanted):
-                refs = chunks.refs_at(self._database.execute(query, (chunk,)).get or b"", positions)
+                refs = chunks.refs_at(packed or self._database.execute(query, (chunk,)).get or b"", positions)
                 hits += map(Hit, repeat(row), refs, repeat(shelf), repeat(chunk), positions)
         self._require_checked(hits)
         return hits
@@ -378,23 +378,26 @@ class Index:
         stored: Iterable[tuple[Shelf, Any]] = ((shelf, self._chunks(shelf, rows, _CHUNK_COLUMNS)) for shelf in PROSE)
         return [(row, chunks.Chunk(shelf, *parts)) for shelf, each in stored for _, row, *parts in each if row in rows]
 
-    def _likely(self, shelf: Shelf, rows: Collection[int], wanted: chunks.Wanted) -> Iterator[tuple[int, int, bytes]]:
-        """The number, row and folded text of each chunk that its key does not rule out."""
+    def _likely(
+        self, shelf: Shelf, rows: Collection[int], wanted: chunks.Wanted
+    ) -> Iterator[tuple[int, int, bytes, bytes]]:
+        """The number, row and folded text of each chunk that its key does not rule out, and its refs if at hand."""
         may_hold = chunks.key_test(shelf, wanted)
         passing = (each for each in self._chunks(shelf, rows, "key") if may_hold(each[2]) and each[1] in rows)
         if shelf in PROSE:
-            yield from passing
+            yield from ((*each, b"") for each in passing)
         elif places := [(chunk, row) for chunk, row, _ in passing]:
-            cased: deque[str] = deque()
+            waiting, matters = deque[tuple[str, bytes]](), chunks.folding_matters(wanted)
 
             def packed() -> Iterator[bytes]:
-                query = f"SELECT cased, texts FROM {shelf} WHERE chunk = ?"
-                for characters, texts in self._database.executemany(query, [place[:1] for place in places]):
-                    cased.append(characters)
+                query = f"SELECT cased, refs, texts FROM {shelf} WHERE chunk = ?"
+                for cased, refs, texts in self._database.executemany(query, [place[:1] for place in places]):
+                    waiting.append(("".join(filter(matters, cased)), refs))
                     yield texts
 
             for (chunk, row), text in zip(places, chunks.each_decompressed(packed(), len(places)), strict=True):
-                yield chunk, row, chunks.folded(text, cased.popleft())
+                cased, refs = waiting.popleft()
+                yield chunk, row, chunks.folded(text, cased), refs
 
     def _chunks(self, shelf: Shelf, rows: Collection[int], column: str) -> Iterable[tuple[int, int, bytes]]:
         """Each one's number, row and this column. Other conversations' may be among them."""

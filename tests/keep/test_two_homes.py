@@ -98,7 +98,7 @@ def test_blame_follows_a_conversation_through_the_homes(world, tmp_path):
 
 
 def test_a_disk_that_is_not_mounted_gets_no_new_archive_and_is_missed(world, env, tmp_path, monkeypatch):
-    mounts, is_mount = {os.fsencode(disk := tmp_path.resolve() / "disk")}, os.path.ismount
+    mounts, is_mount = {str(disk := tmp_path.resolve() / "disk")}, os.path.ismount
     monkeypatch.setattr(os.path, "ismount", lambda path: path in mounts or is_mount(path))
     world.start("claude"), sharing(disk / "archive", world.home), back_up(world)
     shutil.rmtree(disk / "archive"), back_up(world)

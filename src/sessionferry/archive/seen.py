@@ -64,14 +64,15 @@ class Seen(Struct):
         path = os.fsdecode(self.archive)
         if not self.conversations or Archive(path).exists or paths.is_within(path, env.state_dir):
             return False
-        return not (os.path.isdir(os.path.dirname(path)) and os.path.ismount(self.mount))
+        return not (os.path.isdir(os.path.dirname(path)) and os.path.ismount(os.fsdecode(self.mount)))
 
     def save(self, env: Environment) -> None:
         from sessionferry.engine import disk
 
-        self.mount = os.path.realpath(self.archive)
-        while not os.path.ismount(self.mount):
-            self.mount = os.path.dirname(self.mount)
+        mount = os.path.realpath(os.fsdecode(self.archive))
+        while not os.path.ismount(mount) and mount != os.path.dirname(mount):
+            mount = os.path.dirname(mount)
+        self.mount = os.fsencode(mount)
         with suppress(OSError):
             disk.make_folders(seen_folder(env))
             disk.write_atomically(_path(env, os.fsdecode(self.archive)), msgspec.msgpack.encode(self))

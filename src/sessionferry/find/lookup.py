@@ -34,6 +34,7 @@ def locate(env: Environment, reference: str, provider: str | None = None) -> Sou
     if not found and os.path.isfile(env.absolute(reference)):
         found = _in_file(env, os.path.realpath(env.absolute(reference)), sources, agents)
     found = found or [source for source in sources if bare_id(source.id) == reference]
+    found = found or [source for source in sources if source.id.startswith(reference)]
     found = found or [source for source in sources if id_starts_with(source.id, reference)]
     if len(found) > 1 and not _are_copies_of_one_subagent(found):
         raise _ambiguous(env, reference, found)

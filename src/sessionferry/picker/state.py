@@ -73,6 +73,8 @@ class Picker:
             self._offered_for, self.error = self.typed, None
 
     def move(self, steps: int) -> None:
+        if self.typed:  # The matches are needed now.
+            self.load()
         self.catch_up()
         self.error = None
         if self.stage == "conversation":

@@ -235,6 +235,12 @@ def _lists(root: str, rename: Rename, routes: list[Route], going: dict[str, str]
     if edits:
         yield EditSharedFile(os.path.join(root, parts.WORKSPACES), "json", tuple(edits))
     if routes and not rename.leave and os.path.isfile(index := os.path.join(root, store.INDEX)):
-        edits = [ReplaceValue("sessionDir", route.folder, route.target) for route in routes]
+        # On Windows it may have either slash.
+        pairs = {
+            it.folder.replace(os.sep, slash): it.target.replace(os.sep, slash)
+            for it in routes
+            for slash in (os.sep, "/")
+        }
+        edits = [ReplaceValue("sessionDir", old, new) for old, new in pairs.items()]
         edits += [ReplaceValue("workDir", path, apply(path)) for path in sorted(set(going.values()))]
         yield EditSharedFile(index, "jsonl", tuple(edits))

@@ -26,9 +26,7 @@ ID = "3f2a91c0-0000-4000-8000-00000000c0de"
 
 
 def exclude(world, *entries):
-    world.write(
-        ".config/sessionferry/config.toml", f"# Mine.\nexclude = {json.dumps([str(each) for each in entries])}\n"
-    )
+    world.configure(f"# Mine.\nexclude = {json.dumps([str(each) for each in entries])}\n")
 
 
 def listed():
@@ -306,7 +304,7 @@ def test_an_entry_that_could_mislead_is_an_error(home, env, client, entry):
 
 @pytest.mark.parametrize("text", ["exclud = []", "exclude = '~/x'", "exclude = [", "exclude = [1]"])
 def test_a_mistake_in_the_file_exposes_nothing(world, text):
-    world.write(".config/sessionferry/config.toml", text)
+    world.configure(text)
     assert refusal("search", "cart") == "bad_config"
 
 

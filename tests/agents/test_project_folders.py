@@ -65,7 +65,7 @@ def shop(request, env, home):
 def write(folder, notes=NOTES):
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in notes.items():
-        (folder / name).write_text(text)
+        (folder / name).write_text(text, newline="")
     return folder
 
 

@@ -13,6 +13,7 @@ from sessionferry.demo.conversations import SCRIPTS
 from sessionferry.model import Shell
 from tests.support.cli import refusal, result, sessions
 from tests.support.homes import restore, snapshot
+from tests.support.wine import not_under_wine
 
 
 @pytest.mark.parametrize("command", [command.name for command in COMMANDS])
@@ -134,6 +135,7 @@ def test_a_closed_pipe_and_a_legacy_encoding_are_no_trouble(world):
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+@not_under_wine("long")
 def test_the_demo_touches_nothing_of_the_persons(home, monkeypatch):
     restore(home, "codex")
     monkeypatch.setenv("CODEX_HOME", str(home / ".codex"))

@@ -16,10 +16,10 @@ def test_the_word_that_an_agents_ids_start_with_may_be_left_out(world, agent):
     assert [each["sessionId"] for each in result("list", "--session-id", bare[:-2])["sessions"]] == [full]
     result("backup", "--session-id", reference)
     for entry in (f"{agent}:{bare}", bare[:-2]):
-        world.write(".config/sessionferry/config.toml", f'exclude = ["{entry}"]')
+        world.configure(f'exclude = ["{entry}"]')
         assert refusal("show", reference) == "not_found"
         assert world.conversations_in(world.shop) == []
-    world.write(".config/sessionferry/config.toml", "")
+    world.configure("")
     world.delete(reference)
     result("restore", bare[:-2], "--yes")
     assert world.conversations_in(world.shop) == [reference]

@@ -143,7 +143,7 @@ def test_it_warns_where_starting_the_agent_deletes_old_conversations(world, env,
 def test_the_note_offers_no_command_that_would_be_refused(world):
     say = world.composer()
     a = world.start("claude", [say.prompt("word " * 9000), say.reply("Seen.")])
-    world.write(".config/sessionferry/config.toml", f'exclude = ["{a}"]')
+    world.configure(f'exclude = ["{a}"]')
     (note,) = notes(world.hand_off(a, "codex", "--max-tokens", "2000"))
     assert ("shortened" in note, "sessions s" in note) == (True, False)
 
@@ -154,7 +154,7 @@ def test_an_id_that_a_migration_replaced_leads_to_its_successor(world):
     for folder in ("one", "two"):
         moved = "claude:" + result("migrate", moved, world.folder(folder), "--delete-source", "--yes")["sessionId"]
     assert moved in result("show", a, status=1)["hint"]
-    world.write(".config/sessionferry/config.toml", f'exclude = ["{moved}"]')
+    world.configure(f'exclude = ["{moved}"]')
     assert moved not in result("show", a, status=1)["hint"]
 
 

@@ -30,7 +30,9 @@ def test_the_terminal_forgives_slips_and_keeps_the_meaning_of_a_relative_path(wo
     def plan(*arguments):
         return result(*arguments, "--dry-run", env=env)
 
-    assert plan("rename", world.shop, " store ")["title"].endswith(str(world.home / "elsewhere" / "store"))
+    assert plan("rename", world.shop, " store" if os.name == "nt" else " store ")["title"].endswith(
+        str(world.home / "elsewhere" / "store")
+    )
     assert plan("migrate", session, " ～/elsewhere")["title"].endswith(str(world.home / "elsewhere"))
     assert "will be created" in plan("rename", world.shop, "～/wrok/store")["warnings"][0]
     assert result("rename", world.shop, " ", "--dry-run", env=env, status=2)["notice"]["code"] == "path_empty"

@@ -126,7 +126,7 @@ def test_secrets_are_masked_and_what_is_excluded_is_not_offered(world):
     talk(world, f"Kestrel {key}")
     assert key not in sessions("resume", "kestrel").out
     assert key in sessions("resume", "kestrel", "--no-redact").out
-    world.write(".config/sessionferry/config.toml", 'exclude = ["~/work/shop"]')
+    world.configure('exclude = ["~/work/shop"]')
     assert offered("kestrel") == []
 
 

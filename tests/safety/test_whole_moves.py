@@ -105,8 +105,8 @@ def settings_files(env):
 def test_settings_that_are_linked_into_the_folder_follow_it(world, env, has_moved, is_relative):
     world.write(".claude.json", json.dumps({"projects": {str(world.shop): {"hasTrustDialogAccepted": True}}}))
     world.write(".codex/config.toml", f'[projects."{world.shop}"]\ntrust_level = "trusted"\n')
-    world.write(".config/sessionferry/config.toml", "exclude = []\n")
-    links = sorted({*settings_files(env), world.home / ".config/sessionferry/config.toml"})
+    config = world.configure("exclude = []\n")
+    links = sorted({*settings_files(env), config})
     for number, link in enumerate(links):
         kept = link.rename(world.shop / f"dotfile{number}")
         link.symlink_to(os.path.relpath(kept, link.parent) if is_relative else kept)

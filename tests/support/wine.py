@@ -15,6 +15,7 @@ GAPS = {
     "links": "Wine makes neither symbolic links nor junctions",
     "git": "there is no git for Windows under Wine",
     "pydantic": "pydantic, which MCP and the price list need, does not load under Wine",
+    "long": "Wine cannot resolve a path of over 260 characters, as that of a test's deepest files is",
     "carets": "Wine's cmd drops carets before it expands variables, and Windows' does so after",
 }
 

@@ -1,6 +1,7 @@
 """A home with every agent's real store in it, where tests can hold conversations and go on with them."""
 
 import json
+import os
 from itertools import count
 from pathlib import Path
 
@@ -40,6 +41,9 @@ class World:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8", newline="")
         return path
+
+    def configure(self, text):
+        return self.write(os.path.join(Environment(home=str(self.home)).config_dir, "config.toml"), text)
 
     def composer(self):
         """For turns that an agent made itself, later than all before."""

@@ -405,7 +405,7 @@ def test_a_copy_of_the_folder_gains_its_settings_and_takes_none_away(env, record
 @pytest.mark.parametrize("old_home_remains", [False, True])
 @pytest.mark.parametrize("renamed", ["workspace", "home"])
 def test_rows_that_lead_into_the_old_home_are_found_and_mended(env, home, recorded, old_home_remains, renamed):
-    old_home, registered = home / "before", "SELECT id, rollout_path FROM threads ORDER BY id"
+    old_home, registered = home / "before", r"SELECT id, replace(rollout_path, '\', '/') FROM threads ORDER BY id"
     expected = state(env, registered)
     state(env, "UPDATE threads SET rollout_path = replace(rollout_path, ?, ?)", (str(home), str(old_home)))
     if old_home_remains:

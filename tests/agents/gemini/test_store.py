@@ -1,6 +1,7 @@
 """Writing and moving in Gemini CLI's store, and its deletion for age."""
 
 import json
+import os
 import re
 import shutil
 from pathlib import Path
@@ -54,7 +55,7 @@ def test_two_workspaces_of_one_name_get_two_folders_and_an_undo_leaves_the_other
     second, namesake = world.start("gemini", "two"), world.start("gemini", "three", world.folder("other/shop"))
     assert [world.path(each).parts[-3] for each in (first, second, namesake)] == ["shop", "shop", "shop-1"]
     sessions("undo", "--yes")
-    assert world.session(second)["workspacePath"] == str(world.shop)
+    assert Path(world.session(second)["workspacePath"]) == world.shop
 
 
 def test_an_append_to_an_early_conversation_makes_a_log_and_leaves_no_expired_namesake(world, env):
@@ -78,8 +79,8 @@ def test_a_rename_changes_markers_registry_and_trust_and_no_log(world):
     after = snapshot(world.home / ".gemini")
     markers = {"tmp/shop-api/.project_root", "history/shop-api/.project_root"}
     assert {name for name in after if after[name] != before[name]} == {*markers, "projects.json", trust.name}
-    assert {after[name] for name in markers} == {str(new).encode()}
-    assert json.loads(after["projects.json"])["projects"][str(new)] == "shop-api"
+    assert {after[name] for name in markers} == {os.path.normcase(new).encode()}
+    assert json.loads(after["projects.json"])["projects"][os.path.normcase(new)] == "shop-api"
     assert json.loads(after[trust.name]) == {str(new): "TRUST_FOLDER", f"{old}2": "DO_NOT_TRUST"}
 
 
@@ -122,7 +123,7 @@ def test_a_copy_is_fresh_and_has_subagents_of_its_own(world, env):
     copy = result("migrate", "gemini:2d3668c1", world.shop)["sessionId"]
     (started,) = (turn for turn in opened(env, f"gemini:{copy}").history() if turn.call)
     info = opened(env, f"gemini:{started.subagent_id}").info
-    assert (info.parent_id, info.workspace) == (copy, str(world.shop))
+    assert (info.parent_id, Path(info.workspace)) == (copy, world.shop)
     assert abs(last_used(world.path(f"gemini:{copy}")) - env.now_ms()) < 60_000
 
 
@@ -148,5 +149,5 @@ def test_a_restored_conversation_is_fresh_and_has_the_workspace_that_only_the_re
     shutil.rmtree(home / ".gemini")
     sessions("restore", "--yes")
     (session,) = result("list")["sessions"]
-    assert (session["workspacePath"], session.get("onlyInArchive")) == (str(home / "app"), None)
+    assert (Path(session["workspacePath"]), session.get("onlyInArchive")) == (home / "app", None)
     assert abs(last_used(Path(session["filePath"])) - env.now_ms()) < 60_000

@@ -15,6 +15,7 @@ from sessionferry.environment import Environment
 from tests.support.cli import refusal, result, sessions
 from tests.support.homes import snapshot
 from tests.support.reading import opened
+from tests.support.wine import not_under_wine
 
 OLD = "/home/dev/work/shop-api"
 
@@ -46,6 +47,7 @@ def test_a_rename_takes_subagents_the_archive_memory_and_prompts_along(world):
     assert snapshot(world.home) == before
 
 
+@not_under_wine("long")
 def test_a_copy_has_its_subagent_and_its_title_on_the_chain(world):
     copy = result("migrate", "qwen:5a8fbb8a", world.shop, "--title", "Moved")["sessionId"]
     path = world.path(f"qwen:{copy}")

@@ -43,8 +43,9 @@ def test_the_picker_opens_it_whole_after_a_rename_and_after_its_undo(sandbox, ki
 @pytest.mark.matrix
 def test_a_copy_has_a_system_prompt_and_todos_and_can_be_undone_after_a_look(sandbox, kimi, claude):
     shop = sandbox.workspace("work/shop")
-    todos = [{"content": "Tell the team", "status": "pending", "activeForm": "Telling"}]
-    original = claude.start(shop, "First question.", [Call("TodoWrite", {"todos": todos}), "First answer."])
+    claude.env["CLAUDE_CODE_ENABLE_TODO_TOOLS"] = "1"
+    task = Call("TaskCreate", {"subject": "Tell the team", "description": "By mail"})
+    original = claude.start(shop, "First question.", [task, "First answer."])
     copy = run(sandbox, "open", original, "--to", "kimi")["sessionId"]
     assert "○ Tell the team" in kimi.drawn(copy, shop, "First answer.")
     run(sandbox, "undo", "--yes")

@@ -80,7 +80,7 @@ def test_awkward_turns_are_sent_and_a_fork_keeps_every_identity(env, sandbox, op
         env, original, draft_of([looked, say.prompt("", images=(PIXEL,)), say.prompt("A note", Kind.INJECTED)], shop)
     )
 
-    assert "Meanwhile" in opencode.drawn(original, shop, until="A note")
+    assert "A note" not in opencode.drawn(original, shop, until="Meanwhile")
     fork = opencode.fork(original, shop)
 
     request = opencode.model.requests[0]

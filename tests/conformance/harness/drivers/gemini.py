@@ -9,6 +9,7 @@ from ..sandbox import MADE_UP_KEY
 from .base import Driver, Entry, option
 
 SETTINGS = {
+    "ui": {"errorVerbosity": "full"},  # Or it would not draw failed calls, its own neither.
     "security": {"auth": {"selectedType": "gemini-api-key"}},
     "privacy": {"usageStatisticsEnabled": False},
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},

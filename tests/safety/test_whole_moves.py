@@ -61,6 +61,8 @@ def test_another_users_subfolder_stops_a_move_to_another_disk_but_not_a_rename(w
 
 @pytest.mark.parametrize("name", ["n" * 256, "名" * 86, "/".join(["n" * 200] * 21)], ids=["ascii", "chinese", "path"])
 def test_a_name_that_the_disk_cannot_hold(world, name):
+    if os.name == "nt" and name != "n" * 256:  # It counts characters, and with long paths takes 32,767.
+        name = "名" * 256 if "名" in name else "/".join(["n" * 200] * 170)
     assert_refused(world, "unsafe_path", "rename", world.shop, world.home / name)
 
 
@@ -192,6 +194,7 @@ def test_and_those_of_a_patch_that_also_deleted_a_file(world):
     ]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no names of plain bytes")
 @pytest.mark.parametrize("given", ["caf\udce9/r\udce9sum\udce9.txt", "caf?/r?sum?.txt", "caf\udce9"])
 def test_a_name_that_is_not_utf8_goes_along_and_back(world, given):
     world.write("work/shop/caf\udce9/r\udce9sum\udce9.txt", "text")
@@ -211,6 +214,14 @@ def test_planning_many_files_compares_each_a_few_times(world, monkeypatch):
     monkeypatch.setattr(paths, "parts_below", lambda *pair: calls.append(pair) or real(*pair))
     sessions("migrate", original, world.folder("new"), "--files", ",".join(names), "--dry-run")
     assert len(calls) < 5 * len(names)
+
+
+def test_a_link_that_was_made_after_a_rename_follows_its_undo(world):
+    world.start("claude")
+    sessions("rename", world.shop, new := world.home / "store", "--yes")
+    (link := world.folder(".claude/commands") / "deploy.md").symlink_to(world.write(new / "deploy.md", "Deploy."))
+    sessions("undo", "--yes")
+    assert (link.read_text(), new.exists()) == ("Deploy.", False)
 
 
 def kept_in(env):

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from sessionferry import paths
 from sessionferry.engine import disk, execute
 from sessionferry.engine.journal import Journal, Operation, operations
-from sessionferry.engine.steps import RemoveCopiedTree
+from sessionferry.engine.steps import MovePath, RemoveCopiedTree, RepointLink
 from sessionferry.environment import Environment
 from sessionferry.errors import Code, SessionsError, failure
 from sessionferry.notices import notice
 from sessionferry.operations.copies import require_other_copies
+from sessionferry.operations.rename import symlinks
 from sessionferry.operations.rename.history import RenameDetails, RenameOptions, conversations_in, sources_in
 from sessionferry.operations.rename.planning import RenameRequest
 from sessionferry.operations.reversal import Reversal, require_nothing_built_on
@@ -41,6 +42,7 @@ def consider(env: Environment, reversal: Reversal) -> None:
         if (
             _has_newer_conversations(env, operation, asked, leave)
             or _changed_its_copy(journal)
+            or (operation.status == "done" and _has_newer_links(env, journal, asked))
             or execute.obstacle(journal)
         ):
             reversal.opposite = RenameRequest(env, back)
@@ -82,6 +84,16 @@ def _has_newer_conversations(
             return False
         raise
     return not {each.id for each in there} <= {each.id for each in operation.touched} | leave
+
+
+def _has_newer_links(env: Environment, journal: Journal, asked: RenameOptions) -> bool:
+    """Ones that were made since, and would lead nowhere once the steps are reversed."""
+    back = {
+        disk.physical(step.path): disk.physical(step.source) for step in journal.steps if isinstance(step, MovePath)
+    }
+    back |= {} if asked.history_only else {asked.new: asked.old}
+    repointed = {step.path for step in journal.steps if isinstance(step, RepointLink)}
+    return any(link.path not in repointed and link.follow(back) for link in symlinks.in_stores(env))
 
 
 def _changed_its_copy(journal: Journal) -> bool:

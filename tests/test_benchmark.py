@@ -8,6 +8,11 @@ from benchmarks.reference import turns_with
 from tests.support.cli import result
 
 
+@pytest.fixture(autouse=True)
+def _cursor_is_where_the_generator_puts_it(home, monkeypatch):
+    monkeypatch.setenv("APPDATA", str(home / ".config"))
+
+
 def tiny(agent, invented=False):
     return Recipe(agent, 1_500_000, conversations=10, planting=300, corpus_modules=12, invented=invented)
 

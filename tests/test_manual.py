@@ -1,5 +1,6 @@
 """The manual's examples run on the demo history, and print what the manual shows."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -41,8 +42,8 @@ def test_the_commands(page, home):
     assert examples
     for example in examples:
         command, *shown = example.splitlines()
-        printed = sessions(*shlex.split(command)[1:]).out
-        for line in shown:
+        printed = sessions(*shlex.split(command)[1:]).out.replace(os.sep, "/")
+        for line in (each for each in shown if os.name != "nt" or " && " not in each):  # That is a POSIX shell's.
             assert re.search(f"^{as_pattern(line)}$", printed, re.MULTILINE), f"{command} printed:\n{printed}"
 
 

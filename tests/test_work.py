@@ -36,6 +36,11 @@ workers.PARALLEL_FROM_BYTES, workers.BATCH_BYTES, workers._cores = 0, 1, lambda:
 """
 
 
+@pytest.fixture(autouse=True)
+def _cursor_is_where_the_generator_puts_it(home, monkeypatch):
+    monkeypatch.setenv("APPDATA", str(home / ".config"))
+
+
 @pytest.fixture
 def parsed(monkeypatch):
     """The ids of the conversations that a reader was asked to read whole."""
@@ -78,7 +83,7 @@ def opened_databases(monkeypatch):
 
 
 def python(code, *arguments):
-    ran = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, encoding="utf-8")
+    ran = subprocess.run([sys.executable, "-X", "utf8", "-c", code, *arguments], capture_output=True, encoding="utf-8")
     assert ran.returncode == 0, ran.stderr
     return ran.stdout
 

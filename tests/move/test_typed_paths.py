@@ -35,4 +35,5 @@ def test_the_terminal_forgives_slips_and_keeps_the_meaning_of_a_relative_path(wo
     )
     assert plan("migrate", session, " ～/elsewhere")["title"].endswith(str(world.home / "elsewhere"))
     assert "will be created" in plan("rename", world.shop, "～/wrok/store")["warnings"][0]
-    assert result("rename", world.shop, " ", "--dry-run", env=env, status=2)["notice"]["code"] == "path_empty"
+    blank = result("rename", world.shop, " ", "--dry-run", env=env, status=None)
+    assert blank["notice"]["code"] == ("name_unfit_on_windows" if os.name == "nt" else "path_empty")

@@ -82,6 +82,7 @@ def statuses(folder):
     return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in folder.rglob("*")}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's namespaces")
 @pytest.mark.parametrize("way", READ_ONLY)
 @pytest.mark.parametrize("fixture", WITH_DATABASES)
 def test_a_read_only_store_reads_like_any_other_and_stays_as_it_is(home, tmp_path, fixture, way):

@@ -6,6 +6,7 @@ import pytest
 
 from sessionferry.web.routes import VIEWS
 from tests.support.homes import snapshot
+from tests.support.wine import IS_WINE
 from tests.web.support import SECRET, configure, report, serving
 
 NO_TOKEN = {"X-Sessions-Token": None}
@@ -128,7 +129,9 @@ def test_an_excluded_conversation_is_out_of_reach_even_if_it_was_open(home, demo
         demo.confirm(proposed),
     ]
     lists = [demo.get(path) for path in ("/-/browser", "/-/results", "/-/palette", "/workspaces", "/evidence", "/log")]
-    lists += [demo.get("/archive"), demo.get("/usage", by="session", days=365)]
+    lists.append(demo.get("/archive"))
+    if not IS_WINE:  # See the gap "pydantic".
+        lists.append(demo.get("/usage", by="session", days=365))
     lists.append(demo.get("/-/results", q="figures", role="all", automation=1))
 
     assert [answer.status for answer in refusals] == [404] * len(refusals)

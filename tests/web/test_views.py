@@ -15,6 +15,7 @@ from sessionferry.web import paging
 from sessionferry.web.views.browsing import search_terms
 from tests.agents.claude.transcripts import Script
 from tests.support.homes import restore
+from tests.support.wine import IS_WINE
 from tests.web.support import configure, long_conversation, report, titled
 
 
@@ -35,7 +36,8 @@ def test_every_recorded_conversation_can_be_read(home, desktop, agent):
         answer = desktop.get(link)
         assert answer.status == 200, answer.text
         assert '<article class="turn' in answer.html
-    assert [desktop.get(path).status for path in ("/workspaces", "/evidence", "/usage", "/archive")] == [200] * 4
+    pages = ["/workspaces", "/evidence", "/archive", *["/usage"] * (not IS_WINE)]  # See the gap "pydantic".
+    assert {desktop.get(path).status for path in pages} == {200}
 
 
 def test_a_long_conversation_is_opened_once_and_only_its_page_is_masked(home, desktop, monkeypatch):

@@ -1,6 +1,7 @@
 """Writing and moving. The tests over every agent hold the rest."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -30,7 +31,7 @@ def test_a_rename_leaves_no_trace_of_the_old_key_and_its_undo_no_trace_of_the_ne
     sessions("rename", RECORDED, world.shop, "--history-only", "--yes")
     after = snapshot(root)
     assert [name for name, content in after.items() if old_key in name + str(content)] == []
-    assert json.loads(after[f"workspace-trust/{hashed_key(str(world.shop))}"])["root"] == str(world.shop)
+    assert json.loads(after[f"workspace-trust/{hashed_key(os.path.normcase(world.shop))}"])["root"] == str(world.shop)
     prompt = next(json.loads(line) for line in world.path(SHOP).read_bytes().splitlines() if b"profile.bind" in line)
     assert f"`{world.shop}`" in prompt["systemPrompt"]
     assert world.story(SHOP) == story

@@ -147,6 +147,7 @@ def _read(
     for index, turn in chain(_counted(conversation, tally, details.has_tool_text), _rewound(conversation)):
         ref = TurnRef(index, turn.id, turn.origin, turn.time_ms, turn.kind)
         shelf = "rewound" if index == REWOUND else shelf_of(turn.kind)
+        turn.raw_text = None  # A second copy of what may be 50 MB.
         if turn.skill:
             uses.append(SkillUse(turn.skill, ref))
         if (shelf != "tools" or details.has_tool_text) and packers[shelf].add(ref, turn.body, turn.call):

@@ -31,6 +31,7 @@ _ANNOUNCEMENT_TOKENS = 60
 _RECENT, _MOST_RECENT = 1 / 3, 1 / 8
 _GIANT, _GIANT_PROMPT = 1 / 4, 1 / 2
 
+_SLICE_LENGTH = 1 << 20  # An output can be 50 MB, which is not to be copied whole.
 _KEY_PROMPT_WEIGHT = 4
 """The first and the newest prompt, which state the goal and the task at hand, may stay so much longer than others."""
 
@@ -41,7 +42,8 @@ def tokens_of(turn: Turn) -> int:
 
 def _tokens_in(text: str) -> int:
     """A cautious guess, without a tokenizer: 3.5 ASCII characters to a token, and about one per Chinese character."""
-    extra_bytes = 0 if text.isascii() else len(text.encode("utf-8", "replace")) - len(text)
+    parts = () if text.isascii() else (text[at : at + _SLICE_LENGTH] for at in range(0, len(text), _SLICE_LENGTH))
+    extra_bytes = sum(len(part.encode("utf-8", "replace")) - len(part) for part in parts)
     return int((len(text) + 1.25 * extra_bytes) / 3.5)
 
 

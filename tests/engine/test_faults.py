@@ -199,7 +199,7 @@ def test_every_fault_can_be_finished_and_undone(
             sessions("undo", "--yes", env=env)
             assert stage.look() == start, f"point {point}: undo from {state}"
             stage.load("cut off")
-        if state != "done":
+        if state != "done" or (status and arguments[0] == "restore"):  # That goes on without one that fails.
             sessions(*arguments, env=same_env())
         assert stage.look() == end, f"point {point}: finishing from {state}"
     assert point > 20

@@ -31,6 +31,9 @@ from sessionferry.operations.restore.results import Restored, RestoreDetails, Re
 from sessionferry.operations.run import Request, preview, request_key, run
 from sessionferry.progress import SILENT, Progress
 
+_WORTH_REPEATING = (Code.IO_ERROR, Code.VERIFY_FAILED)
+"""Such a skip may be this machine's passing trouble, so a script must hear of it."""
+
 
 def restore(
     sessions: Sequence[str] = (),
@@ -61,7 +64,8 @@ def restore(
     actions = [each.action for each in details.conversations]
     if typed and details.skipped and not (actions or details.unchanged):
         raise SessionsError(Code(details.skipped[0].code), details.skipped[0].notice)
-    outcome.ok = all(each.code == Code.UNSUPPORTED for each in details.skipped) or bool(actions or details.unchanged)
+    codes = {Code(each.code) for each in details.skipped} - {Code.UNSUPPORTED}
+    outcome.ok = not codes or (bool(actions or details.unchanged) and codes.isdisjoint(_WORTH_REPEATING))
     return RestoreResult(
         **asdict(outcome),
         archive=printable(request.archive.path),
